@@ -37,6 +37,15 @@ const STREAMED_DEPTH: usize = 128;
 /// An operand up to this size may stay in the second cache.
 pub(super) const CACHED_FLOATS: usize = 1 << 18;
 
+/// Whether `b` is known while the product is planned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Known {
+    Never,
+    Constant,
+    /// It is not passed to the runs.
+    OnlyNow,
+}
+
 /// Where tiles find `b`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Supply {
@@ -85,7 +94,7 @@ pub(super) struct Task {
 }
 
 impl Blocking {
-    pub(super) fn new(cpu: &Cpu, product: &Product, is_constant: bool) -> Blocking {
+    pub(super) fn new(cpu: &Cpu, product: &Product, known: Known) -> Blocking {
         let (Product { a, b, c, .. }, sizes @ [batch, m, k, n]) = (product, product.sizes());
         let panels = Panels::new(cpu.isa, m, n);
         let height = tallest(cpu.isa.registers(), panels.width(0));
@@ -95,9 +104,9 @@ impl Blocking {
         let footprint = k.min(depth).saturating_mul(b.rows.stride().unsigned_abs());
         let is_readable = b.columns.stride() == 1 && b.rows.is_line();
         let floats_of_b = k.saturating_mul(n);
-        let is_streamed = (is_constant && is_readable && floats_of_b >= LARGE_FLOATS)
+        let is_streamed = (known == Known::Constant && is_readable && floats_of_b >= LARGE_FLOATS)
             && (2 * height + 1..=BLOCK_ROWS).contains(&m);
-        let supply = match is_constant && k > 0 {
+        let supply = match known != Known::Never && k > 0 {
             true if is_streamed => Supply::InPlace,
             true => Supply::Constant,
             false if is_readable && (m <= 2 * height || footprint <= PANEL_FLOATS) => {

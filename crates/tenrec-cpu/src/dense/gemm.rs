@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tenrec_core::{Result, Value};
 
 use super::Method;
-use super::blocking::{Blocking, Supply, Task};
+use super::blocking::{Blocking, Known, Supply, Task};
 use super::finish::Finish;
 use super::grid::{Offsets, Table, blocks};
 use super::lower::Product;
 use super::pack::{Panels, Source};
 use super::tile::{Strip, Tiling, Upcoming};
-use super::weights::{Form, Weights};
+use super::weights::{Derivation, Form, Weights};
 use crate::Cpu;
 use crate::io::{Scratch, Shared};
 use crate::parallel::split;
@@ -43,25 +43,39 @@ impl Direction {
 }
 
 pub(super) fn plan(cpu: &Cpu, product: Product, b: Option<&Value>) -> Result<Box<dyn Method>> {
-    let blocking = Blocking::new(cpu, &product, b.is_some());
+    let blocking = Blocking::new(cpu, &product, b.map_or(Known::Never, |_| Known::Constant));
     let b = b.filter(|_| blocking.supply == Supply::Constant);
-    Ok(Box::new(Gemm {
-        weights: b.map(|b| prepack(cpu, &product, blocking.panels, b)).transpose()?,
-        a_rows: Table::new(&product.a.rows),
-        a_columns: Table::new(&product.a.columns),
-        c_rows: Table::new(&product.c.rows),
-        product,
-        blocking,
-        direction: Direction::default(),
-    }))
+    let weights = b.map(|b| prepack(cpu, &product, blocking.panels, b, None)).transpose()?;
+    Ok(Box::new(Gemm::new(product, blocking, weights)))
 }
 
-fn prepack(cpu: &Cpu, product: &Product, panels: Panels, b: &Value) -> Result<Arc<Weights>> {
+/// A method that holds its second operand, which is derived from `constant` and not empty.
+pub(super) fn plan_derived(
+    cpu: &Cpu,
+    product: Product,
+    constant: &Value,
+    derivation: Derivation<'_>,
+) -> Result<Box<dyn Method>> {
+    let blocking = Blocking::new(cpu, &product, Known::OnlyNow);
+    let weights = prepack(cpu, &product, blocking.panels, constant, Some(derivation))?;
+    Ok(Box::new(Gemm::new(product, blocking, Some(weights))))
+}
+
+fn prepack(
+    cpu: &Cpu,
+    product: &Product,
+    panels: Panels,
+    b: &Value,
+    derivation: Option<Derivation<'_>>,
+) -> Result<Arc<Weights>> {
     const GRAIN_FLOATS: usize = 1 << 15;
     let [batch, _, k, _] = product.sizes();
     let matrix = panels.packed_len(0..panels.count, k);
-    let form = Form { source: product.b.clone(), panels, transform: 0 };
+    let transform = derivation.as_ref().map(|derivation| derivation.transform);
+    let form = Form { source: product.b.clone(), panels, transform };
     Weights::shared(b, form, matrix.saturating_mul(batch), |b, to| {
+        let derived = derivation.map(|derivation| (derivation.apply)(b)).transpose()?;
+        let b = derived.as_deref().unwrap_or(b);
         let cpu = cpu.limited(matrix * batch, GRAIN_FLOATS);
         let parts = cpu.threads.div_ceil(batch).min(panels.count);
         cpu.for_each(batch * parts, |task| {
@@ -170,6 +184,18 @@ struct Block<'a> {
 }
 
 impl Gemm {
+    fn new(product: Product, blocking: Blocking, weights: Option<Arc<Weights>>) -> Gemm {
+        Gemm {
+            a_rows: Table::new(&product.a.rows),
+            a_columns: Table::new(&product.a.columns),
+            c_rows: Table::new(&product.c.rows),
+            product,
+            blocking,
+            weights,
+            direction: Direction::default(),
+        }
+    }
+
     /// # Safety
     /// The operands must be the product's, and the task's part of `out` the caller's to write.
     unsafe fn run_task(

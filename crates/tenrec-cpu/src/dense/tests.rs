@@ -4,6 +4,7 @@ use fastrand::Rng;
 use tenrec_core::prim::{Activation, Conv, Epilogue, MatMul, Prim, UnaryOp, View, Window};
 use tenrec_core::{Complex64, DType, Device, KernelSpec, Operand, Region, Shape, Value};
 
+use super::winograd;
 use crate::Cpu;
 
 /// Calls `term(output, a, b)` with the positions of each product that the primitive adds up.
@@ -319,23 +320,53 @@ fn convolutions_that_suit_winograd() {
     let mut cases = Vec::new();
     for (batch, side, channels) in shapes.into_iter().cycle().take(8) {
         let conv = three_by_three(rng, batch, side, channels);
-        cases.extend(with_gradients(rng, DType::F32, conv).into_iter().take(2));
+        cases.extend(with_gradients(rng, DType::F32, conv));
     }
     for cpu in Cpu::variants() {
-        let side = |case: &Case| [false, true].map(|x| super::winograd::side(&cpu, &case.prim, x));
+        let side =
+            |case: &Case| [false, true].map(|x| winograd::squares::side(&cpu, &case.prim, x));
         let sides: Vec<_> = cases.iter().flat_map(side).collect();
         assert!(sides.contains(&Some(2)) && sides.contains(&Some(4)), "{cpu:?}: {sides:?}");
     }
     cases.iter().for_each(Case::check);
 }
 
+fn unstrided(rng: &mut Rng, [batch, down, across, ins, outs, high, wide]: [usize; 7]) -> Conv {
+    let windows = vec![window(rng, down, [high, 1, 1]), window(rng, across, [wide, 1, 1])];
+    Conv { batch, windows, in_channels: ins, out_channels: outs, groups: 1 }
+}
+
+#[test]
+fn convolutions_that_suit_winograd_along_one_axis() {
+    let rng = &mut Rng::with_seed(11);
+    let convs = [
+        [1, 17, 17, 72, 80, 1, 7],
+        [2, 19, 13, 53, 70, 7, 1],
+        [1, 23, 24, 24, 32, 5, 5],
+        [1, 9, 90, 8, 8, 3, 39],
+        [1, 70, 31, 9, 4, 14, 6],
+        [3, 5, 60, 64, 64, 1, 3],
+        [1, 101, 90, 21, 16, 2, 9],
+        [23, 11, 18, 32, 32, 1, 11],
+    ];
+    let convs = convs.map(|sizes| unstrided(rng, sizes));
+    let choices = |cpu| convs.iter().filter_map(move |conv| winograd::lines::choice(&cpu, conv));
+    let chosen: Vec<_> = Cpu::variants().into_iter().flat_map(choices).collect();
+    for (position, least) in [(0, 1), (1, 6), (2, 2), (3, 2)] {
+        assert!(chosen.iter().any(|choice| choice[position] >= least), "{chosen:?}");
+    }
+    convs.into_iter().for_each(|conv| with_gradients(rng, DType::F32, conv)[0].check());
+}
+
 #[test]
 fn an_infinity_reaches_only_the_windows_that_hold_it() {
     let rng = &mut Rng::with_seed(6);
-    for poison in [f32::INFINITY, f32::NAN].repeat(4) {
-        let conv = three_by_three(rng, 1, 25, [32, 32]);
-        let mut case = with_gradients(rng, DType::F32, conv.clone()).remove(0);
-        case.prim = Prim::Conv(conv, Epilogue::default());
+    for (round, poison) in [f32::INFINITY, f32::NAN].repeat(4).into_iter().enumerate() {
+        let wide = if round < 6 { 3 } else { 9 };
+        let conv = unstrided(rng, [1, 29, 30, 32, 32, 3, wide]);
+        let mut cases = with_gradients(rng, DType::F32, conv.clone());
+        cases[0].prim = Prim::Conv(conv, Epilogue::default());
+        let mut case = cases.remove(if matches!(round, 4 | 5) { 2 } else { 0 });
         case.inputs.truncate(2);
         let input = case.inputs[0].as_mut_slice::<f32>().unwrap();
         input[rng.usize(..input.len())] = poison;

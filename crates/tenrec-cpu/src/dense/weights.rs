@@ -14,8 +14,20 @@ use crate::io::Shared;
 pub(super) struct Form {
     pub source: Matrices,
     pub panels: Panels,
-    /// The side of the Winograd tile that they were transformed for, or 0.
-    pub transform: usize,
+    pub transform: Option<Transform>,
+}
+
+/// The outputs of a Winograd tile along each axis, and the size of the filter.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Transform {
+    pub tile: [usize; 2],
+    pub taps: [usize; 2],
+}
+
+/// How to get a product's second operand from a constant.
+pub(super) struct Derivation<'a> {
+    pub transform: Transform,
+    pub apply: &'a dyn Fn(&[f32]) -> Result<Vec<f32>>,
 }
 
 pub(super) struct Weights(HostBuffer);
@@ -72,7 +84,7 @@ mod tests {
     fn a_constant_is_packed_once_while_a_kernel_holds_it() {
         let one = || Grid::line(1, 1);
         let source = Matrices { start: 0, batch: one(), rows: one(), columns: one() };
-        let form = Form { source, panels: Panels::new(Isa::Baseline, 1, 1), transform: 0 };
+        let form = Form { source, panels: Panels::new(Isa::Baseline, 1, 1), transform: None };
         let constant = || Value::scalar(1f32).unwrap().stamped();
         let packings = Cell::new(0);
         let get = |constant: &Value, form: &Form| {
@@ -86,7 +98,8 @@ mod tests {
         let held = get(&first, &form);
         assert_eq!(get(&first, &form).1, 1);
         assert_eq!(get(&constant(), &form).1, 2);
-        assert_eq!(get(&first, &Form { transform: 4, ..form.clone() }).1, 3);
+        let transform = Some(Transform { tile: [4; 2], taps: [3; 2] });
+        assert_eq!(get(&first, &Form { transform, ..form.clone() }).1, 3);
         drop(held);
         assert_eq!(get(&first, &form).1, 4);
     }

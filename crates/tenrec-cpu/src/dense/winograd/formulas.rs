@@ -83,3 +83,30 @@ impl Formula<6, 4> for Four {
         ]
     }
 }
+
+/// The transposed transforms, which gradients take.
+impl Four {
+    #[inline(always)]
+    pub(super) fn output_transposed<V: Simd>([a, b, c, d]: [V; 4]) -> [V; 6] {
+        let (near_even, near_odd) = (scaled(0.5, c, a), scaled(0.5, d, b));
+        let (far_even, far_odd) = (scaled(2.0, c, a), scaled(2.0, d, b));
+        [
+            a,
+            scaled(FRAC_1_SQRT_2, near_odd, near_even),
+            scaled(-FRAC_1_SQRT_2, near_odd, near_even),
+            scaled(SQRT_2, far_odd, far_even),
+            scaled(-SQRT_2, far_odd, far_even),
+            d,
+        ]
+    }
+
+    #[inline(always)]
+    pub(super) fn filter_transposed<V: Simd>([a, b, c, d, e, f]: [V; 6]) -> [V; 3] {
+        let (near, far) = ((b + c) * V::splat(-2.0 / 3.0), (d + e) * V::splat(1.0 / 6.0));
+        [
+            a + near + far,
+            scaled(-2.0, b - c, d - e) * V::splat(SQRT_2 / 6.0),
+            scaled(0.5, near, scaled(2.0, far, f)),
+        ]
+    }
+}

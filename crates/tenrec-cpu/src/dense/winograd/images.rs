@@ -1,7 +1,8 @@
 //! Which convolutions Winograd's algorithm suits, and how its tiles cover them.
 
-use tenrec_core::prim::{Prim, Window};
+use tenrec_core::prim::{Conv, Prim, Window};
 
+use super::with_fetch;
 use crate::dense::GRAIN;
 use crate::dense::blocking::CACHED_FLOATS;
 use crate::dense::grid::Grid;
@@ -29,25 +30,33 @@ pub(super) struct Images {
 
 impl Images {
     pub(super) fn of(prim: &Prim) -> Option<Images> {
-        let (Prim::Conv(conv, _) | Prim::ConvInputGrad(conv)) = prim else { return None };
+        match prim {
+            Prim::Conv(conv, _) => Images::forward(conv),
+            Prim::ConvInputGrad(conv) => Images::forward(conv).map(Images::backward),
+            _ => None,
+        }
+    }
+
+    pub(super) fn forward(conv: &Conv) -> Option<Images> {
         let windows: [Window; 2] = conv.windows.as_slice().try_into().ok()?;
         let fits = |w: &Window| (w.size, w.stride, w.dilation) == (3, 1, 1) && w.pad <= 2;
-        if conv.groups != 1 || !windows.iter().all(fits) {
-            return None;
-        }
-        let (batch, ins, outs) = (conv.batch, conv.in_channels, conv.out_channels);
-        let (tap, row) = ((ins * outs) as isize, outs as isize);
-        let matrix = |start, rows, columns| Matrices { start, batch: Grid::new([]), rows, columns };
-        Some(if let Prim::Conv(..) = prim {
-            let filter = matrix(0, Grid::line(9 * ins, row), Grid::line(outs, 1));
-            Images { batch, windows, in_channels: ins, out_channels: outs, filter }
-        } else {
-            // The gradient is a convolution too, with the filter turned round and transposed.
-            let back = |w: Window| Window { input: w.output, output: w.input, pad: 2 - w.pad, ..w };
-            let filter = matrix(8 * tap, Grid::new([(9, -tap), (outs, 1)]), Grid::line(ins, row));
-            let windows = windows.map(back);
-            Images { batch, windows, in_channels: outs, out_channels: ins, filter }
-        })
+        let Conv { batch, in_channels, out_channels, .. } = *conv;
+        let rows = Grid::line(9 * in_channels, out_channels as isize);
+        let columns = Grid::line(out_channels, 1);
+        let filter = Matrices { start: 0, batch: Grid::new([]), rows, columns };
+        let images = Images { batch, windows, in_channels, out_channels, filter };
+        (conv.groups == 1 && windows.iter().all(fits)).then_some(images)
+    }
+
+    /// The input's gradient is a convolution too, with the filter turned round and transposed.
+    fn backward(self) -> Images {
+        let Images { batch, in_channels: ins, out_channels: outs, .. } = self;
+        let tap = (ins * outs) as isize;
+        let (rows, columns) = (Grid::new([(9, -tap), (outs, 1)]), Grid::line(ins, outs as isize));
+        let filter = Matrices { start: 8 * tap, rows, columns, ..self.filter };
+        let back = |w: Window| Window { input: w.output, output: w.input, pad: 2 - w.pad, ..w };
+        let windows = self.windows.map(back);
+        Images { batch, windows, in_channels: outs, out_channels: ins, filter }
     }
 
     pub(super) fn tiles(&self, side: usize) -> usize {
@@ -118,9 +127,7 @@ impl Images {
         let (tiles, points) = (self.tiles(side) as f64, ((side + 2) * (side + 2)) as f64);
         let products = tiles * points * (ins + 2.0) * outs;
         let transforms = if side == 1 { 0.0 } else { tiles * points * (ins / lanes as f64 + outs) };
-        // Weights must be fetched from memory or transformed, partly while the products run.
-        let fetch = points * ins * outs * lanes as f64 * if is_constant { 1.8 } else { 4.0 };
-        products.max(fetch) + 0.25 * products.min(fetch) + 10.0 * transforms
+        with_fetch(products, points * ins * outs * lanes as f64, is_constant) + 10.0 * transforms
     }
 
     /// The side of the tiles that promise to be fastest, or `None` for no transform at all.

@@ -1,83 +1,27 @@
-//! float32 3x3 convolutions with stride 1, in up to four times fewer multiplications.
-//!
-//! A task transforms a block of tiles, multiplies it by one panel of the filter after the other,
-//! and transforms each result back at once, so all that lies between stays in its core's cache.
+//! Convolutions in fewer multiplications, by Winograd's algorithms.
 
+mod filter_gradient;
 mod formulas;
 mod images;
+pub(super) mod lines;
+pub(super) mod squares;
 mod transforms;
-
-use std::marker::PhantomData;
-use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tenrec_core::prim::Prim;
 use tenrec_core::{Result, Value};
 
-use self::formulas::{Formula, Four, Two};
-use self::images::{Corner, Images};
-use super::finish::Finish;
-use super::pack::{Panels, Source};
-use super::tile::{Strip, Tiling, Upcoming};
-use super::weights::{Form, Weights};
-use super::{Direct, GRAIN, Method};
+use super::Method;
 use crate::Cpu;
-use crate::io::{Scratch, Shared};
-use crate::parallel::split;
-use crate::simd::{Simd, with_simd};
 
-/// A method for `prim`, if Winograd's algorithm applies and promises to be faster.
+/// A method for `prim`, if one of the algorithms applies and promises to be faster.
 pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<Box<dyn Method>>> {
-    let Some(images) = Images::of(prim) else { return Ok(None) };
-    let Some(side) = images.best_side(cpu.isa, b.is_some()) else { return Ok(None) };
-    let cpu = &cpu.limited(images.cost(cpu.isa, side, true) as usize, 4 * GRAIN);
-    Ok(Some(if side == 2 {
-        Box::new(Winograd::<Two, 4, 2>::new(cpu, prim, images, b)?)
-    } else {
-        Box::new(Winograd::<Four, 6, 4>::new(cpu, prim, images, b)?)
-    }))
-}
-
-/// The side of the tiles that [`plan`] chooses.
-#[cfg(test)]
-pub(super) fn side(cpu: &Cpu, prim: &Prim, is_constant: bool) -> Option<usize> {
-    Images::of(prim)?.best_side(cpu.isa, is_constant)
-}
-
-/// Into how many tasks to cut the tiles and the panels, when a tile has `depth` floats of input.
-fn partition(threads: usize, tiles: usize, depth: usize, panels: &Panels) -> [usize; 2] {
-    /// A block's input should fit the second cache, beside the rest.
-    const BLOCK_FLOATS: usize = 40_000;
-    /// With fewer tiles than this, a block waits for a large filter to stream by.
-    const ENOUGH: usize = 24;
-    let is_large = panels.packed_len(0..panels.count, depth) > 1 << 18;
-    let most =
-        if is_large { 2 * ENOUGH + 6 } else { (BLOCK_FLOATS / depth / 6 * 6).clamp(12, ENOUGH) };
-    let down = tiles.div_ceil(most);
-    if is_large && tiles < ENOUGH * threads {
-        let across = threads.min(panels.count);
-        [down.max(threads / across).min(tiles), across]
-    } else {
-        [down.next_multiple_of(threads).min(tiles), 1]
+    if let Prim::ConvFilterGrad(conv) = prim {
+        return filter_gradient::plan(cpu, conv);
     }
-}
-
-struct Winograd<F, const IN: usize, const OUT: usize> {
-    cpu: Cpu,
-    /// What to compute directly when the transforms meet an infinity or a NaN.
-    prim: Prim,
-    images: Images,
-    panels: Panels,
-    /// The transformed filter: for each panel, the input channels of one point after the other.
-    weights: Option<Arc<Weights>>,
-    /// Into how many tasks the tiles and the panels are cut.
-    parts: [usize; 2],
-    /// The offsets of the input channels, and of a block's tiles before and after the product.
-    channels: Vec<isize>,
-    in_rows: Vec<isize>,
-    out_rows: Vec<isize>,
-    formula: PhantomData<F>,
+    match squares::plan(cpu, prim, b)? {
+        None => lines::plan(cpu, prim, b),
+        method => Ok(method),
+    }
 }
 
 /// The floats between the points of a block. The odd cache line spreads them over the cache's sets.
@@ -85,181 +29,9 @@ fn point_stride(tiles: usize, row: usize) -> usize {
     (tiles * row).next_multiple_of(32) + 16
 }
 
-impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT> {
-    fn new(cpu: &Cpu, prim: &Prim, images: Images, filter: Option<&Value>) -> Result<Self> {
-        let (tiles, ins, outs) = (images.tiles(OUT), images.in_channels, images.out_channels);
-        let panels = Panels::new(cpu.isa, usize::MAX, outs);
-        let [down, across] = partition(cpu.threads, tiles, IN * IN * ins, &panels);
-        let rows = |stride| (0..tiles.div_ceil(down)).map(|row| (row * stride) as isize).collect();
-        let mut method = Winograd {
-            cpu: cpu.clone(),
-            prim: prim.clone(),
-            images,
-            panels,
-            weights: None,
-            parts: [down, across],
-            channels: (0..ins as isize).collect(),
-            in_rows: rows(ins),
-            out_rows: rows(panels.stride(0)),
-            formula: PhantomData,
-        };
-        if let Some(filter) = filter {
-            let form = Form { source: method.images.filter.clone(), panels, transform: OUT };
-            let transform = |filter: &[f32], to: Shared<'_, f32>| {
-                // SAFETY: the constant is the filter, and the weights have the length asked for.
-                unsafe { method.transform_filter(filter, to) }
-            };
-            method.weights = Some(Weights::shared(filter, form, method.weights_len(), transform)?);
-        }
-        Ok(method)
-    }
-
-    fn depth(&self) -> usize {
-        IN * IN * self.images.in_channels
-    }
-
-    fn weights_len(&self) -> usize {
-        self.panels.packed_len(0..self.panels.count, self.depth())
-    }
-
-    unsafe fn transform_filter(&self, filter: &[f32], to: Shared<'_, f32>) -> Result<()> {
-        let (panels, ins) = (&self.panels, self.images.in_channels);
-        self.cpu.try_for_each(panels.count, |panel| {
-            let len = ins * panels.stride(panel);
-            let mut taps = Scratch::<f32>::new(9 * len)?;
-            let source = Source::new(filter, &self.images.filter, 0);
-            let to = to.as_ptr();
-            // SAFETY: the scratch memory holds the panel, and each task has its own part of `to`.
-            unsafe {
-                panels.pack(self.cpu.isa, source, 0..9 * ins, panel..panel + 1, taps.as_mut_ptr());
-                let (taps, to) = (taps.as_ptr(), to.add(panels.packed_len(0..panel, self.depth())));
-                with_simd!(self.cpu.isa, V => transforms::filter::<V, F, IN, OUT>(taps, len, to));
-            }
-            Ok(())
-        })
-    }
-
-    /// Computes `panels` of `tiles`, and says whether all sums were finite.
-    unsafe fn run_block(
-        &self,
-        [tiles, panels]: [Range<usize>; 2],
-        input: &[f32],
-        weights: &[f32],
-        out: *mut f32,
-        finish: &Finish<'_>,
-    ) -> Result<bool> {
-        let (images, isa, ins) = (&self.images, self.cpu.isa, self.images.in_channels);
-        let (count, row) = (tiles.len(), self.panels.stride(0));
-        let (in_stride, out_stride) = (point_stride(count, ins), point_stride(count, row));
-        let mut scratch = Scratch::<f32>::new(IN * IN * (in_stride + out_stride) + ins)?;
-        let (patches, rest) = scratch.split_at_mut(IN * IN * in_stride);
-        let (sums, zeros) = rest.split_at_mut(IN * IN * out_stride);
-        zeros.fill(0.0);
-        let (patches, sums, zeros) = (patches.as_mut_ptr(), sums.as_mut_ptr(), zeros.as_ptr());
-        let later = tiles.end..images.tiles(OUT).min(tiles.end + count);
-        let prefetches = images.are_large();
-        let corners: smallvec::SmallVec<[Corner; 64]> =
-            tiles.map(|tile| images.corner(tile, OUT)).collect();
-
-        with_simd!(isa, V => for (tile, &corner) in corners.iter().enumerate() {
-            let to = (patches.wrapping_add(tile * ins), in_stride);
-            // SAFETY: the caller vouches for the input, and each point has a row for each tile.
-            unsafe { transforms::input::<V, F, IN, OUT>(images, input.as_ptr(), zeros, corner, to) }
-        });
-        let mut is_finite = true;
-        for panel in panels.clone() {
-            let tiling = Tiling::new(isa, count, self.panels.width(panel));
-            let stride = self.panels.stride(panel);
-            let mut b = weights[self.panels.packed_len(0..panel, self.depth())..].as_ptr();
-            for point in 0..IN * IN {
-                let next = b.wrapping_add(ins * stride);
-                let strip = Strip {
-                    a: patches.wrapping_add(point * in_stride),
-                    a_rows: &self.in_rows,
-                    a_columns: &self.channels,
-                    b,
-                    b_stride: stride as isize,
-                    columns: stride,
-                    out: sums,
-                    start: (point * out_stride) as isize,
-                    out_rows: &self.out_rows,
-                    accumulate: false,
-                    finish: None,
-                    channel: 0,
-                    prefetches_output: false,
-                    upcoming: Upcoming::Run(next, ins * stride),
-                };
-                if prefetches && panel == panels.start {
-                    // The products stay in the cache, so memory is free for what follows them.
-                    for tile in split(count, IN * IN, point) {
-                        images.prefetch_output(out, corners[tile], OUT);
-                        if tile < later.len() {
-                            let corner = images.corner(later.start + tile, OUT);
-                            images.prefetch_input(input.as_ptr(), corner, OUT);
-                        }
-                    }
-                }
-                // SAFETY: the strip is one point of the patches, the weights and the sums.
-                unsafe { tiling.multiply(&strip) };
-                b = next;
-            }
-            let channels = self.panels.columns(panel..panel + 1);
-            is_finite &= with_simd!(isa, V => {
-                let mut witness = V::zero();
-                for (tile, &corner) in corners.iter().enumerate() {
-                    let from = (sums.wrapping_add(tile * row).cast_const(), out_stride);
-                    let transform = transforms::output::<V, F, IN, OUT>;
-                    // SAFETY: the caller owns these channels of the tile.
-                    let sum = unsafe { transform(images, from, corner, &channels, out, finish) };
-                    witness = witness + sum;
-                }
-                witness.sum().is_finite()
-            });
-        }
-        let channels = self.panels.columns(panels);
-        let pixels = corners.iter().flat_map(|&corner| {
-            let ([rows, columns], first) = (images.extent(corner, OUT), images.place(corner));
-            let starts = (0..rows).map(move |row| first + row * images.row_len() + channels.start);
-            starts.flat_map(move |at| (0..columns).map(move |x| at + x * images.out_channels))
-        });
-        // SAFETY: the caller owns these channels of the tiles.
-        unsafe { finish.activate(isa, out, pixels.map(|at| at as isize), channels.len()) };
-        Ok(is_finite)
-    }
-}
-
-impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Method for Winograd<F, IN, OUT> {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
-        let mut transformed;
-        let weights = match &self.weights {
-            // SAFETY: the weights were made with this length.
-            Some(weights) => unsafe {
-                std::slice::from_raw_parts(weights.as_ptr(), self.weights_len())
-            },
-            None => {
-                transformed = Scratch::<f32>::new(self.weights_len())?;
-                // SAFETY: the caller vouches for the filter.
-                unsafe { self.transform_filter(b, Shared::new(&mut transformed)) }?;
-                &transformed[..]
-            }
-        };
-        let ([down, across], tiles) = (self.parts, self.images.tiles(OUT));
-        let shared = Shared::new(out);
-        let is_spoilt = AtomicBool::new(false);
-        self.cpu.try_for_each(down * across, |index| {
-            let panels = split(self.panels.count, across, index / down);
-            let block = [split(tiles, down, index % down), panels];
-            // SAFETY: the caller vouches for the operands, and no two tasks share an output.
-            if !unsafe { self.run_block(block, a, weights, shared.as_ptr(), finish) }? {
-                is_spoilt.store(true, Ordering::Relaxed);
-            }
-            Ok(())
-        })?;
-        if is_spoilt.into_inner() {
-            // The transforms spread an infinity or a NaN to outputs whose windows do not hold it.
-            // SAFETY: the operands are those of the same primitive.
-            unsafe { Direct::new(&self.cpu, &self.prim, None)?.run(a, b, out, finish) }?;
-        }
-        Ok(())
-    }
+/// The time for `products` vector multiply-adds whose `weights` must be fetched from memory or
+/// transformed, partly meanwhile.
+fn with_fetch(products: f64, weights: f64, is_constant: bool) -> f64 {
+    let fetch = weights * if is_constant { 1.8 } else { 4.0 };
+    products.max(fetch) + 0.25 * products.min(fetch)
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::formulas::Formula;
+use super::formulas::{Formula, Four};
 use super::images::{Corner, Images};
 use crate::dense::finish::Finish;
 use crate::simd::Simd;
@@ -152,6 +152,82 @@ pub(super) unsafe fn output<V: Simd, F: Formula<IN, OUT>, const IN: usize, const
                     }
                 }
             }
+        }
+    }
+    witness
+}
+
+/// The transpose of [`output`], for a tile of the output's `gradient`. The rest is as in [`input`].
+///
+/// # Safety
+/// The gradient and the points must be valid, and `zeros` hold a pixel.
+#[inline(always)]
+pub(super) unsafe fn output_transposed<V: Simd>(
+    images: &Images,
+    gradient: *const f32,
+    zeros: *const f32,
+    corner: Corner,
+    (points, stride): (*mut f32, usize),
+) {
+    let ([rows, columns], channels) = (images.extent(corner, 4), images.out_channels);
+    let (first, mut pixels) = (gradient.wrapping_add(images.place(corner)), [[zeros; 4]; 4]);
+    for (column, pixels) in pixels.iter_mut().enumerate().take(columns) {
+        for (row, pixel) in pixels.iter_mut().enumerate().take(rows) {
+            *pixel = first.wrapping_add(row * images.row_len() + column * channels);
+        }
+    }
+    for vector in 0..channels.div_ceil(V::LANES) {
+        let channel = (vector * V::LANES).min(channels - V::LANES);
+        let mut half_done = [[V::zero(); 4]; 6];
+        for (column, pixels) in pixels.iter().enumerate() {
+            let mut values = [V::zero(); 4];
+            for (value, pixel) in values.iter_mut().zip(pixels) {
+                // SAFETY: the vector lies inside the pixel.
+                *value = unsafe { V::read(pixel.add(channel)) };
+            }
+            for (line, &value) in half_done.iter_mut().zip(&Four::output_transposed(values)) {
+                line[column] = value;
+            }
+        }
+        let mut to = points.wrapping_add(channel);
+        for line in &half_done {
+            for point in &Four::output_transposed(*line) {
+                // SAFETY: each point has room for all channels.
+                unsafe { point.write(to) };
+                to = to.wrapping_add(stride);
+            }
+        }
+    }
+}
+
+/// The transpose of [`filter`], for `count` lanes of matrices that lie `len` floats apart. Returns
+/// lanes that are finite if all taps are.
+///
+/// # Safety
+/// Those lanes must be valid in 36 matrices of points, and the caller's to write in 9 of taps.
+#[inline(always)]
+pub(super) unsafe fn filter_transposed<V: Simd>(
+    points: *const f32,
+    len: usize,
+    count: usize,
+    taps: *mut f32,
+) -> V {
+    let (mut half_done, mut witness) = ([[V::zero(); 6]; 3], V::zero());
+    for column in 0..6 {
+        let mut values = [V::zero(); 6];
+        for (row, value) in values.iter_mut().enumerate() {
+            // SAFETY: the caller vouches for the points.
+            *value = unsafe { V::read_first(points.add((row * 6 + column) * len), count) };
+        }
+        for (line, &value) in half_done.iter_mut().zip(&Four::filter_transposed(values)) {
+            line[column] = value;
+        }
+    }
+    for (row, line) in half_done.iter().enumerate() {
+        for (column, &tap) in Four::filter_transposed(*line).iter().enumerate() {
+            witness = witness + tap;
+            // SAFETY: the caller vouches for the taps.
+            unsafe { tap.write_first(taps.add((row * 3 + column) * len), count) };
         }
     }
     witness
