@@ -42,6 +42,21 @@ impl Vector {
             let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
             _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), lanes)
         }
+        fn by_bit(self, bit: u32, clear: Self, set: Self) -> Self {
+            Self::select(self.int_shift_left(bit.leading_zeros()).0, set, clear)
+        }
+        fn among_8(self, table: &[f32]) -> Self {
+            Self(_mm256_permutevar8x32_ps(Self::load(table).0, self.ints()))
+        }
+        fn among_16(self, table: &[f32]) -> Self {
+            self.by_bit(8, self.among_8(table), self.among_8(&table[8..]))
+        }
+        fn among_32(self, table: &[f32]) -> Self {
+            self.by_bit(16, self.among_16(table), self.among_16(&table[16..]))
+        }
+        fn among_64(self, table: &[f32]) -> Self {
+            self.by_bit(32, self.among_32(table), self.among_32(&table[32..]))
+        }
     }
 }
 
@@ -50,6 +65,28 @@ impl Simd for Vector {
     const REGISTERS: usize = 16;
     const FUSED: bool = true;
     type Mask = __m256;
+
+    /// Gathers are slow, so small tables are permuted instead.
+    #[inline(always)]
+    fn look_up<const N: usize>(table: &[f32], indices: [Self; N]) -> [Self; N] {
+        // SAFETY: the instructions exist, and a gather's indices are masked to fit the table.
+        unsafe {
+            match table.len() {
+                0..=8 => {
+                    let table = Self::load_partial(table).0;
+                    each!(indices, at => Self(_mm256_permutevar8x32_ps(table, at.ints())))
+                }
+                16 => each!(indices, at => at.among_16(table)),
+                32 => each!(indices, at => at.among_32(table)),
+                64 => each!(indices, at => at.among_64(table)),
+                len => {
+                    let last = Self::splat_bits((len - 1).min(i32::MAX as usize) as u32);
+                    let table = table.as_ptr();
+                    each!(indices, at => Self(_mm256_i32gather_ps::<4>(table, (at & last).ints())))
+                }
+            }
+        }
+    }
 
     intrinsics! {
         fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }

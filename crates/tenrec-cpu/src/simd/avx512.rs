@@ -43,6 +43,22 @@ impl Vector {
         fn ints(self) -> __m512i { _mm512_castps_si512(self.0) }
         fn of_ints(ints: __m512i) -> Self { Self(_mm512_castsi512_ps(ints)) }
         fn first(count: usize) -> __mmask16 { ((1u32 << count) - 1) as u16 }
+        fn by_bit(self, bit: i32, clear: Self, set: Self) -> Self {
+            Self::select(_mm512_test_epi32_mask(self.ints(), _mm512_set1_epi32(bit)), set, clear)
+        }
+        fn among_32(self, table: &[f32]) -> Self {
+            let (low, high) = (Self::load(table), Self::load(&table[16..]));
+            Self(_mm512_permutex2var_ps(low.0, self.ints(), high.0))
+        }
+        fn among_64(self, table: &[f32]) -> Self {
+            self.by_bit(32, self.among_32(table), self.among_32(&table[32..]))
+        }
+        fn among_128(self, table: &[f32]) -> Self {
+            self.by_bit(64, self.among_64(table), self.among_64(&table[64..]))
+        }
+        fn among_256(self, table: &[f32]) -> Self {
+            self.by_bit(128, self.among_128(table), self.among_128(&table[128..]))
+        }
     }
 }
 
@@ -51,6 +67,29 @@ impl Simd for Vector {
     const REGISTERS: usize = 32;
     const FUSED: bool = true;
     type Mask = __mmask16;
+
+    /// Gathers are slow, so small tables are permuted instead.
+    #[inline(always)]
+    fn look_up<const N: usize>(table: &[f32], indices: [Self; N]) -> [Self; N] {
+        // SAFETY: the instructions exist, and a gather's indices are masked to fit the table.
+        unsafe {
+            match table.len() {
+                0..=16 => {
+                    let table = Self::load_partial(table).0;
+                    each!(indices, at => Self(_mm512_permutexvar_ps(at.ints(), table)))
+                }
+                32 => each!(indices, at => at.among_32(table)),
+                64 => each!(indices, at => at.among_64(table)),
+                128 => each!(indices, at => at.among_128(table)),
+                256 => each!(indices, at => at.among_256(table)),
+                len => {
+                    let last = Self::splat_bits((len - 1).min(i32::MAX as usize) as u32);
+                    let table = table.as_ptr();
+                    each!(indices, at => Self(_mm512_i32gather_ps::<4>((at & last).ints(), table)))
+                }
+            }
+        }
+    }
 
     intrinsics! {
         fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }

@@ -42,6 +42,19 @@ macro_rules! intrinsics {
     )+};
 }
 
+/// `each!(vectors, lanes => expression)` maps an array in place, with no closure to be inlined.
+#[cfg(target_arch = "x86_64")]
+macro_rules! each {
+    ($vectors:ident, $lanes:ident => $result:expr) => {{
+        let mut vectors = $vectors;
+        for vector in &mut vectors {
+            let $lanes = *vector;
+            *vector = $result;
+        }
+        vectors
+    }};
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -145,6 +158,29 @@ pub(crate) trait Simd:
     #[inline(always)]
     fn settled(self) -> Self {
         self
+    }
+
+    /// Replaces each int32 lane by that entry of a table, whose length is a power of two. A lane
+    /// beyond the table gives unspecified bits.
+    #[inline(always)]
+    fn look_up<const N: usize>(table: &[f32], mut indices: [Self; N]) -> [Self; N] {
+        let last = table.len().checked_sub(1).expect("a table has entries");
+        for index in &mut indices {
+            *index = match *table {
+                [a, b] => {
+                    let (a, b) = (Self::splat(a), Self::splat(b));
+                    a ^ ((a ^ b) & Self::zero().int_sub(*index))
+                }
+                _ => {
+                    let mut lanes = index.to_array();
+                    for lane in &mut lanes[..Self::LANES] {
+                        *lane = table[lane.to_bits() as usize & last];
+                    }
+                    Self::load(&lanes)
+                }
+            };
+        }
+        indices
     }
 
     /// Writes the transpose of a square of `LANES` rows. Strides count floats.

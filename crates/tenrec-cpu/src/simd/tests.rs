@@ -64,6 +64,19 @@ fn check_across_lanes<V: Simd>() {
     }
 }
 
+fn check_tables<V: Simd>() {
+    for len in (0..12).map(|bits| 1 << bits) {
+        let table = Vec::from_iter((0..len).map(|at| 0.5 - at as f32));
+        let indices = Vec::from_iter((0..len + MAX_LANES as u32).map(|at| at * 37 % len));
+        for indices in indices.chunks_exact(V::LANES) {
+            let lanes = Vec::from_iter(indices.iter().map(|&at| f32::from_bits(at)));
+            let [found] = V::look_up(&table, [V::load(&lanes)]);
+            let wanted = Vec::from_iter(indices.iter().map(|&at| table[at as usize]));
+            assert_eq!(found.to_array()[..V::LANES], wanted, "among {len}");
+        }
+    }
+}
+
 #[test]
 fn every_instruction_set_agrees_with_scalar_arithmetic() {
     for isa in Isa::available() {
@@ -71,5 +84,6 @@ fn every_instruction_set_agrees_with_scalar_arithmetic() {
             with_simd!(isa, V => check_lanewise::<V>(a, b));
         }
         with_simd!(isa, V => check_across_lanes::<V>());
+        with_simd!(isa, V => check_tables::<V>());
     }
 }
