@@ -1,6 +1,7 @@
 //! Shared host memory whose allocation can fail without aborting the process.
 
 use std::alloc::{self, Layout};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering, fence};
 
@@ -140,6 +141,19 @@ impl HostBuffer {
         (header.data, header.len) = (data, len);
         header.lender = Some(lender);
         Ok(buffer)
+    }
+
+    /// `range` of the bytes without a copy, if that keeps their alignment and they can be frozen.
+    pub(crate) fn frozen_part(&self, range: Range<usize>) -> Option<HostBuffer> {
+        let part = self.bytes().get(range)?;
+        let is_shareable = self.header().lender.is_none() && part.as_ptr().addr() % ALIGNMENT == 0;
+        // The part is a second holder from the start, so that a client's claim is not overruled.
+        let whole =
+            Some(self.clone()).filter(|whole| is_shareable && whole.promise(Promise::Frozen))?;
+        // SAFETY: the bytes are aligned, and live as long as the whole.
+        let part =
+            unsafe { HostBuffer::borrowed(part.as_ptr().cast_mut(), part.len(), Box::new(whole)) };
+        part.ok().filter(|part| part.promise(Promise::Frozen))
     }
 
     #[inline]

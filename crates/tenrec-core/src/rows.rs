@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::{DType, Result, Shape, Value, ensure, share_strings, try_with_capacity};
+use crate::{Buffer, DType, Result, Shape, Value, ensure, share_strings, try_with_capacity};
+
+/// A shorter row is copied as quickly as it is shared.
+const SHARED_ROW_BYTES: usize = 512;
 
 /// A value made of ranges of other values' elements, which must be of `dtype` and fill `shape`.
 fn assemble<'a>(
@@ -55,6 +58,26 @@ impl Value {
         self.rows(index..index.saturating_add(1))?.reshaped(&self.shape()[1..])
     }
 
+    /// Every [`row`](Self::row). They may share this value's memory, and so keep all of it alive.
+    pub fn unstacked(&self) -> Result<Vec<Value>> {
+        let bytes = self.with_rows(0)?.1.saturating_mul(self.dtype().size());
+        let host = self.buffer().and_then(Buffer::on_host).filter(|_| bytes >= SHARED_ROW_BYTES);
+        let mut rows = try_with_capacity(self.shape()[0])?;
+        for index in 0..self.shape()[0] {
+            rows.push(
+                match host.and_then(|it| it.frozen_part(index * bytes..(index + 1) * bytes)) {
+                    Some(part) => Value::from_buffer(
+                        self.dtype(),
+                        self.shape()[1..].into(),
+                        Buffer::Host(part),
+                    )?,
+                    None => self.row(index)?,
+                },
+            );
+        }
+        Ok(rows)
+    }
+
     /// The rows at `indices`, in that order.
     pub fn take_rows(&self, indices: &[usize]) -> Result<Value> {
         let (shape, row) = self.with_rows(indices.len())?;
@@ -81,6 +104,21 @@ impl Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn shared_rows_never_see_a_write() {
+        let matrix = || Value::from_slice([2, 128], &Vec::from_iter(0..256)).unwrap();
+        let address = |value: &Value| value.bytes().unwrap().as_ptr();
+        let mut whole = matrix();
+        let rows = whole.unstacked().unwrap();
+        assert_eq!(address(&rows[0]), address(&whole));
+        assert_ne!(address(&whole.clone().exposed().unwrap()), address(&whole));
+        assert_ne!(address(&rows[1].clone().exposed().unwrap()), address(&rows[1]));
+        whole.as_mut_slice::<i32>().unwrap().fill(0);
+        assert_eq!(Value::joined(DType::I32, [2, 128], &rows).unwrap(), matrix());
+        let exposed = matrix().exposed().unwrap();
+        assert_ne!(address(&exposed.unstacked().unwrap()[0]), address(&exposed));
+    }
 
     #[test]
     fn rows_are_taken_and_joined() {

@@ -37,12 +37,8 @@ pub(super) fn without_leading(shape: &PartialShape) -> Result<PartialShape> {
 
 /// The slices of `tensor` along its first axis.
 pub(super) fn unstack(tensor: &Value) -> Result<Vec<Value>> {
-    let Some(&count) = tensor.shape().first() else { bail!("a scalar cannot be unstacked") };
-    let mut rows = try_with_capacity(count)?;
-    for index in 0..count {
-        rows.push(tensor.row(index)?);
-    }
-    Ok(rows)
+    ensure!(tensor.shape().rank() > 0, "a scalar cannot be unstacked");
+    tensor.unstacked()
 }
 
 /// `tensor` cut along its first axis into pieces of the given `lengths`.
