@@ -39,6 +39,12 @@ pub trait Device: Any + Send + Sync {
     /// Chooses or compiles a kernel, and packs constant operands for it.
     fn prepare(&self, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>>;
 
+    /// Calls `task` for each index below `tasks`, on several threads if the device has them. The
+    /// kernels that the tasks launch share those threads.
+    fn side_by_side(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        (0..tasks).for_each(task);
+    }
+
     /// Submits the work that was launched so far.
     fn flush(&self) -> Result<()> {
         Ok(())

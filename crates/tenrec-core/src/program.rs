@@ -17,6 +17,13 @@ pub struct Slot {
     pub constant: Option<Value>,
 }
 
+impl Slot {
+    /// What kernels see of it. It saturates, so an absurd size fails when it is allocated.
+    pub fn byte_len(&self) -> usize {
+        self.count.saturating_mul(self.dtype.in_kernels().size())
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Step {
     pub prim: Prim,

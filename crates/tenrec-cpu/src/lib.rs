@@ -89,6 +89,10 @@ impl Device for Cpu {
         true
     }
 
+    fn side_by_side(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        pool::share(self.threads, tasks, task);
+    }
+
     fn prepare(&self, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
         match spec.prim {
             Prim::MatMul(_) | Prim::Conv(..) | Prim::ConvInputGrad(_) | Prim::ConvFilterGrad(_) => {

@@ -5,6 +5,7 @@
 //! running, and concurrent callers, nested jobs and missing threads need no special care.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -179,12 +180,35 @@ fn forget_workers_after_fork() {
     }
 }
 
+thread_local! {
+    /// The most threads that this thread's jobs may have.
+    static ALLOWANCE: Cell<usize> = const { Cell::new(MAX_THREADS) };
+}
+
+/// Like [`run`], for long tasks that start jobs of their own. Those get no more than `threads`
+/// together, and tasks that are left over for a last round get more each.
+pub(crate) fn share(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    struct Restore(usize);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ALLOWANCE.set(self.0);
+        }
+    }
+    let whole_rounds = tasks - tasks % threads;
+    for range in [0..whole_rounds, whole_rounds..tasks] {
+        run(threads, range.len(), &|index| {
+            let _restore = Restore(ALLOWANCE.replace((threads / range.len()).max(1)));
+            task(range.start + index);
+        });
+    }
+}
+
 /// Calls `task` once for each index below `tasks`, on at most `threads` threads.
 ///
 /// Thread `i` starts on the `i`th of `threads` equal runs of indices. So kernels that number their
 /// tasks in the order of their data find that data in their own core's cache.
 pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let threads = threads.min(tasks).min(MAX_THREADS);
+    let threads = threads.min(tasks).min(ALLOWANCE.get());
     if threads <= 1 || u32::try_from(tasks).is_err() {
         return (0..tasks).for_each(task);
     }
@@ -242,6 +266,17 @@ mod tests {
     #[test]
     fn the_thread_limit_holds() {
         assert!((1..=3).all(|threads| participants(threads) <= threads));
+    }
+
+    #[test]
+    fn tasks_that_share_the_threads_run_once_and_keep_to_their_share() {
+        let counts: Vec<_> = (0..5).map(|_| AtomicUsize::new(0)).collect();
+        share(2, 5, &|index| {
+            counts[index].fetch_add(1, Relaxed);
+            assert!(index == 4 || participants(2) == 1);
+        });
+        assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
+        assert_eq!(ALLOWANCE.get(), MAX_THREADS);
     }
 
     #[test]

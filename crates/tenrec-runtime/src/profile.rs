@@ -90,7 +90,7 @@ impl Profile {
     }
 
     #[inline]
-    fn is_timing(&self) -> bool {
+    pub(crate) fn is_timing(&self) -> bool {
         let is_wanted = self.is_on.load(Ordering::Relaxed) || self.timelines.version() != 0;
         is_wanted && !cfg!(target_arch = "wasm32")
     }

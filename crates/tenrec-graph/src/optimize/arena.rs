@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use tenrec_core::{Slot, SlotId, Step};
+use tenrec_core::{Slot, SlotId};
+
+use super::Stage;
 
 /// A multiple of every cache line.
 const ALIGNMENT: usize = 256;
@@ -38,18 +40,18 @@ impl Occupied {
 }
 
 /// Places what `steps` write. `is_result` picks the slots that outlive them.
-pub fn lay_out(slots: &[Slot], steps: &[Step], is_result: impl Fn(SlotId) -> bool) -> Arena {
+pub fn lay_out(slots: &[Slot], steps: &[Stage<'_>], is_result: impl Fn(SlotId) -> bool) -> Arena {
     let mut last_use = FxHashMap::default();
     for (index, step) in steps.iter().enumerate() {
-        last_use.extend(step.inputs.iter().chain(&step.outputs).map(|&slot| (slot, index)));
+        last_use.extend(step.inputs().iter().chain(step.outputs()).map(|&slot| (slot, index)));
     }
     let (mut arena, mut occupied) = (Arena::default(), Occupied::default());
     for (index, step) in steps.iter().enumerate() {
         let dies = |slot: SlotId| last_use[&slot] == index && !is_result(slot);
         let mut inherited = None;
-        for (position, &output) in step.outputs.iter().enumerate() {
+        for (position, &output) in step.outputs().iter().enumerate() {
             let mut spare =
-                step.inputs.iter().copied().filter(|&input| {
+                step.inputs().iter().copied().filter(|&input| {
                     position == 0 && dies(input) && can_overwrite(slots, step, input)
                 });
             if is_result(output) {
@@ -59,14 +61,13 @@ pub fn lay_out(slots: &[Slot], steps: &[Step], is_result: impl Fn(SlotId) -> boo
             }
             let offset = spare.find_map(|input| arena.offsets.get(&input).copied());
             inherited = inherited.or(offset);
-            let Slot { dtype, count, .. } = slots[output];
-            let len = count.saturating_mul(dtype.in_kernels().size()).max(1);
+            let len = slots[output].byte_len().max(1);
             let len = len.checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX);
             let offset = offset.unwrap_or_else(|| occupied.take(len));
             arena.offsets.insert(output, offset);
             arena.byte_len = arena.byte_len.max(offset.saturating_add(len));
         }
-        let freed = step.inputs.iter().chain(&step.outputs).filter(|&&slot| dies(slot));
+        let freed = step.inputs().iter().chain(step.outputs()).filter(|&&slot| dies(slot));
         for offset in freed.filter_map(|slot| arena.offsets.get(slot)) {
             if Some(*offset) != inherited {
                 occupied.0.remove(offset);
@@ -76,7 +77,8 @@ pub fn lay_out(slots: &[Slot], steps: &[Step], is_result: impl Fn(SlotId) -> boo
     arena
 }
 
-fn can_overwrite(slots: &[Slot], step: &Step, input: SlotId) -> bool {
+fn can_overwrite(slots: &[Slot], stage: &Stage<'_>, input: SlotId) -> bool {
+    let Stage::Step(step) = stage else { return false };
     let (old, new) = (&slots[input], &slots[step.outputs[0]]);
     let mut uses = step.inputs.iter().enumerate().filter(|(_, slot)| **slot == input);
     old.constant.is_none()

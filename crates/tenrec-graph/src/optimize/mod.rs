@@ -11,11 +11,14 @@ mod epilogue;
 mod fold;
 mod fuse;
 mod layer_norm;
+mod slicing;
+mod stages;
 mod views;
 
 pub use arena::{Arena, lay_out};
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{Evaluate, evaluate};
+pub use stages::{Sliced, Stage, stages};
 use tenrec_core::{Program, Result, SlotId};
 
 /// Makes `program` cheaper without changing what it writes to `results`, beyond rounding.

@@ -9,11 +9,12 @@ use tenrec_core::{
     Buffer, KernelSpec, Operand, Program, Result, Shape, Slot, SlotId, Step, Value, Values, err,
 };
 use tenrec_graph::compile::Label;
-use tenrec_graph::optimize::{self, Evaluate};
+use tenrec_graph::optimize::{self, Evaluate, Sliced, Stage};
 use tenrec_ops::{Emitter, Val};
 
 use super::opaque::Handling;
-use super::routine::{Launch, Place, ResultBuffer, Routine, blame};
+use super::routine::{Launch, Place, ResultBuffer, Routine, Work, blame};
+use super::slices::Slices;
 use super::{Plan, PlanOutput};
 use crate::scope::Scope;
 use crate::{Engine, Target};
@@ -116,8 +117,14 @@ impl<'a> Planner<'a> {
         for run in supported.chunk_by(bool::eq) {
             let (ours, later) = rest.split_at(run.len());
             let read_later = later.iter().flat_map(|step| step.inputs.iter().copied());
-            let outlive = outputs.iter().map(|(slot, _)| *slot).chain(read_later).collect();
-            routines.push(self.routine(ours, !run[0], &outlive, &mut registers)?);
+            let outlive: FxHashSet<_> =
+                outputs.iter().map(|(slot, _)| *slot).chain(read_later).collect();
+            let stages =
+                match run[0] && self.target.uses_host_memory && self.engine.options.optimize {
+                    true => optimize::stages(slots, ours, |slot| outlive.contains(&slot)),
+                    false => ours.iter().map(Stage::Step).collect(),
+                };
+            routines.push(self.routine(&stages, !run[0], &outlive, &mut registers)?);
             rest = later;
         }
         let output = |(slot, shape): (SlotId, Shape)| match &slots[slot].constant {
@@ -128,7 +135,7 @@ impl<'a> Planner<'a> {
             }),
         };
         let constant_bytes =
-            slots.iter().filter(|slot| slot.constant.is_some()).map(byte_len).sum();
+            slots.iter().filter(|slot| slot.constant.is_some()).map(Slot::byte_len).sum();
         let outputs = outputs.into_iter().map(output).collect::<Result<_>>()?;
         Ok(Plan { routines, opaque_constants, opaque, outputs, home: None, constant_bytes })
     }
@@ -159,7 +166,7 @@ impl<'a> Planner<'a> {
 
     fn routine(
         &self,
-        steps: &[Step],
+        stages: &[Stage<'_>],
         is_fallback: bool,
         outlive: &FxHashSet<SlotId>,
         registers: &mut Registers,
@@ -167,21 +174,21 @@ impl<'a> Planner<'a> {
         let slots = &self.program.slots;
         let target = if is_fallback { self.engine.cpu() } else { self.target };
         let arena = match target.uses_host_memory {
-            true => optimize::lay_out(slots, steps, |slot| outlive.contains(&slot)),
+            true => optimize::lay_out(slots, stages, |slot| outlive.contains(&slot)),
             false => Default::default(),
         };
         let mut temporaries = 0;
         let mut routine = Routine::new(target.clone(), arena.byte_len);
         let mut places = FxHashMap::default();
-        for step in steps {
-            for &slot in &step.inputs {
+        for stage in stages {
+            for &slot in stage.inputs() {
                 if let std::collections::hash_map::Entry::Vacant(place) = places.entry(slot) {
                     place.insert(routine.add_input(&slots[slot], registers.get(slot))?);
                 }
             }
             let mut creates = Vec::new();
-            for &slot in &step.outputs {
-                let len = byte_len(&slots[slot]);
+            for &slot in stage.outputs() {
+                let len = slots[slot].byte_len();
                 let place = match arena.offsets.get(&slot) {
                     Some(&offset) => Place::Arena { offset, len },
                     None if !outlive.contains(&slot) => {
@@ -201,32 +208,43 @@ impl<'a> Planner<'a> {
                 };
                 places.insert(slot, place);
             }
-            let nodes = self.nodes(step);
-            let kernel = self.with_spec(step, |spec| target.device.prepare(spec));
+            let (work, nodes, description) = match stage {
+                Stage::Step(step) => {
+                    let nodes = self.nodes(step);
+                    let kernel = self.with_spec(step, |spec| target.device.prepare(spec));
+                    let kernel = kernel.map_err(|error| blame(&nodes, target, error))?;
+                    (Work::Kernel(kernel), nodes, step.prim.to_string())
+                }
+                // The launches of its body speak for it.
+                Stage::Sliced(sliced) => (self.slices(sliced)?, Vec::new(), String::new()),
+            };
+            let operands = stage.inputs().iter().chain(stage.outputs());
             routine.launches.push(Launch {
-                kernel: kernel.map_err(|error| blame(&nodes, target, error))?,
-                operands: step
-                    .inputs
-                    .iter()
-                    .chain(&step.outputs)
-                    .map(|slot| places[slot])
-                    .collect(),
-                input_count: step.inputs.len(),
+                work,
+                operands: operands.map(|slot| places[slot]).collect(),
+                input_count: stage.inputs().len(),
                 creates,
                 frees: Vec::new(),
                 nodes,
-                description: step.prim.to_string(),
+                description,
                 is_fallback,
             });
         }
         routine.schedule_frees();
         Ok(routine)
     }
-}
 
-/// It saturates, so an absurd size fails when it is allocated.
-fn byte_len(slot: &Slot) -> usize {
-    slot.count.saturating_mul(slot.dtype.in_kernels().size())
+    fn slices(&self, Sliced { count, body, inputs, operands, .. }: &Sliced) -> Result<Work> {
+        let ((inputs, outputs), mut registers) =
+            (operands.split_at(inputs.len()), Registers::default());
+        inputs.iter().for_each(|&slot| registers.add(slot));
+        let stages: Vec<_> = body.steps.iter().map(Stage::Step).collect();
+        let (planner, outlive) =
+            (Planner { program: body, ..*self }, outputs.iter().copied().collect());
+        let lens = operands.iter().map(|&slot| body.slots[slot].byte_len()).collect();
+        let body = planner.routine(&stages, false, &outlive, &mut registers)?;
+        Ok(Work::Slices(Box::new(Slices { count: *count, body, lens })))
+    }
 }
 
 impl Routine {

@@ -3,6 +3,7 @@
 mod build;
 mod opaque;
 mod routine;
+mod slices;
 
 use std::borrow::Borrow;
 use std::sync::Arc;

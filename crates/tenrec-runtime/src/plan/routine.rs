@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use tenrec_core::{Buffer, DType, Error, Kernel, Region, Result, check_cancellation, err};
 use tenrec_graph::compile::Label;
 
+use super::slices::Slices;
 use crate::{Profile, Target};
 
 /// Where an operand is during a run.
@@ -24,8 +25,13 @@ pub(super) enum Place {
     Result(usize),
 }
 
+pub(super) enum Work {
+    Kernel(Box<dyn Kernel>),
+    Slices(Box<Slices>),
+}
+
 pub(super) struct Launch {
-    pub kernel: Box<dyn Kernel>,
+    pub work: Work,
     /// The inputs, and then the outputs.
     pub operands: Vec<Place>,
     pub input_count: usize,
@@ -91,16 +97,29 @@ impl Routine {
                 _ => unsafe { self.target.device.allocate(result.byte_len) }?,
             });
         }
+        let results = &results[..];
+        let outside = |place: Place| match place {
+            Place::Input(index) => input(index).map(Buffer::region),
+            Place::Result(index) => Some(results[index].region()),
+            _ => None,
+        };
+        self.launch_all(outside, profile)
+    }
+
+    /// `outside` finds the inputs and the results.
+    #[inline]
+    pub fn launch_all<'a>(
+        &self,
+        outside: impl Fn(Place) -> Option<Region<'a>>,
+        profile: &Profile,
+    ) -> Result<()> {
         // SAFETY: the layout has each part of the arena written before it is read.
         let arena = (self.arena_len > 0).then(|| unsafe { self.target.take_arena(self.arena_len) });
         let arena = arena.transpose()?;
-        let results = &results[..];
         let region = |place: Place| match place {
-            Place::Input(index) => input(index).map(Buffer::region),
             Place::Constant(index) => Some(self.constants[index].region()),
-            Place::Result(index) => Some(results[index].region()),
             Place::Arena { offset, len } => Some(Region::part_of(arena.as_ref()?, offset, len)),
-            Place::Temporary(_) => None,
+            _ => outside(place),
         };
         let outcome = match self.target.uses_host_memory {
             true => self.launches.iter().try_for_each(|step| self.launch(step, region, profile)),
@@ -151,6 +170,10 @@ impl Routine {
         for (to, &place) in regions.iter_mut().zip(&launch.operands) {
             *to = region(place).ok_or_else(|| err!(Internal, "an operand has no memory"))?;
         }
+        let kernel = match &launch.work {
+            Work::Kernel(kernel) => kernel,
+            Work::Slices(slices) => return slices.launch(regions, launch.input_count, profile),
+        };
         let (inputs, outputs) = regions.split_at(launch.input_count);
         if launch.is_fallback {
             launch.nodes.iter().for_each(|node| profile.count_fallback(node.op));
@@ -159,7 +182,7 @@ impl Routine {
         // SAFETY: the regions have the sizes that the kernel was prepared for. The outputs are
         // new, exclusive or in this run's arena, and overlap an input only where the layout
         // found that the primitive allows it.
-        let launch_kernel = || unsafe { launch.kernel.launch(inputs, outputs) };
+        let launch_kernel = || unsafe { kernel.launch(inputs, outputs) };
         profile
             .time(launch, &self.target, describe, launch_kernel)
             .map_err(|error| self.blame(launch, error))

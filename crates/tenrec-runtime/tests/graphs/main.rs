@@ -8,6 +8,7 @@ mod gradients;
 mod observers;
 mod random;
 mod recurrence;
+mod slices;
 mod slow_device;
 mod variables;
 

@@ -1,0 +1,66 @@
+//! Launching a routine once for each slice of its operands.
+
+use std::sync::OnceLock;
+
+use tenrec_core::{Region, Result};
+
+use super::routine::{Place, Routine};
+use crate::Profile;
+
+pub(super) struct Slices {
+    pub count: usize,
+    /// Its registers are the launch's inputs, and its results the launch's outputs.
+    pub body: Routine,
+    /// The bytes that one slice has of each operand: a part, or all.
+    pub lens: Vec<usize>,
+}
+
+/// Operands in host memory.
+struct Operands<'a>(&'a [Region<'a>]);
+
+// SAFETY: slices read the inputs, and write only their own parts of the outputs.
+unsafe impl Sync for Operands<'_> {}
+
+impl<'a> Operands<'a> {
+    fn get(&self, index: usize) -> Region<'a> {
+        self.0[index]
+    }
+}
+
+impl Slices {
+    /// `operands` are the `input_count` inputs and then the outputs, with the sizes planned.
+    pub fn launch(
+        &self,
+        operands: &[Region<'_>],
+        input_count: usize,
+        profile: &Profile,
+    ) -> Result<()> {
+        let operands = Operands(operands);
+        let run = |slice: usize| {
+            let part = |index: usize| match (operands.get(index), self.lens[index]) {
+                (Region::Host { data, len: whole }, len) => {
+                    let start = if len < whole { slice * len } else { 0 };
+                    Some(Region::Host { data: data.wrapping_add(start), len })
+                }
+                (Region::Device(_), _) => None,
+            };
+            let outside = |place| match place {
+                Place::Input(index) => part(self.body.inputs[index]),
+                Place::Result(index) => part(input_count + index),
+                _ => None,
+            };
+            self.body.launch_all(outside, profile)
+        };
+        if profile.is_timing() {
+            // Steps that overlap would add up to more than the run took.
+            return (0..self.count).try_for_each(run);
+        }
+        let failure = OnceLock::new();
+        self.body.target.device.side_by_side(self.count, &|slice| {
+            if failure.get().is_none() {
+                _ = run(slice).map_err(|error| failure.set(error));
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}

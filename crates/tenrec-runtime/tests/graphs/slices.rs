@@ -1,0 +1,85 @@
+//! Large batches, which run a slice at a time.
+
+use fastrand::Rng;
+
+use super::*;
+
+/// How often the most frequent kernel ran for the graph that `write` builds. Its results must be
+/// those without optimisation, and the same whether the slices run in turn or side by side.
+#[track_caller]
+fn slices(shape: &[usize], write: impl FnOnce(&mut Builder, Wire, &mut Rng) -> Vec<Wire>) -> u64 {
+    let (mut b, rng) = (Builder::default(), &mut Rng::with_seed(3));
+    let x = b.placeholder(DType::F32);
+    let fetches = write(&mut b, x, rng);
+    let feeds = [(x, noise(rng, shape))];
+    let (session, unoptimised) =
+        (b.start(Options::default()), Options { optimize: false, ..Options::default() });
+    let results = session.run(&feeds, &fetches, &[]).unwrap();
+    let plain = b.start(unoptimised).run(&feeds, &fetches, &[]).unwrap();
+    results.iter().zip(&plain).for_each(|(got, want)| assert_close(got, want, "sliced and plain"));
+    let profile = session.0.engine().profile();
+    profile.start();
+    assert!(session.run(&feeds, &fetches, &[]).unwrap() == results);
+    profile.stop().iter().map(|step| step.runs).max().unwrap()
+}
+
+#[test]
+fn a_convolutional_block_runs_an_image_at_a_time() {
+    let count = slices(&[5, 96, 96, 4], |b, x, rng| {
+        let mut conv = |b: &mut Builder, x, filter: &[usize]| {
+            let filter = b.constant(noise(rng, filter));
+            b.with(
+                "Conv2D",
+                attrs! { "strides" => [1, 1, 1, 1], "padding" => "SAME" },
+                &[x, filter],
+            )
+        };
+        let wide = conv(b, x, &[1, 1, 4, 24]);
+        let window =
+            attrs! { "ksize" => [1, 3, 3, 1], "strides" => [1, 1, 1, 1], "padding" => "SAME" };
+        let pooled = b.with("MaxPool", window, &[wide]);
+        let narrow = conv(b, pooled, &[3, 3, 24, 4]);
+        let sum = b.op("AddV2", &[narrow, x]);
+        let axis = b.constant(scalar(3));
+        let joined = b.op("ConcatV2", &[sum, wide, axis]);
+        vec![b.by("Mean", joined, vector(&[1, 2])), sum]
+    });
+    assert_eq!(count, 5);
+}
+
+#[test]
+fn attention_is_sliced_with_its_mask() {
+    let count = slices(&[6, 3, 200, 8], |b, x, rng| {
+        let scores = b.with("BatchMatMulV2", attrs! { "adj_y" => true }, &[x, x]);
+        let masked = b.by("Mul", scores, noise(rng, &[6, 1, 1, 200]));
+        let shifted = b.by("Maximum", masked, noise(rng, &[3, 200, 1]));
+        let weights = b.op("Softmax", &[shifted]);
+        vec![b.op("BatchMatMulV2", &[weights, x])]
+    });
+    assert_eq!(count, 3);
+}
+
+#[test]
+fn steps_that_mix_the_batch_see_all_of_it() {
+    type Mixer = fn(&mut Builder, Wire) -> Wire;
+    let mixers: [Mixer; 5] = [
+        |b, y| b.by("ReverseV2", y, vector(&[0])),
+        |b, y| b.by("Transpose", y, vector(&[1, 0])),
+        |b, y| b.by("Pad", y, tensor(&[2, 2], &[1, 1, 0, 0])),
+        |b, y| b.op("MatMul", &[y, y]),
+        |b, y| {
+            let mean = b.by("Mean", y, vector(&[1]));
+            b.op("Sub", &[y, mean])
+        },
+    ];
+    for mix in mixers {
+        let count = slices(&[768, 4], |b, x, rng| {
+            let wide = b.by("MatMul", x, noise(rng, &[4, 768]));
+            let rows = b.op("Softmax", &[wide]);
+            let scaled = b.by("Mul", rows, scalar(100f32));
+            let mixed = mix(b, scaled);
+            vec![b.op("LogSoftmax", &[mixed])]
+        });
+        assert_eq!(count, 3);
+    }
+}
