@@ -150,7 +150,7 @@ export class Backend implements tf.KernelBackend {
   dispose(): void {
     for (const dataId of this.data.keys()) this.disposeData(dataId, true);
     this.isDisposed = true;
-    this.runtime.core.trim();
+    this.runtime.trim();
   }
 
   private add({ handle, shape, dtype }: Value): DataId {

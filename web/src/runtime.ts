@@ -9,6 +9,7 @@ export type Attrs = Readonly<Record<string, Attr | undefined>>;
 
 const NAMES = new Map(Object.entries(NUMBERS).map(([name, number]) => [number as number, name as DType]));
 const MAX_PREPARED_OPS = 1024;
+const MAX_KEPT_SCALARS = 256;
 /** Less is not worth a GPU's time. It also keeps shapes, indices and counters where they can be read at once. */
 const MAX_HOST_COUNT = 128;
 
@@ -54,6 +55,7 @@ export function decode(words: Uint32Array): Value[] {
 
 export class Runtime {
   private readonly ops = new Map<string, wasm.Op>();
+  private readonly scalars = new Map<string, Value>();
 
   /** Without `core`, it computes on wasm. The module must be loaded. */
   constructor(readonly core = new wasm.Runtime()) {}
@@ -89,6 +91,24 @@ export class Runtime {
     return { handle, shape, dtype };
   }
 
+  /** A kernel's constant. It is kept, so that a GPU need not be sent it for every call. */
+  scalar(number: number, dtype: DType): Value {
+    const key = `${dtype} ${Object.is(number, -0) ? '-0' : number}`;
+    let kept = this.scalars.get(key);
+    if (!kept) {
+      if (this.scalars.size >= MAX_KEPT_SCALARS) this.forgetScalars();
+      kept = this.write([number], [], dtype);
+      this.scalars.set(key, kept);
+    }
+    return { handle: this.core.share(kept.handle), shape: [], dtype };
+  }
+
+  /** Drops cached scalars, plans and spare memory. */
+  trim(): void {
+    this.forgetScalars();
+    this.core.trim();
+  }
+
   release({ handle }: Pick<Value, 'handle'>): void {
     this.core.release(handle);
   }
@@ -116,6 +136,11 @@ export class Runtime {
     } finally {
       this.release(kept);
     }
+  }
+
+  private forgetScalars(): void {
+    this.scalars.forEach((scalar) => this.release(scalar));
+    this.scalars.clear();
   }
 
   private forgetOps(): void {

@@ -33,7 +33,7 @@ export class Scope {
   scalar(element: number | boolean | string, dtype: DType = 'float32'): Value {
     if (dtype === 'string') return this.constant([this.tf.util.encodeString(String(element))], [], dtype);
     if (dtype === 'complex64') return this.constant([Number(element), 0], [], dtype);
-    return this.constant([dtype === 'bool' ? Number(Boolean(element)) : Number(element)], [], dtype);
+    return this.own(this.runtime.scalar(dtype === 'bool' ? Number(Boolean(element)) : Number(element), dtype));
   }
 
   /** An int32 matrix with two columns, such as paddings. */
