@@ -67,6 +67,7 @@ for (const device of ['wasm', 'webgl2', 'webgpu']) {
 }
 
 scenario("the manual's model sees a seven", inPage, 'classifiesAsInTheManual', 'wasm');
+scenario("multiplies large matrices whatever the page's colour masks", inPage, 'multipliesUnderMasks', 'webgl2');
 scenario('shares a context as in the manual', inPage, 'sharesAsInTheManual', 'webgl2');
 
 test('the demo trains on through the loss of its context', LIMIT, () => withPage('/demo/?device=webgl2', async (page) => {

@@ -163,6 +163,45 @@ export async function returnsToThePage(tf, device, folder) {
   same(losses.length, 1);
 }
 
+/** WebGL's own forms of products: those drawn to several textures at once, and depthwise ones. */
+export async function multipliesUnderMasks(tf, device) {
+  const sines = (length) => Float32Array.from({ length }, (_, i) => Math.sin(i * i));
+  const wave = (...shape) => tf.tensor(sines(tf.util.sizeFromShape(shape)), shape);
+  const convolve = (x, filter) => tf.conv2d(x, filter, 2, 'same');
+  const dilated = { strides: 1, dilations: [3, 2], pad: 'same', activation: 'relu' };
+  const products = () => [
+    wave(2, 41, 32).matMul(wave(2, 32, 52)),
+    wave(1030, 5).matMul(wave(1030, 27), true),
+    wave(3, 6, 600).matMul(wave(3, 13, 600), false, true),
+    tf.fused.matMul({ a: wave(67, 36), b: wave(36, 64), bias: wave(64), activation: 'relu' }),
+    convolve(wave(2, 21, 19, 7), wave(3, 3, 7, 12)),
+    tf.depthwiseConv2d(wave(2, 9, 7, 8), wave(3, 2, 8, 1), [2, 1], 'same'),
+    tf.fused.depthwiseConv2d({ x: wave(2, 6, 9, 12), filter: wave(2, 3, 12, 1), bias: wave(12), ...dilated }),
+    ...tf.grads(convolve)([wave(2, 21, 19, 7), wave(3, 3, 7, 12)], wave(2, 11, 10, 12)),
+  ].map((product) => product.dataSync());
+  await tf.setBackend('cpu');
+  const expected = products();
+
+  const gl = new OffscreenCanvas(1, 1).getContext('webgl2');
+  const indexed = gl.getExtension('OES_draw_buffers_indexed');
+  const buffers = [...Array(gl.getParameter(gl.MAX_DRAW_BUFFERS)).keys()];
+  let mostOutputs = 0;
+  gl.drawBuffers = (points) => {
+    mostOutputs = Math.max(mostOutputs, points.length);
+    WebGL2RenderingContext.prototype.drawBuffers.call(gl, points);
+  };
+  await start(tf, { device, gl });
+  indexed.enableiOES(gl.BLEND, 1);
+  for (const firstMasked of [1, 0]) {
+    const masks = buffers.map((buffer) => [0, 1, 2, 3].map((channel) => buffer < firstMasked || channel !== buffer % 4));
+    masks.forEach((mask, buffer) => indexed.colorMaskiOES(buffer, ...mask));
+    mostOutputs = 0;
+    products().forEach((product, i) => close(product, expected[i]));
+    same(buffers.map((buffer) => gl.getIndexedParameter(gl.COLOR_WRITEMASK, buffer)), masks);
+    same([mostOutputs, gl.getError()], [4, gl.NO_ERROR]);
+  }
+}
+
 export async function classifiesAsInTheManual(tf, device, folder) {
   await start(tf, { device });
   const image = tf.tensor(await (await fetch(`${folder}/digits/seven.json`)).json());

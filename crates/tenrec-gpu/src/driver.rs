@@ -18,6 +18,8 @@ pub fn resource_as<T: Any>(resource: &Resource) -> Result<&T> {
     resource.downcast_ref().ok_or_else(|| err!(Internal, "a resource of another driver"))
 }
 
+pub(crate) const BATCH_SIZE: usize = 256;
+
 /// One context of one API. Writes, submissions and reads take effect in the order of the calls.
 ///
 /// `ResourceExhausted` means out of memory, and `FailedPrecondition` that the context cannot be
@@ -47,6 +49,11 @@ pub trait Driver: Any + Send + Sync {
     /// Starts the dispatches in order, and removes those that it has started from `batch`.
     fn submit(&self, batch: &mut Vec<Dispatch>) -> Result<()>;
 
+    /// So many passes are submitted unasked, and the device works while more are recorded.
+    fn batch_size(&self) -> usize {
+        BATCH_SIZE
+    }
+
     /// Starts to read the first `bytes` of `buffer`, which is any positive number. A native driver
     /// blocks when the future is polled.
     fn read(&self, buffer: &Resource, bytes: usize) -> Download;
@@ -61,6 +68,8 @@ pub struct Dispatch {
     pub params: Arc<[u32]>,
     pub inputs: Vec<Binding>,
     pub output: Binding,
+    /// Empty unless [`Limits::outputs`] allows them. Each buffer is as large as the first.
+    pub more_outputs: Vec<Binding>,
     pub workgroups: [u32; 3],
 }
 

@@ -76,7 +76,8 @@ impl Kernel for GpuKernel {
         let dispatches = passes.iter().zip(&self.compiled).map(|(pass, (program, params))| {
             let (inputs, output) = (pass.inputs.iter().map(bind).collect(), bind(&pass.output));
             let (program, params) = (program.clone(), params.clone());
-            Dispatch { program, params, inputs, output, workgroups: pass.workgroups }
+            let more_outputs = pass.more_outputs.iter().map(bind).collect();
+            Dispatch { program, params, inputs, output, more_outputs, workgroups: pass.workgroups }
         });
         let operands = inputs.iter().chain(&outputs).map(|memory| &*memory.block);
         self.queue.push(dispatches, operands.chain(&temporaries))?;

@@ -9,9 +9,6 @@ use tenrec_core::{Code, Download, Error, HostBuffer, Result, ensure, err};
 use crate::pool::{Block, Pool, padded, size_class};
 use crate::{Counters, Dispatch, Driver, Limits, Settings};
 
-/// A batch of this many passes is submitted unasked, so the device works while more are recorded.
-const BATCH: usize = 256;
-
 pub(crate) struct Queue {
     pub driver: Arc<dyn Driver>,
     pub limits: Limits,
@@ -19,6 +16,7 @@ pub(crate) struct Queue {
     pub pool: Arc<Pool>,
     cap: Option<u64>,
     batch: Mutex<Vec<Dispatch>>,
+    batch_size: usize,
     submitted: AtomicU64,
     /// Latched, since drivers report a loss only once, or forget it.
     loss: OnceLock<String>,
@@ -29,6 +27,7 @@ impl Queue {
         Queue {
             limits: settings.limits.as_ref().unwrap_or(&driver.info().limits).clone(),
             cap: settings.memory_cap.into_iter().chain(driver.info().memory).min(),
+            batch_size: driver.batch_size(),
             driver,
             counters: settings.counters.clone(),
             pool: Arc::default(),
@@ -145,7 +144,7 @@ impl Queue {
     ) -> Result<()> {
         self.ensure_open()?;
         let batch = &mut *self.batch.lock();
-        if batch.len() >= BATCH {
+        if batch.len() >= self.batch_size {
             self.submit(batch)?;
         }
         let (earlier, number) = (batch.len(), self.submitted.load(Relaxed) + 1);

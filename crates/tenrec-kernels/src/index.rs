@@ -2,7 +2,7 @@
 //! `param` then reads.
 
 use tenrec_core::prim::View;
-use tenrec_shader::{Val, param, params};
+use tenrec_shader::{Val, is_swiftshader, param, params};
 
 /// Divides numbers below 2^31 by multiplying: no GPU has an instruction for integer division.
 #[derive(Clone, Copy)]
@@ -27,6 +27,9 @@ impl Divisor {
     }
 
     pub fn quotient(self, number: Val) -> Val {
+        if is_swiftshader() {
+            return number / self.value;
+        }
         (number.mul_high(self.magic) + number) >> self.shift
     }
 

@@ -137,7 +137,9 @@ impl<'a> Planner<'a> {
         let follows = |input| !self.is_whole(output) && program.follows_output(input);
         let mut target = Target::new(self.limits.dialect);
         // A processor behind a browser's WebGL is SwiftShader.
-        target.samples = cfg!(target_arch = "wasm32") && self.limits.is_processor;
+        target.is_swiftshader = cfg!(target_arch = "wasm32")
+            && self.limits.is_processor
+            && self.limits.dialect == Dialect::Glsl;
         target.gather_workgroup = self.limits.workgroup_invocations.clamp(1, 64);
         if !inputs.iter().chain([&output]).all(|&tensor| self.is_whole(tensor)) {
             let parts = |(i, &x)| if follows(i) { 0 } else { self.bindings(x) as u32 };
@@ -177,12 +179,31 @@ impl<'a> Planner<'a> {
                     params: words,
                     inputs: bound,
                     output: window,
+                    more_outputs: Vec::new(),
                     workgroups,
                 });
             }
         }
         self.recipe.passes.append(&mut passes);
         Some(())
+    }
+
+    /// [`pass`](Self::pass) for [`tenrec_shader::each_quad_of_several`], into `N` new temporaries of
+    /// `quads` vectors each.
+    pub fn pass_to_several<const N: usize>(
+        &mut self,
+        program: &impl Program,
+        params: &[usize],
+        inputs: &[Tensor],
+        quads: usize,
+    ) -> Option<Vec<Tensor>> {
+        (N <= self.limits.outputs).then_some(())?;
+        let outputs = (0..N).map(|_| self.temporary(DType::U32, quads.checked_mul(4)?));
+        let (outputs, earlier) = (outputs.collect::<Option<Vec<_>>>()?, self.recipe.passes.len());
+        self.pass(program, params, inputs, outputs[0], Work::Quads(quads))?;
+        let more = outputs[1..].iter().map(|it| Window { storage: it.storage, bytes: None });
+        self.recipe.passes.get_mut(earlier)?.more_outputs = more.collect();
+        Some(outputs)
     }
 
     /// The indices of a gather form that fall on these bytes of the output, and the workgroups.

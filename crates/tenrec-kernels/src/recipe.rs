@@ -20,6 +20,8 @@ pub struct Limits {
     pub window_alignment: u64,
     /// The most inputs of one pass.
     pub inputs: usize,
+    /// The most outputs of one pass. Only GLSL has more than one.
+    pub outputs: usize,
     pub workgroup_invocations: u32,
     pub workgroup_bytes: u32,
     /// The most workgroups along each axis of a pass.
@@ -53,7 +55,7 @@ pub struct Window {
     pub bytes: Option<Range<u64>>,
 }
 
-/// One dispatch or draw. Its output is none of its inputs.
+/// One dispatch or draw. No output is among its inputs.
 #[derive(Clone, Debug)]
 pub struct Pass {
     pub source: Arc<Source>,
@@ -61,6 +63,8 @@ pub struct Pass {
     pub params: Vec<u32>,
     pub inputs: Vec<Window>,
     pub output: Window,
+    /// Each is as large as the first.
+    pub more_outputs: Vec<Window>,
     /// How many workgroups run. GLSL ignores it, and draws the whole output.
     pub workgroups: [u32; 3],
 }

@@ -16,6 +16,7 @@ fn limits(dialect: Dialect) -> Limits {
         window_bytes: 1 << 27,
         window_alignment: 256,
         inputs: 7,
+        outputs: if dialect == Dialect::Glsl { 4 } else { 1 },
         workgroup_invocations: 256,
         workgroup_bytes: 16384,
         workgroups: 65535,
@@ -33,6 +34,20 @@ fn every_sample_has_a_name_of_its_own_and_a_recipe_in_every_dialect() {
             assert!(found.is_some(), "{} in {dialect:?}", sample.name);
         }
     }
+}
+
+#[test]
+fn large_products_have_several_outputs_only_where_the_device_does() {
+    let most_outputs = |name: &str, outputs| {
+        let sample = samples().into_iter().find(|sample| sample.name == name).expect(name);
+        let limits = Limits { outputs, ..limits(Dialect::Glsl) };
+        let passes = sample.with_spec(|spec| recipe(spec, &limits)).unwrap().passes;
+        passes.iter().map(|pass| 1 + pass.more_outputs.len()).max().unwrap()
+    };
+    for name in ["matmul-bands", "matmul-bands-sliced"] {
+        assert_eq!([most_outputs(name, 4), most_outputs(name, 1)], [4, 1], "{name}");
+    }
+    assert_eq!(most_outputs("matmul-odd", 4), 1);
 }
 
 #[test]

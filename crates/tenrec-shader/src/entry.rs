@@ -1,6 +1,6 @@
 //! How an invocation learns what to do: parameters, ids, and the two gather forms.
 
-use crate::ir::{Address, Id, Op, Statement};
+use crate::ir::{Id, Op, Statement};
 use crate::record::{dialect, emit, push, with};
 use crate::value::{Kind, Val, uint};
 use crate::{Dialect, for_range, select, store, store_quad, var, vector, when};
@@ -73,9 +73,18 @@ pub fn each_quad(quad: impl FnOnce(Val) -> Val) {
     if dialect() != Dialect::Glsl {
         return each_invocation(|index| store_quad(index, quad(index)));
     }
+    each_quad_of_several(|index| [quad(index)]);
+}
+
+/// [`each_quad`] for `N` outputs of one size, which lets a GLSL fragment reuse what it has loaded.
+pub fn each_quad_of_several<const N: usize>(quads: impl FnOnce(Val) -> [Val; N]) {
+    assert_eq!(dialect(), Dialect::Glsl, "only GLSL has several outputs");
+    with(|recorder| recorder.shader.more_outputs = N - 1);
     let texel = scalar(Op::Id(Id::Texel));
     when(texel.lt(scalar(Op::Param(1))), || {
-        push(Statement::Store(Address::Quad(texel), quad(texel).bits().splat(4)));
+        for (output, quad) in quads(texel).into_iter().enumerate() {
+            push(Statement::Color(output, quad.bits().splat(4)));
+        }
     });
 }
 
@@ -90,5 +99,5 @@ pub fn each_word(word: impl FnOnce(Val) -> Val) {
     for_range(first, (first + 4).min(scalar(Op::Param(1))), |index| {
         words.set(select((index & 3).eq(vector(0..4)), word(index).bits(), words));
     });
-    push(Statement::Store(Address::Quad(texel), words.get()));
+    push(Statement::Color(0, words.get()));
 }

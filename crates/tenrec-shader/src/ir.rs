@@ -7,6 +7,8 @@ pub(crate) struct Shader {
     pub body: Vec<Statement>,
     pub inputs: Vec<Access>,
     pub output: Access,
+    /// How many outputs follow the first. GLSL only.
+    pub more_outputs: usize,
     pub arrays: Vec<ArrayDecl>,
     pub param_words: usize,
     pub workgroup: [u32; 3],
@@ -34,6 +36,8 @@ pub(crate) enum Statement {
     Assign(Place, Val),
     /// `u32` lanes go to the output.
     Store(Address, Val),
+    /// Four `u32` go to the fragment's texel of this output. GLSL only.
+    Color(usize, Val),
     If(Val, Vec<Statement>, Vec<Statement>),
     For {
         counter: Val,

@@ -14,8 +14,9 @@ pub struct Target {
     /// The workgroup size of [`each_word`](crate::each_word) and [`each_quad`](crate::each_quad).
     pub gather_workgroup: u32,
     pub windows: Option<Windows>,
-    /// Whether GLSL reads through the sampler, which SwiftShader does faster than it fetches.
-    pub samples: bool,
+    /// Whether GLSL is for SwiftShader, which samples faster than it fetches, and takes as long
+    /// over a shift as over a division.
+    pub is_swiftshader: bool,
 }
 
 /// How WGSL reaches buffers that are larger than one binding. Kernels do not notice.
@@ -30,7 +31,7 @@ pub struct Windows {
 
 impl Target {
     pub fn new(dialect: Dialect) -> Target {
-        Target { dialect, gather_workgroup: 64, windows: None, samples: false }
+        Target { dialect, gather_workgroup: 64, windows: None, is_swiftshader: false }
     }
 }
 
@@ -58,6 +59,11 @@ pub fn compile(name: &str, target: &Target, kernel: impl FnOnce()) -> Source {
 /// The dialect that is being recorded for.
 pub fn dialect() -> Dialect {
     with(|recorder| recorder.target.dialect)
+}
+
+/// See [`Target::is_swiftshader`].
+pub fn is_swiftshader() -> bool {
+    with(|recorder| recorder.target.is_swiftshader)
 }
 
 pub(crate) fn with<T>(change: impl FnOnce(&mut Recorder) -> T) -> T {

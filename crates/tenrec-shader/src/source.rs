@@ -12,7 +12,8 @@
 //!
 //! In GLSL a buffer is an `RGBA32UI` texture whose width is a power of two, with word `4 * t` at
 //! the start of texel `t` in row-major order. The driver covers the output with one triangle and
-//! sets `uniform uint out_width`; each fragment computes its own texel.
+//! sets `uniform uint out_width`; each fragment computes its own texel. It may do so for several
+//! outputs of one size, which are then colours 0, 1 and so on.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dialect {

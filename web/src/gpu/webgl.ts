@@ -15,6 +15,9 @@ interface Bindings {
   units: [WebGLTexture | null, WebGLSampler | null][];
 }
 
+/** `null` if the context is lost. */
+type ColorMask = [red: boolean, green: boolean, blue: boolean, alpha: boolean] | null;
+
 export class WebGl implements Context {
   readonly api = 'webgl2';
   readonly isSoftware: boolean;
@@ -129,6 +132,19 @@ export class WebGl implements Context {
       gl.bindTexture(gl.TEXTURE_2D, texture);
       gl.bindSampler(unit, sampler);
     });
+  }
+
+  /** Those of the draw buffers after the first, if the page can set them apart. */
+  saveColorMasks(): ColorMask[] {
+    const { gl } = this;
+    if (!gl.getExtension('OES_draw_buffers_indexed')) return [];
+    const length = (gl.getParameter(gl.MAX_DRAW_BUFFERS) as number) - 1;
+    return Array.from({ length }, (_, i) => gl.getIndexedParameter(gl.COLOR_WRITEMASK, i + 1) as ColorMask);
+  }
+
+  restoreColorMasks(masks: ColorMask[]): void {
+    const extension = this.gl.getExtension('OES_draw_buffers_indexed') as OES_draw_buffers_indexed | null;
+    masks.forEach((mask, i) => mask && extension?.colorMaskiOES(i + 1, ...mask));
   }
 
   private floatTexture(width: number, height: number): WebGLTexture {

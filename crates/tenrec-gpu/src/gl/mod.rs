@@ -5,6 +5,7 @@
 
 #[cfg(feature = "egl")]
 pub mod egl;
+mod outputs;
 mod picture;
 mod platform;
 mod program;
@@ -29,7 +30,10 @@ use state::HostState;
 use tenrec_core::{Download, Result, bail, ensure, err};
 use texture::Texture;
 
-use crate::{Api, Class, Dialect, Dispatch, Driver, Info, Limits, Resource, Source, resource_as};
+use crate::driver::BATCH_SIZE;
+use crate::{
+    Api, Binding, Class, Dialect, Dispatch, Driver, Info, Limits, Resource, Source, resource_as,
+};
 
 pub struct GlDriver {
     context: Arc<Mutex<Context>>,
@@ -99,9 +103,10 @@ impl GlDriver {
         // SAFETY: see the module. None of these calls changes a binding.
         let made = unsafe { Tools::new(&gl).map(|tools| (tools, describe(&gl))) };
         platform.leave();
-        let (tools, (info, max_side)) = made.map_err(refused)?;
+        let (tools, (mut info, max_side)) = made.map_err(refused)?;
         let (litter, copiers, loss) = Default::default();
-        let context = Context { gl, platform, tools, max_side, litter, copiers, loss };
+        let mut context = Context { gl, platform, tools, max_side, litter, copiers, loss };
+        info.limits.outputs = context.most_outputs();
         Ok(GlDriver { context: Arc::new(Mutex::new(context)), info })
     }
 
@@ -153,6 +158,7 @@ unsafe fn describe(gl: &glow::Context) -> (Info, u32) {
         window_bytes: buffer_bytes,
         window_alignment: 16,
         inputs: units.clamp(1, 16) as usize,
+        outputs: 1,
         workgroup_invocations: 1,
         workgroup_bytes: 0,
         workgroups: u32::MAX,
@@ -165,13 +171,24 @@ unsafe fn describe(gl: &glow::Context) -> (Info, u32) {
 impl Context {
     /// Does `work` in a known state, in which it may use `units` texture units.
     fn enter<T>(&mut self, units: usize, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.enter_with_outputs(units, 1, work)
+    }
+
+    /// The same, for `work` that draws to as many as `outputs` textures at once.
+    fn enter_with_outputs<T>(
+        &mut self,
+        units: usize,
+        outputs: usize,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.platform.enter()?;
         let result = self.ensure_alive().and_then(|()| {
             let (gl, units) = (&self.gl, units.max(1) as u32);
             // SAFETY: see the module.
             unsafe {
                 let is_shared = self.platform.is_shared();
-                let host = is_shared.then(|| HostState::set_aside(gl, &*self.platform, units));
+                let host =
+                    is_shared.then(|| HostState::set_aside(gl, &*self.platform, units, outputs));
                 self.sweep();
                 gl.bind_framebuffer(glow::FRAMEBUFFER, Some(self.tools.framebuffer));
                 gl.bind_vertex_array(Some(self.tools.vertices));
@@ -291,19 +308,30 @@ impl Driver for GlDriver {
 
     fn submit(&self, batch: &mut Vec<Dispatch>) -> Result<()> {
         let units = batch.iter().map(|dispatch| dispatch.inputs.len()).max().unwrap_or(0);
-        self.context.lock().enter(units, |context| {
-            for Dispatch { program, params, inputs, output, .. } in batch.drain(..) {
-                let inputs = inputs.iter().map(|it| Ok(resource_as::<Texture>(&it.buffer)?.name));
-                let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let more = batch.iter().map(|dispatch| dispatch.more_outputs.len()).max().unwrap_or(0);
+        let names = |bindings: &[Binding]| -> Result<Vec<glow::Texture>> {
+            bindings.iter().map(|it| Ok(resource_as::<Texture>(&it.buffer)?.name)).collect()
+        };
+        self.context.lock().enter_with_outputs(units, 1 + more, |context| {
+            for Dispatch { program, params, inputs, output, more_outputs, .. } in batch.drain(..) {
+                let (program, inputs) = (resource_as::<Program>(&program)?, names(&inputs)?);
                 let texture: &Texture = resource_as(&output.buffer)?;
                 context.attach(Some(texture.name));
                 let size = [texture.width, texture.rows(output.bytes.end)];
-                context.draw(resource_as(&program)?, &params, &inputs, size);
+                let draw = || context.draw(program, &params, &inputs, size);
+                context.with_more_outputs(&names(&more_outputs)?, draw);
             }
             // SAFETY: see the module.
             unsafe { context.gl.flush() };
             Ok(())
         })
+    }
+
+    fn batch_size(&self) -> usize {
+        // A browser's draws pass through another process, which should start on them early. That
+        // is cheap unless a page's state must be set aside each time.
+        let is_own = !self.context.lock().platform.is_shared();
+        if cfg!(target_arch = "wasm32") && is_own { 12 } else { BATCH_SIZE }
     }
 
     fn read(&self, buffer: &Resource, bytes: usize) -> Download {

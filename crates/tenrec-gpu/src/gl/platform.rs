@@ -5,7 +5,7 @@ use std::task::Waker;
 use glow::HasContext;
 use tenrec_core::Result;
 
-/// Puts back what [`Platform::save_bindings`] saw.
+/// Puts back what a [`Platform`] has noted.
 pub type Restore = Box<dyn FnOnce(&glow::Context)>;
 
 /// The owner of a GL context.
@@ -35,6 +35,12 @@ pub trait Platform {
     /// read blocks.
     fn wake_later(&self, _waker: &Waker) -> bool {
         false
+    }
+
+    /// Notes the colour masks of the draw buffers after the first. A shared context whose platform
+    /// cannot gets only shaders with one output.
+    fn save_color_masks(&self) -> Option<Restore> {
+        None
     }
 
     /// Notes the program, the vertex array, both framebuffers, both pixel buffers, and the 2D

@@ -35,6 +35,8 @@ pub(super) struct HostState {
     active_texture: u32,
     viewport: [i32; 4],
     color_mask: [bool; 4],
+    /// Those of the other draw buffers, if they were changed.
+    other_color_masks: Option<Restore>,
     /// Those that were on.
     switches: Vec<u32>,
     /// Those that were not zero.
@@ -49,7 +51,12 @@ impl HostState {
     ///
     /// # Safety
     /// The context must be current.
-    pub unsafe fn set_aside(gl: &glow::Context, platform: &dyn Platform, units: u32) -> HostState {
+    pub unsafe fn set_aside(
+        gl: &glow::Context,
+        platform: &dyn Platform,
+        units: u32,
+        outputs: usize,
+    ) -> HostState {
         let is_web = cfg!(target_arch = "wasm32");
         let is_desktop = !is_web && !gl.version().is_embedded;
         // SAFETY: the caller's promise.
@@ -66,7 +73,9 @@ impl HostState {
             let mut viewport = [0; 4];
             gl.get_parameter_i32_slice(glow::VIEWPORT, &mut viewport);
             let color_mask = gl.get_parameter_bool_array(glow::COLOR_WRITEMASK);
-            if color_mask != [true; 4] {
+            let unmasks = color_mask != [true; 4] || outputs > 1;
+            let other_color_masks = unmasks.then(|| platform.save_color_masks()).flatten();
+            if unmasks {
                 gl.color_mask(true, true, true, true);
             }
 
@@ -97,6 +106,7 @@ impl HostState {
                 active_texture,
                 viewport,
                 color_mask,
+                other_color_masks,
                 switches,
                 pixel_store,
                 is_capturing,
@@ -117,6 +127,7 @@ impl HostState {
             if self.color_mask != [true; 4] {
                 gl.color_mask(red, green, blue, alpha);
             }
+            self.other_color_masks.into_iter().for_each(|restore| restore(gl));
             self.switches.iter().for_each(|&switch| gl.enable(switch));
             self.pixel_store.iter().for_each(|&(name, value)| gl.pixel_store_i32(name, value));
             self.polygon_mode.inspect(|&mode| gl.polygon_mode(glow::FRONT_AND_BACK, mode));

@@ -69,6 +69,7 @@ pub(super) fn describe(device: &Object) -> Info {
             window_bytes: buffer_bytes,
             window_alignment: 16,
             inputs: 15,
+            outputs: 1,
             workgroup_invocations: invocations.min(1024) as u32,
             workgroup_bytes: number(device::CL_DEVICE_LOCAL_MEM_SIZE).min(1 << 20) as u32,
             workgroups: 65_535,

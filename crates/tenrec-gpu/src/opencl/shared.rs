@@ -118,6 +118,7 @@ impl OpenClDriver {
             params: Arc::new([height, width, channels, 0]),
             inputs: vec![whole(from)],
             output: whole(to),
+            more_outputs: Vec::new(),
             workgroups: [width.div_ceil(8), height.div_ceil(8), 1],
         }])
     }

@@ -78,6 +78,7 @@ pub(super) fn describe(adapter: &wgpu::AdapterInfo, limits: &wgpu::Limits) -> In
             window_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
             window_alignment: limits.min_storage_buffer_offset_alignment.max(16).into(),
             inputs: (limits.max_storage_buffers_per_shader_stage as usize).clamp(1, 16) - 1,
+            outputs: 1,
             workgroup_invocations: (limits.max_compute_invocations_per_workgroup)
                 .min(limits.max_compute_workgroup_size_x),
             workgroup_bytes: limits.max_compute_workgroup_storage_size,

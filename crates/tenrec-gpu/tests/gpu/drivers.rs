@@ -54,6 +54,7 @@ fn check_sums(driver: &dyn Driver, program: &Resource, count: u32) {
         params: Arc::new([step, vectors, 0, 0]),
         inputs: vec![bind(step - 1)],
         output: bind(step),
+        more_outputs: Vec::new(),
         workgroups: [vectors.div_ceil(8), 1, 1],
     }));
     driver.submit(&mut batch).unwrap();

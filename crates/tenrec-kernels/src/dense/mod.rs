@@ -1,9 +1,11 @@
 //! Matrix products, convolutions and their gradients.
 //!
-//! Each is [lowered](lower) to one sum of products whose operands are reached through strides
-//! alone. Whatever strides cannot express, such as padding, is [laid out](layout) first, so no
-//! inner loop has a branch and no convolution is unrolled into a matrix.
+//! Each but [one](depthwise) is [lowered](lower) to one sum of products whose operands are reached
+//! through strides alone. Whatever strides cannot express, such as padding, is [laid out](layout)
+//! first, so no inner loop has a branch and no convolution is unrolled into a matrix.
 
+mod bands;
+mod depthwise;
 mod finish;
 mod layout;
 mod lower;
@@ -22,6 +24,10 @@ pub(crate) fn plan(plan: &mut Planner, prim: &Prim, inputs: &[Tensor], out: Tens
     let (&[a, b], extras) = inputs.split_first_chunk()?;
     let (product, epilogue) = match prim {
         Prim::MatMul(matmul) => (lower::matmul(plan, matmul, a, b)?, matmul.epilogue),
+        Prim::Conv(conv, epilogue) if depthwise::suits(conv, plan.limits) => {
+            let finish = finish::Finish { epilogue: *epilogue, operands: extras };
+            return depthwise::run(plan, conv, [a, b], finish, out);
+        }
         Prim::Conv(conv, epilogue) => (lower::convolution(plan, conv, a, b)?, *epilogue),
         Prim::ConvInputGrad(conv) => {
             (lower::input_gradient(plan, conv, a, b)?, Epilogue::default())

@@ -3,6 +3,7 @@
 use tenrec_core::prim::View;
 use tenrec_shader::Dialect;
 
+use super::bands::{self, BANDS};
 use super::finish::Finish;
 use super::layout::{Extent, Operand, copied};
 use super::shader::{Form, Multiply, Reads, kind};
@@ -76,7 +77,10 @@ impl Product {
 
     fn form(&self, plan: &Planner, rows: usize, columns: usize) -> Form {
         let is_large = rows >= 32 && columns >= 32 && !self.is_by_column;
-        if plan.limits.dialect == Dialect::Glsl || rows < 4 {
+        let (outputs, terms) = (count(&self.batch) * rows * columns, count(&self.sums));
+        if !self.is_by_column && bands::pay_off(plan.limits, rows, outputs, terms) {
+            Form::Bands
+        } else if plan.limits.dialect == Dialect::Glsl || rows < 4 {
             Form::Gather
         } else if is_large && plan.cooperates(workgroup::INVOCATIONS, workgroup::BYTES) {
             Form::Workgroup
@@ -121,6 +125,7 @@ impl Product {
         let slices = terms.div_ceil(span).max(1);
         let [height, width] = match form {
             Form::Gather => [1, 4],
+            Form::Bands => [BANDS, 4],
             Form::Registers(tile) => tile.size(),
             Form::Workgroup => [workgroup::SIDE; 2],
         };
@@ -159,12 +164,17 @@ impl Product {
         };
         let tiles: usize = tiles.iter().product();
         let work = match form {
-            Form::Gather => Work::Quads(tiles),
+            Form::Gather | Form::Bands => Work::Quads(tiles),
             Form::Registers(tile) => Work::Groups(tiles.div_ceil(tile.invocations())),
             Form::Workgroup => Work::Groups(tiles),
         };
         let operands = [&[self.a.tensor, self.b.tensor], own.operands].concat();
-        plan.pass(&program, &words, &operands, sums, work)?;
+        if form == Form::Bands {
+            let parts = plan.pass_to_several::<BANDS>(&program, &words, &operands, tiles)?;
+            bands::stack(plan, &parts, [rows, columns], sums)?;
+        } else {
+            plan.pass(&program, &words, &operands, sums, work)?;
+        }
         if is_final {
             return Some(());
         }

@@ -18,6 +18,8 @@ pub(super) struct Tile {
 }
 
 impl Tile {
+    pub const QUAD: Tile = Tile { rows: 1, vectors: 1, lanes: 4, invocations: 1 };
+
     pub fn choose(limits: &Limits, columns: usize, is_by_column: bool) -> Tile {
         let invocations = limits.workgroup_invocations.clamp(1, 64) as usize;
         let has_wide_vectors = limits.is_processor && limits.dialect == Dialect::OpenCl;
@@ -46,10 +48,10 @@ impl Tile {
 }
 
 pub(super) fn gather(frame: &Frame) {
-    let tile = Tile { rows: 1, vectors: 1, lanes: 4, invocations: 1 };
     each_quad(|index| {
-        let task = frame.task(index, tile.size(), false);
-        frame.finished(&task, [task.row, task.column], sums(frame, &task, tile)[0][0]).0
+        let task = frame.task(index, Tile::QUAD.size(), false);
+        let sum = sums(frame, &task, &[task.row], Tile::QUAD)[0][0];
+        frame.finished(&task, [task.row, task.column], sum).0
     });
 }
 
@@ -58,8 +60,8 @@ pub(super) fn tiled(frame: &Frame, tile: Tile) {
     let index = group_index() * tile.invocations + local_id(0);
     when(index.lt(frame.tiles), || {
         let task = frame.task(index, tile.size(), tile.is_wide() && frame.reads != Reads::Columns);
-        for (row, sums) in sums(frame, &task, tile).into_iter().enumerate() {
-            let row = task.row + row;
+        let rows = Vec::from_iter((0..tile.rows).map(|row| task.row + row));
+        for (&row, sums) in rows.iter().zip(sums(frame, &task, &rows, tile)) {
             when(row.lt(frame.rows), || {
                 for (vector, sum) in sums.into_iter().enumerate() {
                     let column = task.column + vector * tile.lanes;
@@ -71,15 +73,15 @@ pub(super) fn tiled(frame: &Frame, tile: Tile) {
     });
 }
 
-/// The tile's sums, by row. The terms are taken in runs along their last axis, so that the inner
-/// loop only adds strides.
-fn sums(frame: &Frame, task: &Task, tile: Tile) -> Vec<Vec<Var>> {
+/// The sums of each of `rows`, as wide as the tile. The terms are taken in runs along their last
+/// axis, so that the inner loop only adds strides.
+pub(super) fn sums(frame: &Frame, task: &Task, rows: &[Val], tile: Tile) -> Vec<Vec<Var>> {
     let zeros = |_| (0..tile.vectors).map(|_| frame.zeros(tile.lanes)).collect();
-    let sums: Vec<Vec<Var>> = (0..tile.rows).map(zeros).collect();
+    let sums: Vec<Vec<Var>> = rows.iter().map(zeros).collect();
     let first_column =
         |start| if frame.reads == Reads::Columns { start + task.column } else { start };
     let starts: Vec<Val> =
-        (0..tile.rows).map(|row| first_column(frame.row_start(task, task.row + row))).collect();
+        rows.iter().map(|&row| first_column(frame.row_start(task, row))).collect();
     let [a_step, b_step] = frame.sum_walk.strides[frame.sum_walk.strides.len() - 1];
     let together = if frame.reads == Reads::Terms { 4 } else { 1 };
     let load = |from, at, lanes| vector_at(from, at, lanes).cast_bits(frame.kind);

@@ -4,7 +4,7 @@ use tenrec_core::DType;
 use tenrec_shader::{Input, Kind, Val, Var, fma, inputs, param, params, uint, var};
 
 use super::finish::{Finisher, Steps};
-use super::{registers, workgroup};
+use super::{bands, registers, workgroup};
 use crate::index::{Dims, Divisor};
 use crate::{Program, Tensor};
 
@@ -20,8 +20,10 @@ pub(super) enum Reads {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Form {
-    /// One vector for each invocation, which is all that a fragment can do.
+    /// One vector for each invocation.
     Gather,
+    /// One vector in each of a fragment's outputs.
+    Bands,
     Registers(registers::Tile),
     Workgroup,
 }
@@ -148,6 +150,10 @@ impl Frame {
         }
     }
 
+    pub fn tiles_down(&self) -> Val {
+        self.grid[1].value
+    }
+
     /// Where `a` starts for `row`. A row past the end stands for the last one.
     pub fn row_start(&self, task: &Task, row: Val) -> Val {
         task.origins[0] + self.row_walk.after(row.min(self.rows - 1)).0[0]
@@ -168,6 +174,7 @@ impl Program for Multiply {
     fn name(&self) -> String {
         let form = match self.form {
             Form::Gather => "gather",
+            Form::Bands => "bands",
             Form::Registers(_) => "registers",
             Form::Workgroup => "workgroup",
         };
@@ -178,6 +185,7 @@ impl Program for Multiply {
         let frame = Frame::declare(self);
         match self.form {
             Form::Gather => registers::gather(&frame),
+            Form::Bands => bands::multiply(&frame),
             Form::Registers(tile) => registers::tiled(&frame, tile),
             Form::Workgroup => workgroup::tiled(&frame),
         }

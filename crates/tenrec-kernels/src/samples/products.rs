@@ -41,6 +41,8 @@ fn matmuls(samples: &mut Vec<Sample>) {
         ("vector", F32, [1, 1100, 12], [[1, 1]; 2], [false; 2], FULL),
         ("broadcast", F32, [5, 8, 8], [[1, 3], [2, 1]], [false, true], PLAIN),
         ("batch", F32, [34, 4, 32], [[2, 3]; 2], [false; 2], FULL),
+        ("bands", F32, [41, 32, 52], [[1, 2]; 2], [false; 2], FULL),
+        ("bands-sliced", F32, [5, 1030, 27], [[1, 1]; 2], [true, false], GELU),
         ("nothing", F32, [5, 0, 3], [[1, 1]; 2], [false; 2], FULL),
         ("integers", I32, [9, 6, 7], [[1, 1]; 2], [false; 2], PLAIN),
     ];
@@ -74,6 +76,7 @@ fn convolutions(samples: &mut Vec<Sample>) {
         ("volume", vec![[3, 2, 1, 1, 1], strided, same], [1, 2, 4], PLAIN),
         ("grouped", vec![same, strided], [3, 2, 4], FULL),
         ("depthwise", vec![same, strided], [16, 1, 1], FULL),
+        ("depthwise-dilated", vec![strided, dilated], [8, 1, 1], PLAIN),
         ("depthwise-multiplied", vec![dilated, same], [5, 1, 3], FULL),
     ];
     for (name, windows, [groups, ins, outs], epilogue) in cases {

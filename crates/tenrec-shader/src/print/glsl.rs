@@ -1,18 +1,22 @@
 //! GLSL ES 3.00 fragment shaders, for OpenGL ES 3 and WebGL2.
 
+use std::collections::HashMap;
+
 use super::{LANES, Syntax};
-use crate::ir::{Address, Function, Id, Infix, Op, Shader};
+use crate::ir::{Address, Function, Id, Infix, Op, Shader, Statement};
 use crate::value::{Kind, Type, Val};
 
 pub(super) struct Glsl {
-    pub samples: bool,
+    /// Whether it reads through the sampler, and not by `texelFetch`.
+    samples: bool,
+    /// By name, the values that are another one `>> 2`, and that other. Sampling needs no shift.
+    quarters: HashMap<String, Val>,
 }
 
 const PRELUDE: &str = "#version 300 es
 precision highp float;
 precision highp int;
 precision highp usampler2D;
-layout(location = 0) out uvec4 color;
 uniform uint out_width;
 uint lane(uvec4 quad, uint at) {
   uint low = (at & 1u) == 0u ? quad.x : quad.y;
@@ -29,25 +33,74 @@ Grid grid_of(ivec2 size) {
 ivec2 texel(Grid grid, uint at) { return ivec2(at & grid.x, at >> grid.y); }
 ";
 
-/// A texel is addressed by its middle. The start of a row has few bits, so a float holds it exactly.
-const SAMPLING: &str = "struct Grid { uint mask; vec2 scale; vec2 middle; };
+/// A texel is found from any of its words, and addressed by its middle. The start of a row has few
+/// bits, so a float holds it exactly.
+const SAMPLING: &str = "struct Grid { uint column; uint row; vec2 scale; vec2 middle; };
 Grid grid_of(ivec2 size) {
   vec2 side = 1.0 / vec2(size);
-  return Grid(uint(size.x - 1), vec2(side.x, side.x * side.y), 0.5 * side);
+  uint words = uint(4 * size.x);
+  return Grid(words - 4u, 0u - words, 0.25 * vec2(side.x, side.x * side.y), 0.5 * side);
 }
-vec2 texel(Grid grid, uint at) {
-  return vec2(ivec2(at & grid.mask, at & ~grid.mask)) * grid.scale + grid.middle;
+vec2 texel(Grid grid, uint word) {
+  return vec2(ivec2(word & grid.column, word & grid.row)) * grid.scale + grid.middle;
 }
 ";
 
 impl Glsl {
+    pub fn new(shader: &Shader, samples: bool) -> Glsl {
+        let mut glsl = Glsl { samples, quarters: HashMap::new() };
+        if samples {
+            glsl.note_quarters(&shader.body);
+        }
+        glsl
+    }
+
+    fn note_quarters(&mut self, statements: &[Statement]) {
+        for statement in statements {
+            match statement {
+                &Statement::Let(name, Op::Infix(Infix::Shr, whole, by))
+                    if by.known() == Some(2) =>
+                {
+                    self.quarters.insert(self.show(name), whole);
+                }
+                Statement::If(_, then, otherwise) => {
+                    self.note_quarters(then);
+                    self.note_quarters(otherwise);
+                }
+                Statement::For { body, .. } | Statement::Loop(body) => self.note_quarters(body),
+                _ => {}
+            }
+        }
+    }
+
+    /// The texel of `input` that holds `address`.
+    fn texel(&self, input: usize, address: Address) -> String {
+        let at = match address {
+            Address::Word(at) if self.samples => self.show(at),
+            Address::Word(at) => format!("{} >> 2u", self.show(at)),
+            Address::Quad(at) if self.samples => match self.quarters.get(&self.show(at)) {
+                Some(&word) => self.show(word),
+                None => format!("{} * 4u", self.show(at)),
+            },
+            Address::Quad(at) => self.show(at),
+        };
+        match self.samples {
+            true => format!("texture(in{input}, texel(grid{input}, {at}))"),
+            false => format!("texelFetch(in{input}, texel(grid{input}, {at}), 0)"),
+        }
+    }
+
     pub fn text(&self, shader: &Shader) -> String {
-        let inputs = 0..shader.inputs.len();
+        let (inputs, outputs) = (0..shader.inputs.len(), 0..=shader.more_outputs);
         let (grids, vectors) =
             (if self.samples { SAMPLING } else { FETCHING }, shader.param_vectors());
         let mut text = format!("{PRELUDE}{grids}uniform uvec4 params[{vectors}];\n");
         text.extend(inputs.clone().map(|i| format!("uniform usampler2D in{i};\n")));
-        text += "void main() {\n  color = uvec4(0u);\n";
+        text.extend(
+            outputs.clone().map(|i| format!("layout(location = {i}) out uvec4 color{i};\n")),
+        );
+        text += "void main() {\n";
+        text.extend(outputs.map(|i| format!("  color{i} = uvec4(0u);\n")));
         text.extend(inputs.map(|i| format!("  Grid grid{i} = grid_of(textureSize(in{i}, 0));\n")));
         for (number, array) in shader.arrays.iter().enumerate() {
             text += &format!("  {} array{number}[{}];\n", self.type_name(array.ty), array.len);
@@ -102,10 +155,6 @@ impl Syntax for Glsl {
 
     fn special(&self, ty: Type, op: &Op) -> Option<String> {
         let call = |name: &str, operands: &[Val]| format!("{name}({})", self.list(operands));
-        let fetch = |input, at| match self.samples {
-            true => format!("texture(in{input}, texel(grid{input}, {at}))"),
-            false => format!("texelFetch(in{input}, texel(grid{input}, {at}), 0)"),
-        };
         Some(match *op {
             Op::Not(x) if ty == Kind::Bool.lanes(4) => call("not", &[x]),
             Op::Infix(op, x, y) => self.infix(ty, op, x, y)?,
@@ -124,17 +173,19 @@ impl Syntax for Glsl {
                 (_, Kind::F32) => call("intBitsToFloat", &[x]),
                 _ => return None,
             },
-            Op::Id(Id::Texel) => "uint(gl_FragCoord.y) * out_width + uint(gl_FragCoord.x)".into(),
-            Op::Load(input, Address::Quad(at)) => fetch(input, self.show(at)),
-            Op::Load(input, Address::Word(at)) => {
-                let at = self.show(at);
-                format!("lane({}, {at})", fetch(input, format!("{at} >> 2u")))
+            // Processors convert to signed integers in one step.
+            Op::Id(Id::Texel) => {
+                "uint(int(gl_FragCoord.y)) * out_width + uint(int(gl_FragCoord.x))".into()
+            }
+            Op::Load(input, quad @ Address::Quad(_)) => self.texel(input, quad),
+            Op::Load(input, word @ Address::Word(at)) => {
+                format!("lane({}, {})", self.texel(input, word), self.show(at))
             }
             _ => return None,
         })
     }
 
-    fn store(&self, _: Address, value: Val) -> String {
-        format!("color = {};", self.show(value))
+    fn store(&self, _: Address, _: Val) -> String {
+        unreachable!("GLSL has only the gather forms")
     }
 }

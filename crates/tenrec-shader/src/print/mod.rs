@@ -13,7 +13,7 @@ pub(crate) fn source(name: &str, shader: &Shader, target: &Target) -> Source {
     let text = match target.dialect {
         Dialect::Wgsl => wgsl::Wgsl { shader, windows }.text(),
         Dialect::OpenCl => opencl::OpenCl.text(shader),
-        Dialect::Glsl => glsl::Glsl { samples: target.samples }.text(shader),
+        Dialect::Glsl => glsl::Glsl::new(shader, target.is_swiftshader).text(shader),
     };
     let bindings = windows.map(|windows| windows.inputs.iter().map(|&n| n.max(1) as usize).sum());
     Source {
@@ -136,6 +136,9 @@ trait Syntax {
                     *text += &format!("{} = {};", self.place(place), self.show(value));
                 }
                 Statement::Store(address, value) => *text += &self.store(address, value),
+                Statement::Color(output, value) => {
+                    *text += &format!("color{output} = {};", self.show(value));
+                }
                 Statement::If(condition, ref then, ref otherwise) => {
                     nested(&format!("if ({})", self.show(condition)), then, text);
                     if !otherwise.is_empty() {

@@ -33,6 +33,12 @@ extern "C" {
 
     #[wasm_bindgen(method, js_name = restoreBindings)]
     fn restore(this: &WebGl, bindings: JsValue);
+
+    #[wasm_bindgen(method, js_name = saveColorMasks)]
+    fn save_masks(this: &WebGl) -> JsValue;
+
+    #[wasm_bindgen(method, js_name = restoreColorMasks)]
+    fn restore_masks(this: &WebGl, masks: JsValue);
 }
 
 static MAY_WAIT: AtomicBool = AtomicBool::new(false);
@@ -61,6 +67,11 @@ impl Platform for WebGl {
     fn wake_later(&self, _: &Waker) -> bool {
         self.poll_later();
         self.has_event_loop()
+    }
+
+    fn save_color_masks(&self) -> Option<Restore> {
+        let (context, masks) = (self.clone(), self.save_masks());
+        Some(Box::new(move |_| context.restore_masks(masks)))
     }
 
     unsafe fn save_bindings(&self, _: &glow::Context, units: u32) -> Restore {

@@ -90,6 +90,7 @@ impl WebGpuDriver {
             window_bytes: limit("maxStorageBufferBindingSize").min(limit("maxBufferSize")),
             window_alignment: limit("minStorageBufferOffsetAlignment").max(16),
             inputs: limit("maxStorageBuffersPerShaderStage").clamp(1, 16) as usize - 1,
+            outputs: 1,
             workgroup_invocations: invocations.min(limit("maxComputeWorkgroupSizeX")) as u32,
             workgroup_bytes: limit("maxComputeWorkgroupStorageSize") as u32,
             workgroups: limit("maxComputeWorkgroupsPerDimension") as u32,
@@ -145,7 +146,7 @@ impl Driver for WebGpuDriver {
     /// parameters, and for each binding a buffer, an offset and a size.
     fn submit(&self, batch: &mut Vec<Dispatch>) -> Result<()> {
         let mut words = Vec::new();
-        for Dispatch { program, params, inputs, output, workgroups } in &*batch {
+        for Dispatch { program, params, inputs, output, workgroups, .. } in &*batch {
             words.push(number(program)?);
             words.extend(workgroups);
             words.extend([params.len() as u32, 1 + inputs.len() as u32]);
