@@ -66,7 +66,7 @@ pub fn diff(arguments: Arguments) -> Result<Verdict> {
     let run = |context: &Context, attach: &mut dyn FnMut(&Engine)| {
         let signature = model.load(context)?;
         let mut tensors = inputs.read(&signature)?;
-        crate::bench::make_up_inputs(&signature, 1, &mut tensors)?;
+        crate::workload::make_up_inputs(&signature, 1, &mut tensors)?;
         attach(internal::engine(context));
         let outputs = signature.run(tensors.iter().map(|(name, x)| (&**name, x)))?;
         outputs.into_iter().map(|(name, x)| Ok((name, internal::value(&x)?))).collect()

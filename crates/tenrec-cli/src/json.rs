@@ -51,15 +51,23 @@ fn whole_number(json: &Json) -> Option<i64> {
     json.as_i64().or_else(|| json.as_f64().filter(is_whole).map(|number| number as i64))
 }
 
-/// The elements, nested by axis. JSON has no NaN or infinity, so those become strings, and a
-/// complex number becomes `[real, imaginary]`.
+/// JSON has no NaN or infinity, so those become strings.
+pub fn float(number: f64) -> Json {
+    if number.is_finite() { json!(number) } else { json!(number.to_string()) }
+}
+
+/// The elements, nested by axis. A complex number becomes `[real, imaginary]`.
 pub fn write(value: &Value) -> Result<Json> {
+    /// A tensor without elements takes no memory, however many empty arrays spell it.
+    const MAX_EMPTY_ARRAYS: usize = 1 << 20;
+    let arrays: usize = value.shape().iter().take_while(|&&len| len > 0).product();
+    let fits = value.count() > 0 || arrays <= MAX_EMPTY_ARRAYS;
+    ensure!(fits, ResourceExhausted, "{value} has too many empty rows for JSON");
     let dtype = value.dtype();
-    let float = |number: f64| match number {
-        _ if !number.is_finite() => json!(number.to_string()),
-        _ if dtype.real() == DType::F64 => json!(number),
+    let float = |number: f64| match dtype.real() {
+        DType::F64 => float(number),
         // The shortest digits that identify the float32, not those of its exact value.
-        _ => json!((number as f32).to_string().parse().unwrap_or(number)),
+        _ => float((number as f32).to_string().parse().unwrap_or(number)),
     };
     let mut items: Vec<Json> = match dtype {
         DType::String => {
@@ -97,6 +105,13 @@ mod tests {
         for (json, dtype) in cases {
             assert_eq!(write(&read(&json, dtype).unwrap()).unwrap(), json);
         }
+    }
+
+    #[test]
+    fn a_vast_empty_tensor_is_refused() {
+        let error = write(&Value::zeros(DType::F32, [1 << 40, 0]).unwrap()).unwrap_err();
+        assert_eq!(error.code(), tenrec_core::Code::ResourceExhausted);
+        assert_eq!(write(&Value::zeros(DType::F32, [0, 1 << 40]).unwrap()).unwrap(), json!([]));
     }
 
     #[test]

@@ -18,9 +18,10 @@ mod run;
 #[cfg(feature = "segment")]
 mod segment;
 mod table;
-mod text;
+mod top;
 #[cfg(feature = "cluster")]
 mod worker;
+mod workload;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};

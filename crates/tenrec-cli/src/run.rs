@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Map, Value as Json, json};
 use tenrec::{Cancellation, TensorSpec, internal};
-use tenrec_core::{Error, Result, Value, bail, ensure, err};
+use tenrec_core::{DType, Result, Value, bail, ensure, err};
 use tenrec_formats::StagedFile;
 
 #[cfg(feature = "debug")]
@@ -16,7 +16,8 @@ use crate::debugging::{DebugArguments, Watched};
 use crate::inputs::InputArguments;
 use crate::model::{ContextArguments, ModelArguments};
 use crate::table::table;
-use crate::{Report, json, npy, text};
+use crate::top::{self, Class};
+use crate::{Report, json, npy};
 
 /// How many elements of an output the summary shows.
 const SHOWN: usize = 12;
@@ -65,12 +66,6 @@ struct Output {
     top: Option<Vec<Vec<Class>>>,
 }
 
-struct Class {
-    index: usize,
-    label: Option<String>,
-    score: f64,
-}
-
 fn seconds(text: &str) -> Result<Duration> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.filter(|time| !time.is_zero())
@@ -85,7 +80,7 @@ pub fn run(arguments: Arguments) -> Result<Outputs> {
 }
 
 fn compute(arguments: Arguments) -> Result<Outputs> {
-    let labels = arguments.labels.as_deref().map(read_labels).transpose()?;
+    let labels = arguments.labels.as_deref().map(top::read_labels).transpose()?;
     let context = arguments.device.context()?;
     let signature = arguments.model.load(&context)?;
     let inputs = arguments.inputs.read(&signature)?;
@@ -120,25 +115,10 @@ fn compute(arguments: Arguments) -> Result<Outputs> {
     })
 }
 
-fn read_labels(path: &Path) -> Result<Vec<String>> {
-    let text = std::fs::read(path).map_err(Error::from).and_then(|file| text::decode(&file));
-    Ok(text::lines(&text.map_err(|error| error.within(path.display()))?))
-}
-
-/// Ranks the outputs that are scores: floats, with one per label along their last axis.
+/// Ranks the outputs that are scores, of which there must be one.
 fn rank(outputs: &mut [Output], count: usize, labels: Option<&[String]>) -> Result<()> {
-    for output in outputs.iter_mut().filter(|output| output.value.dtype().is_float()) {
-        let fits =
-            |&&classes: &&usize| classes > 0 && labels.is_none_or(|all| all.len() == classes);
-        let Some(&classes) = output.value.shape().last().filter(fits) else { continue };
-        let best = |scores: &[f64]| {
-            let mut order: Vec<usize> = (0..classes).collect();
-            order.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-            let label = |index: usize| labels.map(|labels| labels[index].clone());
-            let class = |index| Class { index, label: label(index), score: scores[index] };
-            order.into_iter().take(count).map(class).collect()
-        };
-        output.top = Some(output.value.to_f64s()?.chunks(classes).map(best).collect());
+    for output in outputs.iter_mut() {
+        output.top = top::classes(&output.value, count, labels)?;
     }
     let found =
         Vec::from_iter(outputs.iter().map(|o| format!("{}: {}", o.name, o.value))).join(", ");
@@ -203,25 +183,14 @@ impl Output {
 pub fn summary(value: &Value) -> String {
     let mut text = format!("  {}\n", value.summary(SHOWN));
     if let Some(numbers) = value.to_f64s().ok().filter(|numbers| numbers.len() > SHOWN) {
+        let is_wide = matches!(value.dtype(), DType::F64) || value.dtype().is_integer();
+        let show = |x: f64| if is_wide { x.to_string() } else { (x as f32).to_string() };
         let extreme =
-            |pick: fn(f64, f64) -> f64| numbers.iter().copied().fold(f64::NAN, pick) as f32;
-        let mean = (numbers.iter().sum::<f64>() / numbers.len() as f64) as f32;
+            |pick: fn(f64, f64) -> f64| show(numbers.iter().copied().fold(f64::NAN, pick));
+        let mean = show(numbers.iter().sum::<f64>() / numbers.len() as f64);
         text += &format!("  min {}, mean {mean}, max {}\n", extreme(f64::min), extreme(f64::max));
     }
     text
-}
-
-impl Class {
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.label.clone().unwrap_or_else(|| self.index.to_string()),
-            format!("{:.5}", self.score),
-        ]
-    }
-
-    fn json(&self) -> Json {
-        json!({ "index": self.index, "label": self.label, "score": self.score })
-    }
 }
 
 impl Report for Outputs {
@@ -238,5 +207,18 @@ impl Report for Outputs {
         #[cfg(feature = "debug")]
         let report = self.watched.added_to(report)?;
         Ok(report)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_has_the_digits_of_its_type() {
+        let ids = summary(&Value::vector(&[16_777_217i64; 16]).unwrap());
+        assert!(ids.ends_with("min 16777217, mean 16777217, max 16777217\n"), "{ids}");
+        let floats = summary(&Value::vector(&[0.1f32; 16]).unwrap());
+        assert!(floats.ends_with("min 0.1, mean 0.1, max 0.1\n"), "{floats}");
     }
 }

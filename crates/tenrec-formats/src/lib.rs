@@ -26,6 +26,7 @@ mod snapshot;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod text;
 pub mod tfjs;
 mod trainable;
 
@@ -44,4 +45,5 @@ pub use model::{DEFAULT_SIGNATURE, Endpoint, Format, ModelFile, SetupRun, Signat
 pub use npy::{NPY_MAGIC, npy_kind, write_npy};
 pub use op_def::{op_to_def, op_to_kernel_def};
 pub use snapshot::{Snapshot, write_snapshot};
+pub use text::decode_text;
 pub use trainable::Trainable;

@@ -18,16 +18,10 @@ pub(crate) fn open(path: &Path) -> Result<File> {
     Ok(File::open(path)?)
 }
 
-/// Text as editors save it: UTF-8, with or without a byte order mark, or UTF-16 with one.
-pub(crate) fn decode_text(bytes: &[u8]) -> Option<String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    (!is_malformed).then(|| text.into())
-}
-
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     std::io::Read::read_to_end(&mut open(path)?, &mut bytes)?;
-    decode_text(&bytes).ok_or_else(|| err!("it is not JSON in UTF-8 or UTF-16"))
+    tenrec_formats::decode_text(&bytes).map_err(|error| error.within("it is not JSON"))
 }
 
 pub(crate) fn parse_json<T: serde::de::DeserializeOwned>(text: &str, what: &str) -> Result<T> {

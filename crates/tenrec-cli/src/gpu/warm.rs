@@ -6,8 +6,8 @@ use tenrec::{Result, internal};
 use tenrec_gpu::Counts;
 
 use crate::Report;
-use crate::bench::Workload;
 use crate::model::ContextArguments;
+use crate::workload::Workload;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -45,8 +45,13 @@ fn convert(value: &Value, dtype: DType) -> Result<Value> {
         false => Value::from_i64s(dtype, shape, &value.to_i64s()?)?,
     };
     let may_round = from.is_float() && dtype.is_float();
-    for (index, (given, held)) in numbers.into_iter().zip(converted.to_f64s()?).enumerate() {
-        if given != held && !(may_round && given.is_finite() == held.is_finite()) {
+    // Integers that differ can be the same float64.
+    let exact = whole_parts(value)?.into_iter().zip(whole_parts(&converted)?);
+    let pairs = numbers.into_iter().zip(converted.to_f64s()?).zip(exact);
+    for (index, ((given, held), (given_whole, held_whole))) in pairs.enumerate() {
+        let is_same = given == held && given_whole == held_whole;
+        let is_rounded = may_round && given.is_finite() == held.is_finite();
+        if !is_same && !is_rounded {
             let element = value.clone().reshaped([value.count()])?.rows(index..index + 1)?;
             let number = element.summary(1);
             let number = number.trim_matches(['[', ']']);
@@ -56,6 +61,14 @@ fn convert(value: &Value, dtype: DType) -> Result<Value> {
         }
     }
     Ok(converted)
+}
+
+fn whole_parts(value: &Value) -> Result<Vec<i128>> {
+    Ok(match value.dtype() {
+        DType::I64 => value.as_slice::<i64>()?.iter().map(|&number| number.into()).collect(),
+        DType::U64 => value.as_slice::<u64>()?.iter().map(|&number| number.into()).collect(),
+        _ => value.to_f64s()?.into_iter().map(|number| number as i128).collect(),
+    })
 }
 
 #[cfg(test)]
@@ -90,6 +103,9 @@ mod tests {
             (converted(&[-1i64], DType::U64), "-1 "),
             (converted(&[u64::MAX], DType::I64), "18446744073709551615"),
             (converted(&[(1 << 24) + 1], DType::F32), "16777217"),
+            (converted(&[(1i64 << 53) + 1], DType::F64), "9007199254740993"),
+            (converted(&[(1u64 << 60) + 1], DType::F32), "1152921504606846977"),
+            (converted(&[(1u64 << 63) as f64], DType::I64), "does not fit"),
             (converted(&[0.5f32], DType::I32), "0.5"),
             (converted(&[f32::NAN], DType::I32), "does not fit"),
             (converted(&[1e6f32], DType::F16), "does not fit"),

@@ -11,9 +11,9 @@ use picture::PictureArguments;
 use serde_json::Value as Json;
 use tenrec::{Signature, Tensor, TensorSpec, internal};
 use tenrec_core::{DType, Result, Value, bail, ensure, err};
-use tenrec_formats::refuse_lfs_pointer;
+use tenrec_formats::{decode_text, refuse_lfs_pointer};
 
-use crate::{json, npy, text};
+use crate::{json, npy};
 
 pub type Inputs = BTreeMap<String, Tensor>;
 
@@ -133,7 +133,7 @@ fn open(source: &str) -> Result<Content> {
     if picture::is_picture(&file) {
         return Ok(Content::Picture(file));
     }
-    let json = text::decode(&file).and_then(|text| {
+    let json = decode_text(&file).and_then(|text| {
         serde_json::from_str(&text).map_err(|error| err!("not valid JSON: {error}"))
     });
     let is_meant_as_json = is_json(source) || source.ends_with(".json");

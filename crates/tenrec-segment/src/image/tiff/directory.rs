@@ -6,8 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 use tenrec::{Error, Result};
 use tenrec_core::{ensure, err, try_filled};
-
-use crate::files::decode_text;
+use tenrec_formats::decode_text;
 
 pub(super) mod tag {
     pub const SUBFILE_TYPE: u16 = 254;
@@ -73,7 +72,7 @@ impl Directory {
     pub fn text(&self, tag: u16) -> String {
         let bytes = self.numbers(tag).iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0);
         let bytes = Vec::from_iter(bytes);
-        decode_text(&bytes).unwrap_or_else(|| encoding_rs::mem::decode_latin1(&bytes).into())
+        decode_text(&bytes).unwrap_or_else(|_| bytes.into_iter().map(char::from).collect())
     }
 }
 
