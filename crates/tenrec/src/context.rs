@@ -93,6 +93,10 @@ impl Context {
         GLOBAL.as_ref().map_err(Clone::clone)
     }
 
+    pub(crate) fn or_global(context: Option<&Context>) -> Result<&Context> {
+        context.map_or_else(|| Context::global(), Ok)
+    }
+
     /// The full names of the devices. The first call may load GPU drivers.
     pub fn devices(&self) -> Vec<String> {
         self.0.devices().map(|name| name.as_str().into()).collect()

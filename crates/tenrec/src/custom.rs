@@ -22,7 +22,7 @@ pub trait CustomDevice: Send + Sync + 'static {
     /// The dtype and shape of one of its tensors.
     fn describe(&self, tensor: &Self::Tensor) -> Result<(DType, Vec<usize>)>;
 
-    /// Runs `op`, which has its name and attrs but no inputs. Ordinary inputs were copied in.
+    /// Runs `op`, which has its name and attrs but no inputs. Inputs from elsewhere were copied in.
     fn execute(&self, op: Op, inputs: &[&Self::Tensor]) -> Result<Vec<Self::Tensor>>;
 }
 
@@ -34,26 +34,34 @@ impl Context {
 }
 
 struct Adapter<D> {
-    name: String,
+    name: Arc<str>,
     device: D,
 }
 
-struct Held<T>(T, Shape);
+struct Held<T> {
+    tensor: T,
+    shape: Shape,
+    /// Its device's own name. The address tells apart devices whose tensors have the same type.
+    owner: Arc<str>,
+}
 
 impl<T: Send + Sync + 'static> CustomTensor for Held<T> {
     fn shape(&self) -> Result<Shape> {
-        Ok(self.1.clone())
+        Ok(self.shape.clone())
     }
 }
 
 impl<D: CustomDevice> Adapter<D> {
     fn wrap(&self, context: &eager::Context, tensor: D::Tensor) -> Result<Handle> {
         let (dtype, shape) = self.device.describe(&tensor)?;
-        context.custom_handle(&self.name, dtype, Box::new(Held(tensor, shape.into())))
+        let held = Held { tensor, shape: shape.into(), owner: self.name.clone() };
+        context.custom_handle(&self.name, dtype, Box::new(held))
     }
 
     fn unwrap<'a>(&self, handle: &'a Handle) -> Result<&'a D::Tensor> {
-        let held = handle.custom_tensor::<Held<D::Tensor>>().map(|held| &held.0);
+        let held = handle.custom_tensor::<Held<D::Tensor>>();
+        let held =
+            held.filter(|held| Arc::ptr_eq(&held.owner, &self.name)).map(|held| &held.tensor);
         held.ok_or_else(|| err!("a tensor on {} cannot be used on {}", handle.device(), self.name))
     }
 }
@@ -77,7 +85,7 @@ impl<D: CustomDevice> eager::CustomDevice for Adapter<D> {
         let context = operation.context();
         let here = |input: &Handle| match self.unwrap(input) {
             Ok(_) => Ok(input.clone()),
-            Err(_) => self.copy_in(context, input),
+            Err(_) => context.copy_to(input, &self.name),
         };
         let handles = operation.inputs().iter().map(here).collect::<Result<Vec<_>>>()?;
         let inputs =

@@ -44,6 +44,8 @@ mod element;
 pub mod embed;
 #[cfg(feature = "gpu")]
 mod gpu;
+#[doc(hidden)]
+pub mod internal;
 mod loss;
 mod math;
 mod model;
@@ -70,66 +72,6 @@ pub use tenrec_core::{Cancellation, Code, Complex32, Complex64, DType, Error, Re
 pub use tensor::Tensor;
 pub use train::{Adam, Checkpoint, Differentiable, Optimizer, Padding, Random, Sgd, Tape};
 pub use variable::Variable;
-
-/// For Tenrec's own command line and bindings. Not part of the public API.
-#[doc(hidden)]
-pub mod internal {
-    use tenrec_core::{DType, Result, Value};
-    use tenrec_graph::compile::Survey;
-    use tenrec_runtime::{Engine, eager};
-
-    use crate::{Context, Model, Signature, Tensor};
-
-    pub fn tensor(value: Value) -> Tensor {
-        Tensor::from_value(value)
-    }
-
-    pub fn value(tensor: &Tensor) -> Result<Value> {
-        tensor.handle.to_host()
-    }
-
-    pub fn context(engine: std::sync::Arc<Engine>) -> Result<Context> {
-        tenrec_runtime::eager::Context::new(engine, &Default::default()).map(Context)
-    }
-
-    pub fn engine(context: &Context) -> &Engine {
-        context.0.engine()
-    }
-
-    pub fn eager_context(context: tenrec_runtime::eager::Context) -> Context {
-        Context(context)
-    }
-
-    /// A context on the same device that neither folds nor fuses.
-    pub fn unoptimized(context: &Context) -> Result<Context> {
-        eager::Context::new(engine(context).unoptimized(), &Default::default()).map(Context)
-    }
-
-    #[cfg(feature = "gpu")]
-    pub fn printing_warnings(mut builder: crate::ContextBuilder) -> crate::ContextBuilder {
-        builder.gpus.prints_warnings = true;
-        builder
-    }
-
-    pub fn file(model: &Model) -> &tenrec_formats::ModelFile {
-        &model.0.file
-    }
-
-    pub fn dtype_of(signature: &Signature, name: &str) -> Option<DType> {
-        signature.dtype_of(name)
-    }
-
-    pub fn survey(signature: &Signature) -> Result<Survey> {
-        signature.survey()
-    }
-
-    /// Reads a model without restoring it, so that even one that cannot start can be looked at.
-    pub fn open(context: &Context, path: &std::path::Path, tags: Option<&[&str]>) -> Result<Model> {
-        let mut file = tenrec_formats::load(path, tags)?;
-        file.setup.clear();
-        Model::start(context, file)
-    }
-}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/limits.md")]

@@ -92,7 +92,7 @@ macro_rules! reductions {
 
 impl Tensor {
     unary!(abs "Abs", exp "Exp", log "Log", sqrt "Sqrt", tanh "Tanh", sigmoid "Sigmoid");
-    unary!(relu "Relu", softmax "Softmax");
+    unary!(square "Square", relu "Relu", softmax "Softmax", log_softmax "LogSoftmax");
     binary!(matmul "BatchMatMulV2", pow "Pow", maximum "Maximum", minimum "Minimum");
     binary!(equal "Equal", less "Less", greater "Greater");
     reductions!(sum "Sum", mean "Mean", max "Max", min "Min");

@@ -126,7 +126,7 @@ impl Op {
     }
 
     pub(crate) fn execute(self, context: Option<Context>) -> Result<Vec<Tensor>> {
-        let eager = &context.as_ref().map_or_else(|| Context::global(), Ok)?.0;
+        let eager = &Context::or_global(context.as_ref())?.0;
         let callee = eager.callee(&self.name)?;
         for (name, _) in self.attrs.iter() {
             // The C API ignores such an attr, but here it can only be a slip of the pen.

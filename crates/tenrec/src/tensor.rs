@@ -71,7 +71,7 @@ impl Tensor {
 
     /// A copy on another device of the tensor's context, such as `CPU:0` or a custom one.
     pub fn to_device(&self, device: &str) -> Result<Tensor> {
-        let context = self.context.as_ref().map_or_else(|| Context::global(), Ok)?;
+        let context = Context::or_global(self.context.as_ref())?;
         let handle = context.0.copy_to(&self.handle, device)?;
         let copy = Tensor { handle, context: self.context.clone() };
         crate::train::tape::note_copy(self, &copy);

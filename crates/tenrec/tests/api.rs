@@ -121,6 +121,41 @@ fn a_custom_device_takes_the_ops_on_its_tensors() {
     assert_eq!(*log.lock().unwrap(), ["AddV2", "Sum"]);
 }
 
+/// It keeps numbers multiplied by a factor of its own, and its only op is the identity.
+struct Scaled(f32);
+
+impl CustomDevice for Scaled {
+    type Tensor = f32;
+
+    fn copy_in(&self, tensor: &Tensor) -> Result<f32> {
+        Ok(tensor.to_scalar::<f32>()? * self.0)
+    }
+
+    fn copy_out(&self, number: &f32) -> Result<Tensor> {
+        Tensor::scalar(number / self.0)
+    }
+
+    fn describe(&self, _: &f32) -> Result<(DType, Vec<usize>)> {
+        Ok((DType::F32, vec![]))
+    }
+
+    fn execute(&self, _: Op, inputs: &[&f32]) -> Result<Vec<f32>> {
+        Ok(vec![*inputs[0]])
+    }
+}
+
+#[test]
+fn a_custom_device_does_not_take_the_tensors_of_another_for_its_own() -> Result<()> {
+    let names = [0, 1].map(|n| format!("/job:localhost/replica:0/task:0/device:SCALED:{n}"));
+    let context = Context::builder().build()?;
+    context.register_device(&names[0], Scaled(2.0))?;
+    context.register_device(&names[1], Scaled(8.0))?;
+    let x = Tensor::scalar(3f32)?.in_context(&context).to_device(&names[0])?;
+    let y = Op::new("Identity").input(&x).device(&names[1]).run()?.remove(0);
+    assert_eq!((y.device(), y.to_scalar::<f32>()?), (&*names[1], 3.0));
+    Ok(())
+}
+
 #[test]
 fn arrays_convert_in_any_memory_order() {
     let array = array![[1, 2, 3], [4, 5, 6]];

@@ -41,16 +41,6 @@ impl Tensor {
         Op::new("GatherV2").inputs([self, indices, &Tensor::scalar(axis as i64)?]).run_one()
     }
 
-    /// TensorFlow's `Square`.
-    pub fn square(&self) -> Result<Tensor> {
-        Op::new("Square").input(self).run_one()
-    }
-
-    /// TensorFlow's `LogSoftmax`.
-    pub fn log_softmax(&self) -> Result<Tensor> {
-        Op::new("LogSoftmax").input(self).run_one()
-    }
-
     /// The same numbers, through which no gradient flows.
     pub fn stop_gradient(&self) -> Result<Tensor> {
         Op::new("StopGradient").input(self).run_one()

@@ -17,15 +17,6 @@ pub use random::Random;
 pub(crate) use stepwise::Blocks;
 pub use tape::{Differentiable, Tape};
 
-impl crate::Context {
-    fn or_global(context: Option<&Self>) -> crate::Result<&Self> {
-        match context {
-            Some(context) => Ok(context),
-            None => Self::global(),
-        }
-    }
-}
-
 /// Does `work` as a [step](crate::Context::step) of each context, where `None` is the global one.
 /// A lost device is then reported only afterwards.
 fn as_one_step<T>(

@@ -91,7 +91,7 @@ impl Machine {
             default_device: DeviceSpec::parse("GPU:0").unwrap(),
             ..Options::default()
         });
-        internal::eager_context(eager::Context::new(engine, &options).unwrap())
+        internal::context(eager::Context::new(engine, &options).unwrap())
     }
 }
 

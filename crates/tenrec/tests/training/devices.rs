@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tenrec_core::{Buffer, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Region};
 use tenrec_cpu::Cpu;
-use tenrec_runtime::eager::DeviceSpec;
+use tenrec_runtime::eager::{self, DeviceSpec};
 use tenrec_runtime::{Engine, Options};
 
 use super::checkpoints::Run;
@@ -84,7 +84,8 @@ fn metered() -> Result<(Context, Arc<Traffic>)> {
     let (traffic, default_device) = (Arc::<Traffic>::default(), DeviceSpec::parse("GPU:0")?);
     let accelerators = vec![Arc::new(Metered(Cpu::new(None), traffic.clone())) as _];
     let engine = Engine::new(Options { accelerators, default_device, ..Options::default() });
-    Ok((tenrec::internal::context(engine)?, traffic))
+    let context = eager::Context::new(engine, &Default::default())?;
+    Ok((tenrec::internal::context(context), traffic))
 }
 
 #[test]
