@@ -22,4 +22,4 @@ mod worker;
 
 pub use client::{Client, Joining, Settings};
 pub use net::Tls;
-pub use worker::{Limits, Worker, WorkerOptions};
+pub use worker::{IsolatedWorker, Limits, Worker, WorkerOptions};

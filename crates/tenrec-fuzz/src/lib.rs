@@ -10,6 +10,7 @@ mod mutate;
 mod ops;
 mod segment;
 mod weights;
+mod worker;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -41,15 +42,22 @@ pub const SEGMENT: Target =
     Target { name: "segment", check: segment::check, more_seeds: segment::seeds };
 pub const OPS: Target = Target { name: "ops", check: ops::check, more_seeds: ops::seeds };
 
-pub const TARGETS: [Target; 4] = [MODELS, WEIGHTS, SEGMENT, OPS];
+pub const WORKER: Target =
+    Target { name: "worker", check: worker::check, more_seeds: worker::seeds };
+pub const TARGETS: [Target; 5] = [MODELS, WEIGHTS, SEGMENT, OPS, WORKER];
 
 impl Target {
     /// Whether the input is accepted. A fault panics, or worse.
     pub fn run(&self, input: &[u8]) -> Result<()> {
+        self.run_within(TIME, input)
+    }
+
+    /// Like [`run`](Self::run), but work is stopped after `time`.
+    pub fn run_within(&self, time: Duration, input: &[u8]) -> Result<()> {
         Charge::set_limit(MEMORY);
         let folder = tempfile::tempdir().expect("there is room for a temporary folder");
         let check = || (self.check)(&Input::parse(input), folder.path());
-        sound(Cancellation::after(TIME).scope(check))
+        sound(Cancellation::after(time).scope(check))
     }
 
     /// Inputs to start from, made of the project's own files.
@@ -85,8 +93,11 @@ fn sound<T>(result: Result<T>) -> Result<T> {
     result
 }
 
-/// An engine whose ops reach no file outside `folder`.
+/// For an engine whose ops reach no file outside `folder`.
+fn options(folder: &Path) -> Options {
+    Options { threads: Some(1), files: FileAccess::Below(folder.into()), ..Options::default() }
+}
+
 fn engine(folder: &Path) -> Arc<Engine> {
-    let files = FileAccess::Below(folder.into());
-    Engine::new(Options { threads: Some(1), files, ..Options::default() })
+    Engine::new(options(folder))
 }

@@ -26,6 +26,7 @@ pub(crate) fn seeds() -> Result<Vec<Input>> {
         Input::new("run.safetensors", [sample("samples/run.safetensors")?]),
         Input::new("run.safetensors", [sample("recorded/weights.safetensors")?]),
         Input::new("json", [b"[[1, 2.5e3], [-3, 4]]".to_vec()]),
+        Input::new("text", [b"\xff\xfe\xe9\0\x3e\xd8\x94\xdd".to_vec()]),
         Input::new("device", [b"/job:worker/replica:0/task:1/device:GPU:0".to_vec()]),
         Input::new("size", [b"1.5 GiB".to_vec()]),
         Input::new("settings", [br#"{"version":1,"device":"gl","avoided":{"a":["b"]}}"#.to_vec()]),
@@ -70,6 +71,7 @@ pub(crate) fn check(input: &Input, folder: &Path) -> Result<()> {
             DType::ALL.iter().for_each(|&dtype| _ = sound(json::read(&parsed, dtype)));
             Ok(())
         }
+        "text" => tenrec_formats::decode_text(file).map(drop),
         "device" => DeviceSpec::parse(&String::from_utf8_lossy(file)).map(drop),
         "size" => parse_bytes(&String::from_utf8_lossy(file)).map(drop),
         "settings" => Saved::parse(file).map(drop),

@@ -52,6 +52,11 @@ fn ops() {
 }
 
 #[test]
+fn worker() {
+    replay(&WORKER, 200);
+}
+
+#[test]
 fn a_list_does_not_grow_past_the_cap_on_memory() {
     let _turn = TURN.lock();
     tenrec_core::Charge::set_limit(16 << 20);

@@ -45,7 +45,7 @@ impl Settings {
     }
 
     pub(crate) fn route(&self) -> Route {
-        Route { time_limit: bounded(self.time_limit), tls: self.tls.clone() }
+        Route { time_limit: bounded(self.time_limit), tls: self.tls.clone(), may_connect: true }
     }
 }
 

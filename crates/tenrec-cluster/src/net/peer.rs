@@ -13,7 +13,7 @@ use hyper::rt::Executor;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use prost::Message;
-use tenrec_core::{Bytes, Code, Error, Result, err};
+use tenrec_core::{Bytes, Code, Error, Result, ensure, err};
 use tokio::net::TcpStream;
 use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
@@ -33,6 +33,8 @@ pub(crate) struct Route {
     /// The longest that a task may stay silent.
     pub time_limit: Duration,
     pub tls: Option<Tls>,
+    /// Without it no connection is made, and every task is unavailable.
+    pub may_connect: bool,
 }
 
 /// Whether the task, or our context on it, may be gone. Any other error is its own answer.
@@ -174,6 +176,7 @@ impl Peer {
     }
 
     async fn sender(&self, address: &str) -> Result<Sender> {
+        ensure!(self.route.may_connect, Unavailable, "this worker makes no connections");
         let _turn = self.dialling.lock().await;
         let known = self.connection.lock().as_ref().map(|known| known.sender.clone());
         if let Some(sender) = known.filter(|sender| !sender.0.is_closed()) {

@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tokio_stream::Stream;
+use tokio_stream::{Stream, StreamExt};
 use tonic::server::{Grpc, StreamingService};
 use tonic::{Request, Response, Status, Streaming};
 
@@ -49,13 +49,23 @@ pub(crate) trait Service: Send + Sync + 'static {
 /// A call of any kind: one with a single request is a short stream.
 pub(crate) struct Call {
     pub method: String,
-    requests: Streaming<Bytes>,
+    requests: Pin<Box<dyn Stream<Item = Result<Bytes, Status>> + Send>>,
     replies: mpsc::Sender<Result<Outgoing, Status>>,
 }
 
 impl Call {
+    /// A call with one request that came over no connection, and where its replies wait.
+    pub fn direct(
+        method: &str,
+        request: Bytes,
+    ) -> (Call, mpsc::Receiver<Result<Outgoing, Status>>) {
+        let (replies, receiver) = mpsc::channel(UNSENT_REPLIES);
+        let requests = Box::pin(tokio_stream::once(Ok(request)));
+        (Call { method: method.into(), requests, replies }, receiver)
+    }
+
     pub async fn next<M: Message + Default>(&mut self) -> Result<Option<M>> {
-        let bytes = self.requests.message().await.map_err(|status| {
+        let bytes = self.requests.next().await.transpose().map_err(|status| {
             let code = match status.code() {
                 _ if std::error::Error::source(&status).is_some() => Code::Cancelled,
                 tonic::Code::OutOfRange => Code::ResourceExhausted,
@@ -97,7 +107,7 @@ impl<S: Service> StreamingService<Bytes> for Dispatch<S> {
     fn call(&mut self, request: Request<Streaming<Bytes>>) -> Self::Future {
         let (service, method) = (self.0.clone(), std::mem::take(&mut self.1));
         let (replies, receiver) = mpsc::channel(UNSENT_REPLIES);
-        let requests = request.into_inner();
+        let requests = Box::pin(request.into_inner());
         let call = Call { method: method.clone(), requests, replies: replies.clone() };
         // A task of its own, so that even a panic ends in a status.
         let answer = Owned(tokio::spawn(service.clone().answer(call)));

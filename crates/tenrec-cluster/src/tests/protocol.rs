@@ -332,3 +332,23 @@ fn a_worker_splits_a_function_that_is_called_on_it() {
         [-4.0, -9.0]
     );
 }
+
+#[test]
+fn an_isolated_worker_calls_no_other() {
+    let workers = [0, 1].map(|index| start(index, settings()));
+    let isolated = crate::IsolatedWorker::new(Options::default()).unwrap();
+    let server_def = Some(server_def(&workers, "worker"));
+    let create = CreateContextRequest { server_def, ..Default::default() };
+    isolated.call(CREATE_CONTEXT, create.encode_to_vec().into()).unwrap();
+    let attrs = attrs! {
+        "tensor_type" => DType::F32,
+        "tensor_name" => "x",
+        "send_device" => W1,
+        "send_device_incarnation" => 0,
+        "recv_device" => W0,
+    };
+    let queue = vec![link::run(1, "_Recv", &attrs, vec![], W0).unwrap().encoded().unwrap()];
+    let request = EnqueueRequest { context_id: 0, queue }.encode_to_vec();
+    let error = isolated.call(ENQUEUE, request.into()).unwrap_err();
+    assert!(error.message().ends_with("makes no connections"), "{error}");
+}

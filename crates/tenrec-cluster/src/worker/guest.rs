@@ -51,7 +51,7 @@ impl Guest {
     pub fn new(worker: &Arc<Shared>, request: &CreateContextRequest) -> Result<Arc<Guest>> {
         let server =
             request.server_def.as_ref().ok_or_else(|| err!("the request has no server def"))?;
-        let engine = Engine::new(worker.options.engine.clone());
+        let engine = Engine::new(worker.engine.clone());
         let lease = u32::try_from(request.keep_alive_secs).ok().filter(|&seconds| seconds > 0);
         let (tensors, functions, steps, closed) = Default::default();
         let guest = Guest {
@@ -94,7 +94,7 @@ impl Guest {
         ensure!(topology.own == *task, "this worker is {task}, not {}", topology.own);
         let rank = topology.others.iter().filter(|other| other.name < *task).count();
         let ids = self.ids.get_or_init(|| OpIds::of_worker(rank, self.view_id()));
-        let (route, old) = (self.worker.options.settings.route(), self.view().ok());
+        let (route, old) = (&self.worker.route, self.view().ok());
         let is_same = |device: &crate::view::Device| {
             devices.iter().any(|new| {
                 new.name == device.name.as_str() && new.incarnation == device.incarnation
@@ -108,7 +108,7 @@ impl Guest {
             };
             let open = || {
                 Link::open(
-                    Peer::new(&task.name, &task.address, &route),
+                    Peer::new(&task.name, &task.address, route),
                     self.id,
                     ids.clone(),
                     0,

@@ -2,6 +2,7 @@
 
 mod exchange;
 mod guest;
+mod isolated;
 mod loops;
 mod onednn;
 mod queue;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use exchange::Exchange;
 use guest::Guest;
+pub use isolated::IsolatedWorker;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenrec_core::{Error, Result};
@@ -21,6 +23,7 @@ use tokio::sync::SetOnce;
 use tokio::task::JoinHandle;
 
 use crate::messages::DeviceAttributes;
+use crate::net::Route;
 use crate::topology::{own_devices, task_name};
 use crate::{Settings, net};
 
@@ -49,12 +52,22 @@ pub struct WorkerOptions {
 }
 
 struct Shared {
-    options: WorkerOptions,
+    engine: Options,
+    route: Route,
+    limits: Limits,
     task: String,
     devices: Vec<DeviceAttributes>,
     guests: Mutex<FxHashMap<u64, Arc<Guest>>>,
     exchange: Arc<Exchange>,
     stopping: SetOnce<()>,
+}
+
+impl Shared {
+    fn new(task: String, engine: Options, route: Route, limits: Limits) -> Shared {
+        let devices = own_devices(&Engine::new(engine.clone()), &task);
+        let (guests, exchange, stopping) = Default::default();
+        Shared { engine, route, limits, task, devices, guests, exchange, stopping }
+    }
 }
 
 /// It serves until it is dropped.
@@ -66,15 +79,12 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(options: WorkerOptions) -> Result<Worker> {
-        let task = task_name(&options.job, options.index)?;
-        let devices = own_devices(&Engine::new(options.engine.clone()), &task);
-        let blame =
-            |error| Error::from(error).within(format_args!("cannot listen on {}", options.address));
-        let listener =
-            net::block_on(async { TcpListener::bind(&options.address).await.map_err(blame) })?;
-        let (address, is_tls) = (listener.local_addr()?, options.settings.tls.is_some());
-        let (guests, exchange, stopping) = Default::default();
-        let shared = Arc::new(Shared { options, task, devices, guests, exchange, stopping });
+        let WorkerOptions { job, index, address, engine, settings, limits } = options;
+        let shared =
+            Arc::new(Shared::new(task_name(&job, index)?, engine, settings.route(), limits));
+        let blame = |error| Error::from(error).within(format_args!("cannot listen on {address}"));
+        let listener = net::block_on(async { TcpListener::bind(&address).await.map_err(blame) })?;
+        let (address, is_tls) = (listener.local_addr()?, settings.tls.is_some());
         let server = net::runtime()?.spawn(net::serve(listener, shared.clone()));
         tracing::info!(task = shared.task, %address, tls = is_tls, devices = shared.devices.len(), "serving");
         Ok(Worker { shared, address, server })

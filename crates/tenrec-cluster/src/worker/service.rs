@@ -18,11 +18,11 @@ const SERVICE_UNKNOWN: i32 = 3;
 
 impl Service for Shared {
     fn tls(&self) -> Option<&Tls> {
-        self.options.settings.tls.as_ref()
+        self.route.tls.as_ref()
     }
 
     fn max_message(&self) -> usize {
-        self.options.limits.message_bytes
+        self.limits.message_bytes
     }
 
     fn stopping(&self) -> &SetOnce<()> {
@@ -113,7 +113,7 @@ impl Shared {
         }
         let guest = Guest::new(self, request)?;
         self.evict(|other| other.id == id || request.clear_existing_contexts, "replaced");
-        let (mut guests, limit) = (self.guests.lock(), self.options.limits.contexts);
+        let (mut guests, limit) = (self.guests.lock(), self.limits.contexts);
         ensure!(guests.len() < limit, ResourceExhausted, "the worker has its {limit} contexts");
         guests.insert(id, guest.clone());
         tracing::info!(context = id, view, "context created");
