@@ -1,10 +1,12 @@
 //! TensorFlow's C ABI. The functions here translate arguments and hold no logic.
 //!
+//! Only the ABI is offered. As a Rust crate this is internal, and may change in any release.
+//!
 //! # Safety
 //! One contract covers every entry point, so it is stated here and not on each. A pointer is null
 //! or points to what its type says, for as many items as its count says; text ends in a NUL; an
 //! object is not used after its deletion, nor changed by two threads at once. Null and absurd
-//! counts are errors. The body of every entry point runs inside [`guard`](guard::guard).
+//! counts are errors. Whatever can fail or panic runs inside [`guard`](guard::guard).
 
 #![allow(non_camel_case_types, non_snake_case)]
 // See "Safety" above.
@@ -51,6 +53,6 @@ pub extern "C" fn TF_Version() -> *const c_char {
 
 /// Tenrec's own version. Its presence tells this library from TensorFlow's.
 #[unsafe(no_mangle)]
-pub extern "C" fn TENREC_Version() -> *const c_char {
+pub extern "C" fn Tenrec_Version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }

@@ -18,6 +18,8 @@
 //! ```
 //!
 //! Types are checked while recording. A mismatch is a bug in the kernel, and panics.
+//!
+//! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
 mod arithmetic;
 mod control;

@@ -282,7 +282,7 @@ extern "C" {
 const char *TF_Version(void);
 
 // Tenrec's own version. Its presence tells this library from TensorFlow's.
-const char *TENREC_Version(void);
+const char *Tenrec_Version(void);
 
 struct TF_Buffer *TF_NewBuffer(void);
 
