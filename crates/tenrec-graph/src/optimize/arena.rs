@@ -18,22 +18,37 @@ pub struct Arena {
     pub donors: FxHashMap<SlotId, SlotId>,
 }
 
-/// The ranges in use, by offset.
-#[derive(Default)]
-struct Occupied(BTreeMap<usize, usize>);
+/// A search passes only the gaps, which are few even where thousands of values are alive.
+struct Occupied {
+    /// The end of each range in use, by its start.
+    taken: FxHashMap<usize, usize>,
+    /// The same for the gaps, of which no two touch.
+    gaps: BTreeMap<usize, usize>,
+}
 
 impl Occupied {
-    /// Takes the lowest gap that fits, which keeps the part in use small and warm.
+    fn new() -> Occupied {
+        Occupied { taken: FxHashMap::default(), gaps: [(0, usize::MAX)].into() }
+    }
+
+    /// Takes the lowest gap that fits, which keeps the part in use small and warm. An absurd size
+    /// gets the last offset, and so fails when the arena is allocated.
     fn take(&mut self, len: usize) -> usize {
-        let mut offset = 0usize;
-        for (&start, &end) in &self.0 {
-            if start - offset >= len {
-                break;
-            }
-            offset = end;
-        }
-        self.0.insert(offset, offset.saturating_add(len));
-        offset
+        let gap = self.gaps.iter().find(|&(start, end)| end - start >= len);
+        let Some((&start, &end)) = gap else { return usize::MAX };
+        self.gaps.remove(&start);
+        self.gaps.extend((start + len < end).then_some((start + len, end)));
+        self.taken.insert(start, start + len);
+        start
+    }
+
+    /// Does nothing if the range is free already.
+    fn free(&mut self, start: usize) {
+        let Some(end) = self.taken.remove(&start) else { return };
+        let end = self.gaps.remove(&end).unwrap_or(end);
+        let before = self.gaps.range(..start).next_back().filter(|&(_, &to)| to == start);
+        let start = before.map_or(start, |(&from, _)| from);
+        self.gaps.insert(start, end);
     }
 }
 
@@ -43,7 +58,7 @@ pub fn lay_out(slots: &[Slot], steps: &[Step], is_result: impl Fn(SlotId) -> boo
     for (index, step) in steps.iter().enumerate() {
         last_use.extend(step.inputs.iter().chain(&step.outputs).map(|&slot| (slot, index)));
     }
-    let (mut arena, mut occupied) = (Arena::default(), Occupied::default());
+    let (mut arena, mut occupied) = (Arena::default(), Occupied::new());
     for (index, step) in steps.iter().enumerate() {
         let dies = |slot: SlotId| last_use[&slot] == index && !is_result(slot);
         let mut inherited = None;
@@ -69,7 +84,7 @@ pub fn lay_out(slots: &[Slot], steps: &[Step], is_result: impl Fn(SlotId) -> boo
         let freed = step.inputs.iter().chain(&step.outputs).filter(|&&slot| dies(slot));
         for offset in freed.filter_map(|slot| arena.offsets.get(slot)) {
             if Some(*offset) != inherited {
-                occupied.0.remove(offset);
+                occupied.free(*offset);
             }
         }
     }
@@ -82,4 +97,20 @@ fn can_overwrite(slots: &[Slot], step: &Step, input: SlotId) -> bool {
     old.constant.is_none()
         && (old.dtype, old.count) == (new.dtype, new.count)
         && uses.all(|(position, _)| step.prim.may_overwrite(position))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_neighbours_make_one_gap_and_the_lowest_that_fits_is_taken() {
+        let mut occupied = Occupied::new();
+        assert_eq!([1, 2, 3, 4, 5].map(|len| occupied.take(len)), [0, 1, 3, 6, 10]);
+        for start in [1, 6, 3, 3] {
+            occupied.free(start);
+        }
+        assert_eq!([10, 8, 2, 1].map(|len| occupied.take(len)), [15, 1, 25, 9]);
+        assert_eq!(occupied.take(usize::MAX), usize::MAX);
+    }
 }

@@ -1,5 +1,6 @@
 //! Removing copies by letting their readers read the original.
 
+use smallvec::SmallVec;
 use tenrec_core::prim::{Conv, Piece, Prim, View};
 use tenrec_core::{Program, Result, Shape, SlotId, Step};
 
@@ -7,11 +8,15 @@ use super::dataflow::{Dataflow, credit};
 
 /// Up to this many elements a launch costs more than reading with any stride does.
 const SMALL: usize = 256;
+/// A copy that works for more nodes stays. Its readers would each list them all, so a long chain
+/// of copies would take the square of its length.
+const MAX_SOURCES: usize = 64;
 
 /// Makes maps, copies and matmuls read through slices, transposes and broadcasts.
 pub(super) fn look_through_copies(program: &mut Program, flow: &Dataflow) -> Result<()> {
     for index in 0..program.steps.len() {
         let (earlier, [step, ..]) = program.steps.split_at_mut(index) else { break };
+        let (pieces_of, mut sources) = (pieces_by_input(step), Vec::new());
         for input in 0..step.inputs.len() {
             let Some(copy) = flow.writer(step.inputs[input]).map(|writer| &earlier[writer]) else {
                 continue;
@@ -19,19 +24,33 @@ pub(super) fn look_through_copies(program: &mut Program, flow: &Dataflow) -> Res
             if let Prim::Copy(pieces) = &copy.prim
                 && let [piece] = &pieces[..]
                 && piece.to.is_dense(&piece.shape)
-                && redirect(&mut step.prim, input, piece).is_some()
+                && copy.sources.len() <= MAX_SOURCES
+                && redirect(&mut step.prim, input, &pieces_of, piece).is_some()
             {
                 step.inputs[input] = copy.inputs[piece.input];
-                credit(step, &copy.sources);
+                sources.extend_from_slice(&copy.sources);
             }
         }
+        credit(step, &sources);
     }
     Ok(())
 }
 
+type Positions = SmallVec<[usize; 1]>;
+
+/// For each input of a copy, the pieces that read it.
+fn pieces_by_input(step: &Step) -> Vec<Positions> {
+    let Prim::Copy(pieces) = &step.prim else { return Vec::new() };
+    let mut positions = vec![Positions::new(); step.inputs.len()];
+    for (position, piece) in pieces.iter().enumerate() {
+        positions[piece.input].push(position);
+    }
+    positions
+}
+
 /// Changes the views of `prim` on `input` into views on the source of `piece`, if the kernel will
 /// still find its elements side by side.
-fn redirect(prim: &mut Prim, input: usize, piece: &Piece) -> Option<()> {
+fn redirect(prim: &mut Prim, input: usize, pieces_of: &[Positions], piece: &Piece) -> Option<()> {
     let through = |view: &View, shape: &[usize]| view.through(shape, &piece.from, &piece.shape);
     match prim {
         Prim::Map(map) => {
@@ -42,11 +61,10 @@ fn redirect(prim: &mut Prim, input: usize, piece: &Piece) -> Option<()> {
             map.views[input] = view;
         }
         Prim::Copy(pieces) => {
-            let readers = pieces.iter().filter(|reader| reader.input == input);
+            let readers = pieces_of[input].iter().map(|&at| &pieces[at]);
             let views: Vec<_> =
                 readers.map(|r| through(&r.from, &r.shape)).collect::<Option<_>>()?;
-            let readers = pieces.iter_mut().filter(|reader| reader.input == input);
-            readers.zip(views).for_each(|(reader, view)| reader.from = view);
+            pieces_of[input].iter().zip(views).for_each(|(&at, view)| pieces[at].from = view);
         }
         Prim::MatMul(product) if input < 2 => {
             let (old, matrix) = match input {

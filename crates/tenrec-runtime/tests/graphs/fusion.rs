@@ -179,6 +179,14 @@ fn slices_and_transposes_are_read_in_place() {
 }
 
 #[test]
+fn a_long_chain_of_copies_becomes_a_few() {
+    let found = kernels(&[3, 5], |b, x, _| {
+        (0..201).fold(x, |x, turn| b.by("ReverseV2", x, vector(&[turn % 2])))
+    });
+    assert_eq!(found, ["copy"; 4]);
+}
+
+#[test]
 fn what_is_written_twice_runs_once() {
     let found = kernels(&[3, 5], |b, x, _| {
         let [first, twin, other] = [false, false, true].map(|reverse| {
