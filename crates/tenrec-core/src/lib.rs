@@ -10,6 +10,7 @@ mod device;
 mod dtype;
 mod error;
 mod memory;
+mod objects;
 pub mod prim;
 mod program;
 mod rows;

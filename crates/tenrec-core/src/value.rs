@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 
 use crate::memory::Promise;
+use crate::objects::Objects;
 use crate::strings::Strings;
 use crate::{Buffer, Bytes, DType, Element, Error, HostBuffer, Result, Shape, try_filled};
 use crate::{ensure, err};
@@ -40,7 +41,7 @@ pub struct Stamp(NonZeroU64);
 enum Data {
     Plain(Buffer),
     Strings(Arc<Strings>),
-    Objects(Arc<Vec<Arc<dyn Object>>>),
+    Objects(Arc<Objects>),
 }
 
 /// A dense row-major tensor. Cloning shares the elements.
@@ -100,7 +101,7 @@ impl Value {
         let shape = shape.into();
         ensure!(matches!(dtype, DType::Resource | DType::Variant), "{dtype} holds no objects");
         check_count(&shape, objects.len())?;
-        Ok(Value { dtype, shape, stamp: None, data: Data::Objects(Arc::new(objects)) })
+        Ok(Value { dtype, shape, stamp: None, data: Data::Objects(Arc::new(Objects(objects))) })
     }
 
     pub fn scalar<T: Element>(element: T) -> Result<Value> {
@@ -118,12 +119,12 @@ impl Value {
 
     /// A scalar resource handle.
     pub fn resource(object: Arc<dyn Object>) -> Value {
-        Value::single(DType::Resource, Data::Objects(Arc::new(vec![object])))
+        Value::single(DType::Resource, Data::Objects(Arc::new(Objects(vec![object]))))
     }
 
     /// A scalar variant.
     pub fn variant(object: impl Object) -> Value {
-        Value::single(DType::Variant, Data::Objects(Arc::new(vec![Arc::new(object)])))
+        Value::single(DType::Variant, Data::Objects(Arc::new(Objects(vec![Arc::new(object)]))))
     }
 
     fn single(dtype: DType, data: Data) -> Value {
@@ -284,7 +285,7 @@ impl Value {
 
     pub fn objects(&self) -> Result<&[Arc<dyn Object>]> {
         match &self.data {
-            Data::Objects(objects) => Ok(objects),
+            Data::Objects(objects) => Ok(&objects.0),
             _ => Err(self.is_not("a resource or variant")),
         }
     }
@@ -302,7 +303,7 @@ impl Value {
         self.stamp = None;
         let shared = || err!(Internal, "{wanted} is still shared");
         let Data::Objects(objects) = &mut self.data else { return Err(shared()) };
-        let object = &mut Arc::make_mut(objects)[0];
+        let object = &mut Arc::make_mut(objects).0[0];
         if Arc::get_mut(object).is_none() {
             let any: &dyn Any = &**object;
             *object = Arc::new(any.downcast_ref::<T>().ok_or_else(shared)?.clone());
@@ -319,7 +320,7 @@ impl PartialEq for Value {
             (Data::Plain(a), Data::Plain(b)) => a.same_bytes(b),
             (Data::Strings(a), Data::Strings(b)) => a.0 == b.0,
             (Data::Objects(a), Data::Objects(b)) => {
-                a.iter().zip(&**b).all(|(a, b)| Arc::ptr_eq(a, b))
+                a.0.iter().zip(&b.0).all(|(a, b)| Arc::ptr_eq(a, b))
             }
             _ => false,
         };

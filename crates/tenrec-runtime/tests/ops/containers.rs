@@ -143,6 +143,17 @@ fn a_vocabulary_file_fills_a_table() {
 }
 
 #[test]
+fn optionals_nest_without_limit_but_only_shallow_ones_have_zeros() {
+    let nest = |depth: usize| {
+        (0..depth).fold(scalar(1f32), |inner, _| run("OptionalFromValue", attrs! {}, &[inner]))
+    };
+    assert_eq!(run("ZerosLike", attrs! {}, &[nest(32)]).dtype(), DType::Variant);
+    for depth in [33, 20_000] {
+        assert_fails("ZerosLike", attrs! {}, &[nest(depth)], Code::ResourceExhausted, "nest");
+    }
+}
+
+#[test]
 fn a_mutable_table_reuses_the_place_of_a_removed_key() {
     let table = table("MutableHashTableV2", DType::I32, DType::String, &[]);
     run_all(

@@ -5,19 +5,28 @@ use super::optional::Optional;
 use crate::Host;
 use crate::prelude::*;
 
+/// How deeply lists and optionals may lie inside each other. Each level costs native stack.
+const MAX_NESTING: usize = 32;
+
 /// Zeros of any dtype. A list or an optional keeps its structure.
 pub(crate) fn zeros_like(value: &Value) -> Result<Value> {
+    nested_zeros(value, 0)
+}
+
+fn nested_zeros(value: &Value, depth: usize) -> Result<Value> {
     if value.dtype() != DType::Variant {
         return Value::zeros(value.dtype(), value.shape());
     }
+    ensure!(depth < MAX_NESTING, ResourceExhausted, "variants nest more than {MAX_NESTING} deep");
+    let inner_zeros = |inner: &Value| nested_zeros(inner, depth + 1);
     let zeros = |element: &Value| {
         if let Ok(Optional(components)) = Optional::of(element) {
-            let zeros = components.as_ref().map(|all| all.iter().map(zeros_like).collect());
+            let zeros = components.as_ref().map(|all| all.iter().map(inner_zeros).collect());
             return Ok(Value::variant(Optional(zeros.transpose()?)));
         }
         let mut list = List::of(element)?.clone();
         for item in list.items.iter_mut().flatten() {
-            *item = zeros_like(item)?;
+            *item = inner_zeros(item)?;
         }
         Ok(Value::variant(list))
     };
