@@ -1,8 +1,5 @@
 //! Functions: graphs with parameters and results.
 
-use std::sync::Arc;
-
-use rustc_hash::FxHashMap;
 use tenrec_core::DType;
 use tenrec_ops::Attrs;
 
@@ -34,6 +31,3 @@ impl Function {
     /// The op name of the nodes that stand for a function's inputs.
     pub const ARGUMENT: &str = "_Arg";
 }
-
-/// Functions by name.
-pub type Library = FxHashMap<String, Arc<Function>>;

@@ -6,8 +6,10 @@ pub mod compile;
 pub mod edit;
 mod function;
 mod graph;
+mod library;
 pub mod limits;
 pub mod optimize;
 
-pub use function::{Function, Library, Parameter};
+pub use function::{Function, Parameter};
 pub use graph::{Graph, Node, NodeId, Output};
+pub use library::Library;

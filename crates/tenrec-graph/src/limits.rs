@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tenrec_core::{Result, ensure};
-use tenrec_ops::{ArgDef, Attrs, Flow, OpDef};
+use tenrec_ops::{ArgDef, Attrs, OpDef};
 
 use crate::{Function, Library, Node};
 
@@ -48,7 +48,7 @@ impl<'a> InlinedSizes<'a> {
             return 0;
         }
         self.0.insert(&function.name, 0);
-        let size_of = |node: &Node| match callee(node, library) {
+        let size_of = |node: &Node| match library.callee(node) {
             Some(callee) => self.of(callee, library, depth + 1).saturating_add(1),
             None => weight(node),
         };
@@ -56,13 +56,4 @@ impl<'a> InlinedSizes<'a> {
         self.0.insert(&function.name, size);
         size
     }
-}
-
-fn callee<'a>(node: &Node, library: &'a Library) -> Option<&'a Function> {
-    let name = match tenrec_ops::find(&node.op) {
-        Some(op) if op.flow == Some(Flow::Call) => &node.attrs.function("f").ok()?.name,
-        Some(_) => return None,
-        None => &node.op,
-    };
-    library.get(name).map(|function| &**function)
 }

@@ -67,8 +67,7 @@ pub unsafe extern "C" fn TFE_ContextGetFunctionDef(
 ) {
     guard(status, || {
         let (library, name) = (context(ctx)?.engine().library(), text(function_name, "the name")?);
-        let function =
-            library.get(name).ok_or_else(|| err!(NotFound, "there is no function '{name}'"))?;
+        let function = library.require(name)?;
         TF_Buffer::fill(buf, tenrec_formats::function_to_def(function, &library)?.encode_to_vec())
     })
 }

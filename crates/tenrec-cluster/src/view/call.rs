@@ -110,8 +110,7 @@ impl View {
         device: usize,
     ) -> Result<Handles> {
         let apply = |callee: &FunctionRef, inputs: &[Handle]| {
-            let missing = || err!(NotFound, "there is no function '{}'", callee.name);
-            let function = self.engine.function(&callee.name).ok_or_else(missing)?;
+            let function = self.engine.library().require(&callee.name)?.clone();
             let (attrs, callee) = (&callee.attrs, &Callee::Function(function));
             self.run(Request { context, callee, attrs, inputs, device })
         };

@@ -197,9 +197,7 @@ impl<'a> Inliner<'a> {
     fn meaning(&self, scope: &Scope<'_>, id: NodeId, node: &Node) -> Result<Meaning<'a>> {
         let attrs = substitute(&node.attrs, scope.attrs);
         let called = |name: &str, attrs: &Attrs| {
-            let function = self.library.get(name);
-            let function =
-                function.ok_or_else(|| err!(NotFound, "there is no function '{name}'"))?;
+            let function = self.library.require(name)?;
             let (wanted, given) = (function.inputs.len(), node.inputs.len());
             ensure!(wanted == given, "function '{name}' takes {wanted} inputs, but got {given}");
             Ok(Meaning::Call(function, attrs.clone()))

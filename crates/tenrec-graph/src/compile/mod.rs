@@ -22,7 +22,7 @@ pub use block::{Block, Frame, Label, Member, Probe, Source, Stretch, Unit, Work}
 pub use projections::{Projection, Weights};
 pub use stepwise::{stepwise_function, stepwise_graph};
 pub use survey::{Survey, survey};
-use tenrec_core::{Result, err};
+use tenrec_core::Result;
 use tenrec_ops::{Attrs, FunctionRef, Host};
 pub use watch::{Filter, Interest, Interests, Passages, TensorName, Watched};
 
@@ -77,8 +77,7 @@ pub fn projected_body(
     host: &dyn Host,
 ) -> Result<Option<(Block, Vec<Projection>)>> {
     let inlined = |FunctionRef { name, attrs }: &FunctionRef| {
-        let missing = || err!(NotFound, "there is no function '{name}'");
-        let mut flat = inline::function(library.get(name).ok_or_else(missing)?, attrs, library)?;
+        let mut flat = inline::function(library.require(name)?, attrs, library)?;
         flat.prune();
         survey::check(&flat, library).map(|()| flat)
     };

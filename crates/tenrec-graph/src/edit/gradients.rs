@@ -160,7 +160,7 @@ impl Backward<'_> {
         self.draft.facts().check(id)?;
         let node = self.draft.graph.nodes()[id].clone();
         let wanted = &Vec::from_iter(node.inputs.iter().map(is_wanted));
-        if let Some(function) = self.callee(&node) {
+        if let Some(function) = self.draft.library.callee(&node).cloned() {
             return self.visit_call(&function, &node.inputs, wanted, totals);
         }
         let Some((op, rule)) = tenrec_ops::find(&node.op).and_then(|op| Some((op, op.gradient?)))

@@ -68,7 +68,7 @@ impl Draft {
             bail!("node '{}' depends on itself", source.nodes()[id].name);
         }
         self.atomically(|draft| {
-            library.into_values().try_for_each(|function| draft.add_function(function))?;
+            library.into_iter().try_for_each(|(_, function)| draft.add_function(function))?;
             let (edges, unmatched) = draft.match_replacements(&source, options)?;
             let find = |name: &String| {
                 source.find(name).ok_or_else(|| err!("there is no node '{name}' to return"))

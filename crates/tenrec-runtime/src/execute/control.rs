@@ -114,8 +114,7 @@ impl Callee {
     fn executable(&self, scope: Scope<'_>) -> Result<Arc<Executable>> {
         self.compiled.get(scope, |filter| {
             let (FunctionRef { name, attrs }, library) = (&self.function, scope.space.library());
-            let function =
-                library.get(name).ok_or_else(|| err!(NotFound, "there is no function '{name}'"))?;
+            let function = library.require(name)?;
             let block = compile::function(function, attrs, &library, &scope, filter)?;
             Ok((block, function.inputs.clone()))
         })

@@ -118,8 +118,7 @@ impl Walk<'_> {
     fn function(self, callee: &FunctionRef, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let (FunctionRef { name, attrs }, Walk { library, host, depth, .. }) = (callee, self);
         ensure!(depth < MAX_DEPTH, ResourceExhausted, "calls nest more than {MAX_DEPTH} deep");
-        let function =
-            library.get(name).ok_or_else(|| err!(NotFound, "there is no function '{name}'"))?;
+        let function = library.require(name)?;
         let compile = || compile::stepwise_function(function, attrs, library, host);
         let block = memoized(&self.blocks.functions, callee, compile)?;
         Walk { depth: depth + 1, ..self }.alive(&block, arguments)

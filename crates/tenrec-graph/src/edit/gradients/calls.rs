@@ -23,15 +23,6 @@ const REPEATABLE: [&str; 7] = [
 ];
 
 impl Backward<'_> {
-    /// The function that `node` calls, if it is a call.
-    pub(super) fn callee(&self, node: &Node) -> Option<Arc<Function>> {
-        let name = match node.op.ends_with("PartitionedCall") {
-            true => &node.attrs.function("f").ok()?.name,
-            false => &node.op,
-        };
-        self.draft.library.get(name).cloned()
-    }
-
     fn check_repeatable(&self, function: &Arc<Function>) -> Result<()> {
         let (mut pending, mut checked) = (vec![function.clone()], FxHashSet::default());
         while let Some(function) = pending.pop() {
@@ -47,7 +38,7 @@ impl Backward<'_> {
                     Unimplemented,
                     "function '{name}' would have to run again, but {op} is stateful"
                 );
-                pending.extend(self.callee(node));
+                pending.extend(self.draft.library.callee(node).cloned());
             }
         }
         Ok(())
