@@ -19,12 +19,12 @@ use crate::{attrs_from_proto, attrs_to_proto};
 /// uses, so that the function can be written again. The tensors are numbered from
 /// [`FIRST_UNRESOLVED`], so that none can be mistaken for a real one.
 const UNRESOLVED_NAMES: &str = "_unresolved_outputs";
-const FIRST_UNRESOLVED: usize = 1000;
+const FIRST_UNRESOLVED: usize = 1 << 30;
 
 /// The position of a named output of a named function.
 type CalleeOutput<'a> = &'a dyn Fn(&str, &str) -> Option<usize>;
 
-pub fn library_from_def(def: FunctionDefLibrary) -> Result<Library> {
+pub(crate) fn library_from_def(def: FunctionDefLibrary) -> Result<Library> {
     let outputs_of = |def: &OpDef| def.output_arg.iter().map(|arg| arg.name.clone()).collect();
     let signatures = def.function.iter().flat_map(|function| &function.signature);
     let outputs: FxHashMap<String, Vec<String>> =
@@ -296,6 +296,15 @@ mod tests {
             callers_resolved(&library, "f").unwrap()[0].results,
             [Output { node: 1, index: 1 }]
         );
+    }
+
+    #[test]
+    fn a_misspelt_output_is_none_of_a_long_list() {
+        let unpack = node("rows", "Unpack", &["x"], attrs! { "num" => 5000 });
+        let def = function("f", vec![unpack], &[("y", "rows:output:7"), ("z", "rows:outptu:7")]);
+        let results = function_from_def(def, &Library::default()).unwrap().results;
+        assert_eq!(results[0].index, 7);
+        assert!(results[1].index >= 5000);
     }
 
     #[test]

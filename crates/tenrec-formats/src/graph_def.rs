@@ -4,7 +4,8 @@ use tenrec_core::{PartialShape, Result, err};
 use tenrec_graph::{Graph, Library, Node, NodeId, Output};
 use tenrec_proto::{GraphDef, NodeDef, VersionDef};
 
-use crate::{attrs_from_proto, attrs_to_proto, library_from_def, library_to_def, limits};
+use crate::function_def::library_from_def;
+use crate::{attrs_from_proto, attrs_to_proto, library_to_def, limits};
 
 /// The version of the graphs that Tenrec writes. Any TensorFlow reads them.
 pub const VERSIONS: VersionDef = VersionDef { producer: 2129, min_consumer: 0 };

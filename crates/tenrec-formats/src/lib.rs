@@ -22,6 +22,7 @@ mod op_def;
 mod safetensors;
 mod saved_model;
 mod snapshot;
+mod staged;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -32,12 +33,10 @@ mod trainable;
 
 pub use attr::{AttrMap, attr_from_proto, attr_to_proto, attrs_from_proto, attrs_to_proto};
 pub use bundle::{Bundle, merge_bundles, write_bundle};
-pub use file::{StagedFile, read as read_file};
+pub use file::read as read_file;
 pub use folder::ModelFolder;
 pub use foreign::refuse_lfs_pointer;
-pub use function_def::{
-    callers_resolved, function_from_def, function_to_def, library_from_def, library_to_def,
-};
+pub use function_def::{callers_resolved, function_from_def, function_to_def, library_to_def};
 pub use graph_def::{VERSIONS, graph_from_def, graph_to_def, node_to_def};
 pub use limits::check_encoded_graph;
 pub use load::load;
@@ -45,5 +44,6 @@ pub use model::{DEFAULT_SIGNATURE, Endpoint, Format, ModelFile, SetupRun, Signat
 pub use npy::{NPY_MAGIC, npy_kind, write_npy};
 pub use op_def::{op_to_def, op_to_kernel_def};
 pub use snapshot::{Snapshot, write_snapshot};
+pub use staged::StagedFile;
 pub use text::decode_text;
 pub use trainable::Trainable;

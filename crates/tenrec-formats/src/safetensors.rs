@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value as Json, json};
 use tenrec_core::{DType, Result, Shape, Value, ensure, err, try_filled};
 
-use crate::file::{self, StagedFile, about, damaged};
+use crate::StagedFile;
+use crate::file::{self, about, damaged};
 
 const METADATA: &str = "__metadata__";
 /// The format's own limit.

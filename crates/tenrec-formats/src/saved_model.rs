@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tenrec_core::{Bytes, DType, PartialShape, Result, Value, bail, ensure, err};
 use tenrec_graph::{Graph, NodeId, Output};
+use tenrec_ops::Variable;
 use tenrec_proto::{
     self as proto, AssetFileDef, MetaGraphDef, MetaGraphHeader, SavedModel, TensorInfo, decode,
     dtype_from_number,
@@ -154,7 +155,6 @@ fn setup(meta: &MetaGraphDef, graph: &Graph, folder: &ModelFolder) -> Result<Vec
     let mut runs = Vec::new();
     if let Some(saver) = meta.saver_def.as_ref().filter(|saver| !saver.restore_op_name.is_empty()) {
         let prefix = folder.variables();
-        let is_variable = |op| matches!(op, "VarHandleOp" | "VariableV2" | "Variable");
         match file::open(&file::with_suffix(&prefix, ".index")) {
             Ok(_) => {
                 let mut feeds = assets.clone();
@@ -162,7 +162,7 @@ fn setup(meta: &MetaGraphDef, graph: &Graph, folder: &ModelFolder) -> Result<Vec
                 let targets = vec![tensor(graph, &saver.restore_op_name)?.node];
                 runs.push(SetupRun { feeds, targets });
             }
-            Err(error) if graph.nodes().iter().any(|node| is_variable(&node.op)) => {
+            Err(error) if graph.nodes().iter().any(|node| Variable::is_declared_by(&node.op)) => {
                 return Err(error.within("cannot restore the variables"));
             }
             Err(_) => {}

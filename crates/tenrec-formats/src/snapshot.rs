@@ -8,21 +8,21 @@ use tenrec_ops::{Checkpoint, SavedTensor};
 
 use crate::bundle::sweep_bundle;
 use crate::safetensors::{self, Safetensors};
-use crate::{Bundle, file, write_bundle};
+use crate::{Bundle, file, staged, write_bundle};
 
 /// A string tensor in a bundle, and an item of the metadata in safetensors. Other writers have none.
 const VERSION_KEY: &str = "_TENREC_CHECKPOINT_VERSION";
 const VERSION: &str = "1";
 
 fn is_safetensors(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("safetensors"))
+    file::has_extension(path, "safetensors")
 }
 
 /// Saves tensors that are on the host, to a `.safetensors` file or else as the bundle with that
 /// prefix. Wherever it is stopped, the old checkpoint or the new one is whole.
 pub fn write_snapshot(path: &Path, tensors: &BTreeMap<String, Value>) -> Result<()> {
     if is_safetensors(path) {
-        file::sweep(path);
+        staged::sweep(path);
         return safetensors::write(path, tensors, (VERSION_KEY, VERSION));
     }
     let is_folder = path.is_dir()

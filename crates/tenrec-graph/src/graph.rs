@@ -49,7 +49,7 @@ impl Graph {
         &self.nodes
     }
 
-    pub fn into_nodes(self) -> Vec<Node> {
+    pub(crate) fn into_nodes(self) -> Vec<Node> {
         self.nodes
     }
 

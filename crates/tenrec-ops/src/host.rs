@@ -17,6 +17,11 @@ pub struct ResourceKey {
     pub name: String,
 }
 
+impl ResourceKey {
+    /// The container that an eager context empties at the end of each step.
+    pub const PER_STEP: &str = "_tensor_arrays";
+}
+
 /// An open checkpoint in TensorFlow's bundle format.
 pub trait Checkpoint {
     /// The whole tensor saved under `key`, or `NotFound`.

@@ -17,6 +17,11 @@ impl Variable {
     /// The `shared_name` that asks for a new variable each time.
     pub const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
+    /// Whether `op` is one of those that name a variable and give its handle.
+    pub fn is_declared_by(op: &str) -> bool {
+        matches!(op, "VarHandleOp" | "VariableV2" | "Variable")
+    }
+
     pub fn new(name: String, dtype: DType) -> Variable {
         Variable { name, dtype, content: Mutex::new(None) }
     }

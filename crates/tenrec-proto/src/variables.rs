@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use prost::Message;
 use tenrec_core::Bytes;
 
+use crate::BytesList;
+
 /// A `MetaGraphDef` of which only the parts about variables are kept, and those still encoded.
 #[derive(Clone, PartialEq, Message)]
 pub struct MetaGraphVariables {
@@ -18,13 +20,7 @@ pub struct MetaGraphVariables {
 #[derive(Clone, PartialEq, Message)]
 pub struct BytesCollection {
     #[prost(message, optional, tag = "2")]
-    pub bytes_list: Option<EncodedList>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct EncodedList {
-    #[prost(bytes = "bytes", repeated, tag = "1")]
-    pub value: Vec<Bytes>,
+    pub bytes_list: Option<BytesList>,
 }
 
 #[derive(Clone, PartialEq, Message)]

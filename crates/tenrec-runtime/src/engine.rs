@@ -260,7 +260,7 @@ impl Engine {
     }
 
     /// Runs a function that was [added](Self::add_function).
-    pub fn run_function(
+    pub(crate) fn run_function(
         &self,
         name: &str,
         attrs: &Attrs,
@@ -337,7 +337,7 @@ impl Engine {
     }
 
     /// Withdraws the names of the eager resources in the containers that `pick` chooses.
-    pub fn forget_resources(&self, pick: impl Fn(&str) -> bool) {
+    pub(crate) fn forget_resources(&self, pick: impl Fn(&str) -> bool) {
         self.space.forget(|key, _| pick(&key.container));
     }
 

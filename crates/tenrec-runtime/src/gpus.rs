@@ -6,9 +6,10 @@ use std::sync::{Arc, LazyLock};
 use tenrec_core::{Device, Result};
 use tenrec_gpu::{Adapter, Counters, Counts, Driver, Environment, Gpu, Info, OnCompile, Settings};
 
+use crate::devices::Discovery;
 use crate::eager::DeviceSpec;
 use crate::reopen::{self, Precautions};
-use crate::{Discovery, Engine, Options};
+use crate::{Engine, Options};
 
 /// What a program asks for. Where it is silent, the user's settings decide.
 #[derive(Clone, Default)]
@@ -44,7 +45,7 @@ impl Wishes {
         }
     }
 
-    pub fn grant_in(self, environment: Environment, mut options: Options) -> Result<Options> {
+    fn grant_in(self, environment: Environment, mut options: Options) -> Result<Options> {
         let most = self.most.unwrap_or(usize::MAX);
         options.gpus = self.clone();
         let precautions = Precautions::read(self.fail_fast, options.threads)?;

@@ -23,12 +23,11 @@ mod plan;
 mod profile;
 mod rendezvous;
 #[cfg(feature = "gpu")]
-pub mod reopen;
+mod reopen;
 mod scope;
 mod session;
 mod target;
 
-pub use devices::Discovery;
 pub use engine::{DeviceId, Engine, Options};
 pub use files::FileAccess;
 pub use outcome::Outcome;

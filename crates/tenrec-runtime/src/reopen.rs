@@ -14,7 +14,7 @@ const PAUSES: [Duration; 3] =
 
 /// What all GPUs of an engine do about a loss.
 #[derive(Clone)]
-pub struct Precautions {
+pub(crate) struct Precautions {
     settings: Settings,
     threads: Option<usize>,
 }

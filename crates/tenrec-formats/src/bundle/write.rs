@@ -11,7 +11,8 @@ use tenrec_proto::{BundleEntryProto, BundleHeaderProto, Message, VersionDef};
 
 use super::table::{self, Table};
 use super::{Bundle, index_path, lengths_crc, masked, put_varint, shard_path, slices};
-use crate::file::{self, StagedFile, about};
+use crate::file::{self, about};
+use crate::staged::{StagedFile, sweep};
 
 type Entries = BTreeMap<Vec<u8>, BundleEntryProto>;
 
@@ -67,7 +68,7 @@ fn publish_as_two_shards(prefix: &Path, data: &StagedFile, entries: &Entries) ->
 /// Removes the temporary files that a writer left if it was killed.
 pub(crate) fn sweep_bundle(prefix: &Path) {
     let paths = [index_path(prefix), shard_path(prefix, 0, 1), shard_path(prefix, 1, 2)];
-    paths.iter().for_each(|path| file::sweep(path));
+    paths.iter().for_each(|path| sweep(path));
 }
 
 fn write_tensor(out: &mut dyn Write, value: &Value, offset: i64) -> Result<BundleEntryProto> {

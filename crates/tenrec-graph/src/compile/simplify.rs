@@ -22,7 +22,7 @@ pub(super) fn resolve_variables(flat: &mut Flat, host: &dyn Host) -> Result<()> 
 }
 
 fn names_a_variable(call: &Call) -> bool {
-    matches!(call.op.name, "VarHandleOp" | "VariableV2" | "Variable")
+    Variable::is_declared_by(call.op.name)
         && call.attrs.str("shared_name").is_ok_and(|name| name != Variable::ANONYMOUS)
 }
 

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tenrec_core::{Result, Value, Values, bail, ensure};
+use tenrec_ops::Variable;
 
 use super::order::needed_nodes;
 use crate::{Graph, Node, NodeId, Output};
@@ -26,8 +27,8 @@ pub struct PartialRun {
 
 /// Variables and tables are marked stateful, but naming one again does no harm.
 fn has_effect(node: &Node) -> bool {
-    let is_handle = matches!(&*node.op, "Variable" | "VariableV2" | "VarHandleOp")
-        || (node.op.contains("Table") && node.inputs.is_empty());
+    let is_handle =
+        Variable::is_declared_by(&node.op) || (node.op.contains("Table") && node.inputs.is_empty());
     !is_handle && tenrec_ops::find(&node.op).is_none_or(|op| op.is_stateful)
 }
 

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use tenrec_core::{Result, ensure, err};
 use tenrec_graph::Function;
-use tenrec_ops::Attrs;
+use tenrec_ops::{Attrs, ResourceKey};
 
 use super::custom::Registered;
 use super::placement::Site;
@@ -230,7 +230,7 @@ impl Context {
         drop(open);
         if was_outermost {
             self.let_queued_ops_finish();
-            self.engine().forget_resources(|container| container == "_tensor_arrays");
+            self.engine().forget_resources(|container| container == ResourceKey::PER_STEP);
         }
         step.finish();
     }

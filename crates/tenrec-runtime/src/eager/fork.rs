@@ -43,6 +43,7 @@ mod handlers {
 
     pub fn install() {
         type Handler = Option<extern "C" fn()>;
+        // SAFETY: this is the POSIX signature, and the call only stores its three functions.
         unsafe extern "C" {
             safe fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> i32;
         }

@@ -36,7 +36,7 @@ impl Model {
         let mut variables = BTreeMap::new();
         for id in needed_nodes(&graph, &outputs, &[], |_| false).into_iter().filter(pick) {
             let node = graph.node(id)?;
-            let is_variable = matches!(&*node.op, "VarHandleOp" | "VariableV2" | "Variable");
+            let is_variable = tenrec_ops::Variable::is_declared_by(&node.op);
             let Some(op) = tenrec_ops::find(&node.op).filter(|_| is_variable) else { continue };
             let handle =
                 op.bind(&node.attrs)?.run_on_host(&host, &node.name, Values::new())?.remove(0);

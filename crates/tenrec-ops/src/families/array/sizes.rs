@@ -46,6 +46,22 @@ pub(crate) fn spliced(dims: &[Dim], axes: std::ops::Range<usize>, new: &[Dim]) -
     dims[..axes.start].iter().chain(new).chain(&dims[axes.end..]).copied().collect()
 }
 
+/// `batch` with more axes after it.
+pub(crate) fn extended(batch: &PartialShape, dims: &[Dim]) -> PartialShape {
+    batch.dims().map(|batch| batch.iter().chain(dims).copied().collect()).unwrap_or_default()
+}
+
+/// The positions of the axes that an input lists.
+pub(crate) fn distinct_axes(indices: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let mut axes = Vec::new();
+    for &index in indices {
+        let axis = axis_index(index, rank)?;
+        ensure!(!axes.contains(&axis), "axis {axis} is listed twice");
+        axes.push(axis);
+    }
+    Ok(axes)
+}
+
 /// A shape of `rank` axes, or of unknown rank, whose sizes are unknown.
 pub(crate) fn of_rank(rank: Option<usize>) -> PartialShape {
     rank.map_or_else(PartialShape::unknown, PartialShape::of_rank)

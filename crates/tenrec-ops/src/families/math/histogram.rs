@@ -1,6 +1,6 @@
 //! Counting values into bins of equal width.
 
-use super::segment::count_from;
+use crate::families::array::sizes::scalar_size;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[Op::new(
@@ -10,7 +10,7 @@ pub(super) const OPS: &[Op] = &[Op::new(
 )
 .infer(|cx| {
     ensure!(cx.shape(1).admits(&[2]), "'value_range' must have shape [2]");
-    let bins = count_from(cx, 2)?;
+    let bins = scalar_size(cx, 2)?;
     ensure!(bins != Some(0), "'nbins' must be 1 or more");
     infer::one([bins])
 })

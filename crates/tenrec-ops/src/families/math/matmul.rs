@@ -2,6 +2,7 @@
 
 use super::formula::derive;
 use super::unary::conjugate;
+use crate::families::array::sizes::extended;
 use crate::prelude::*;
 
 const fn plain(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
@@ -74,11 +75,6 @@ pub(super) fn split_matrices(cx: &Infer<'_>, input: usize) -> Result<(PartialSha
         Some((batch, matrix)) => (batch.iter().copied().collect(), *matrix),
         None => (PartialShape::unknown(), [None; 2]),
     })
-}
-
-/// `batch` with more axes after it.
-pub(super) fn extended(batch: &PartialShape, dims: &[Dim]) -> PartialShape {
-    batch.dims().map(|batch| batch.iter().chain(dims).copied().collect()).unwrap_or_default()
 }
 
 /// The batched ops take adjoints, which also conjugate, and the others take transposes.

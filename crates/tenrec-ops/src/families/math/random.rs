@@ -5,11 +5,11 @@
 use parking_lot::Mutex;
 use tenrec_core::Object;
 
-use super::segment::count_from;
 use super::stateless_random::{
     BLOCKS_PER_SAMPLE, PHILOX, check_bounds, check_key_and_counter, check_seed,
 };
 use crate::ResourceKey;
+use crate::families::array::sizes::scalar_size;
 use crate::op::HostFn;
 use crate::prelude::*;
 
@@ -164,7 +164,7 @@ fn shuffle(
 fn multinomial_shape(cx: &Infer<'_>) -> Result<Shapes> {
     let [batch, classes] = cx.dims(0)?;
     ensure!(classes != Some(0), "'logits' must have at least one class");
-    infer::one([batch, count_from(cx, 1)?])
+    infer::one([batch, scalar_size(cx, 1)?])
 }
 
 /// A logit that is not finite is never drawn. A row with no other gives the number of classes.

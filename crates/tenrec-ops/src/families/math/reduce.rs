@@ -5,6 +5,7 @@ use tenrec_core::prim::{Axis, Scan, ScanOp};
 use super::backward;
 use super::formula::{Forward, Sym, derive};
 use super::unary::conjugate;
+use crate::families::array::sizes::distinct_axes;
 use crate::op::LowerFn;
 use crate::prelude::*;
 
@@ -76,16 +77,6 @@ pub(super) const OPS: &[Op] = &[
             .gradient(|cx| derive(cx, &backward::cumulative_logsumexp))
     },
 ];
-
-fn distinct_axes(indices: &[i64], rank: usize) -> Result<Vec<usize>> {
-    let mut axes = Vec::new();
-    for &index in indices {
-        let axis = axis_index(index, rank)?;
-        ensure!(!axes.contains(&axis), "axis {axis} is listed twice in 'reduction_indices'");
-        axes.push(axis);
-    }
-    Ok(axes)
-}
 
 fn reduced_shape(cx: &Infer<'_>) -> Result<Shapes> {
     let Some(dims) = cx.shape(0).dims() else { return Ok(Shapes::new()) };

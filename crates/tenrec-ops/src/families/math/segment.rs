@@ -5,7 +5,7 @@ use tenrec_core::prim::Scatter;
 use super::backward;
 use super::cast::{float_format, largest_float};
 use super::formula::derive;
-use super::matmul::extended;
+use crate::families::array::sizes::{extended, scalar_size};
 use crate::op::LowerFn;
 use crate::prelude::*;
 
@@ -41,18 +41,8 @@ pub(super) const OPS: &[Op] = &[
     MIN.alias("UnsortedSegmentMin"),
 ];
 
-/// The value of a scalar input that says how many there are of something, if it is known.
-pub(super) fn count_from(cx: &Infer<'_>, input: usize) -> Result<Dim> {
-    cx.check_scalar(input)?;
-    let count = |count: i64| {
-        let name = cx.call.input_name(input);
-        usize::try_from(count).map_err(|_| err!("'{name}' must be 0 or more, but is {count}"))
-    };
-    cx.int(input)?.map(count).transpose()
-}
-
 fn output_shape(cx: &Infer<'_>) -> Result<Shapes> {
-    let (segments, ids) = (count_from(cx, 2)?, cx.shape(1));
+    let (segments, ids) = (scalar_size(cx, 2)?, cx.shape(1));
     let (Some(dims), Some(rank)) = (cx.shape(0).dims(), ids.rank()) else {
         return Ok(Shapes::new());
     };

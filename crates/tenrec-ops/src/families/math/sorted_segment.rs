@@ -5,8 +5,7 @@ use std::iter::zip;
 
 use super::backward;
 use super::formula::derive;
-use super::matmul::extended;
-use super::segment::count_from;
+use crate::families::array::sizes::{extended, scalar_size};
 use crate::op::HostFn;
 use crate::prelude::*;
 
@@ -125,7 +124,7 @@ fn with_rows(cx: &Infer<'_>, rows: Dim) -> Result<PartialShape> {
 
 fn sparse_shape(cx: &Infer<'_>) -> Result<PartialShape> {
     infer::same_dim("the numbers of indices and ids", cx.dims::<1>(1)?[0], cx.dims::<1>(2)?[0])?;
-    with_rows(cx, if cx.inputs.len() > 3 { count_from(cx, 3)? } else { None })
+    with_rows(cx, if cx.inputs.len() > 3 { scalar_size(cx, 3)? } else { None })
 }
 
 /// The elements of an input, each of which must be below `bound`.

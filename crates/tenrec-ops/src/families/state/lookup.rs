@@ -1,14 +1,10 @@
 //! The ops of lookup tables. Those without `V2` refer to a table by a TF1 reference.
 
-use super::resource::{find_or_create, name_or_node, scalar_inputs};
+use super::resource::{find_or_create, name_or_node, resource_op, scalar_inputs};
 use super::table::{Kind, Schema, Table};
-use crate::families::text::{legacy_hash, parse_numbers};
-use crate::op::{HostFn, InferFn};
+use super::vocabulary;
+use crate::families::text::legacy_hash;
 use crate::prelude::*;
-
-const fn table_op(signature: [&'static str; 3], infer: InferFn, host: HostFn) -> Op {
-    Op::new(signature[0], signature[1], signature[2]).infer(infer).host(host).stateful()
-}
 
 /// The attrs of an op that makes a table, followed by its own.
 macro_rules! table_attrs {
@@ -38,11 +34,11 @@ const HANDLE: &str = "-> table_handle: resource";
 const DENSE_HANDLE: &str = "empty_key: key_dtype, deleted_key: key_dtype -> table_handle: resource";
 
 const fn static_table(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    table_op([name, arguments, attrs], infer::scalars, |cx| create(cx, Kind::Static))
+    resource_op([name, arguments, attrs], infer::scalars, |cx| create(cx, Kind::Static))
 }
 
 const fn mutable_table(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    table_op([name, arguments, attrs], infer::scalars, |cx| {
+    resource_op([name, arguments, attrs], infer::scalars, |cx| {
         let dense = |empty_key: &Value| Kind::Dense {
             empty_key: empty_key.clone(),
             deleted_key: cx.inputs.get(1).cloned(),
@@ -54,8 +50,8 @@ const fn mutable_table(name: &'static str, arguments: &'static str, attrs: &'sta
 /// The ops that use a table, each under its TF1 name and with `V2`.
 macro_rules! both_versions {
     ($($name:literal, $arguments:literal, $attrs:expr, $infer:expr, $host:expr;)+) => {&[$(
-        table_op([$name, concat!("table_handle: &string", $arguments), $attrs], $infer, $host),
-        table_op(
+        resource_op([$name, concat!("table_handle: &string", $arguments), $attrs], $infer, $host),
+        resource_op(
             [concat!($name, "V2"), concat!("table_handle: resource", $arguments), $attrs],
             $infer,
             $host,
@@ -100,7 +96,7 @@ pub(super) const OPS: &[Op] = &[
     ),
     mutable_table("MutableDenseHashTableV2", DENSE_HANDLE, DENSE[0]),
     mutable_table("AnonymousMutableDenseHashTable", DENSE_HANDLE, DENSE[1]),
-    table_op(
+    resource_op(
         ["LookupTableRemoveV2", "table_handle: resource, keys: Tin ->", "Tin: type"],
         unknown,
         |cx| table(cx)?.remove(cx.input(1)).map(|()| Values::new()),
@@ -213,52 +209,10 @@ fn initialize_from_file(cx: &mut HostCall<'_>) -> Result<Values> {
     ensure!(table.schema.kind == Kind::Static, "a mutable table takes no initialiser");
     if !table.is_initialized() {
         let content = cx.host.read_file(path)?;
-        let fill = || {
-            let lines = vocabulary_lines(&content, cx.attrs.size("vocab_size").ok())?;
-            let keys = column(cx.attrs, "key_index", &lines, table.schema.key_dtype)?;
-            table.import(&keys, &column(cx.attrs, "value_index", &lines, table.schema.value_dtype)?)
-        };
-        fill().map_err(|error| error.within(path))?;
+        let dtypes = [table.schema.key_dtype, table.schema.value_dtype];
+        let entries = vocabulary::read(&content, cx.attrs, dtypes);
+        let filled = entries.and_then(|[keys, values]| table.import(&keys, &values));
+        filled.map_err(|error| error.within(path))?;
     }
     Ok(Values::new())
-}
-
-/// The first `wanted` lines, or all, without their line ends.
-fn vocabulary_lines(content: &Bytes, wanted: Option<usize>) -> Result<Vec<Bytes>> {
-    let mut lines = Vec::new();
-    for line in content.split_inclusive(|&byte| byte == b'\n').take(wanted.unwrap_or(usize::MAX)) {
-        let line = line.strip_suffix(b"\n").unwrap_or(line);
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
-        ensure!(!line.is_empty(), "line {} is empty", lines.len() + 1);
-        lines.push(content.slice_ref(line));
-    }
-    let (found, wanted) = (lines.len(), wanted.unwrap_or(1));
-    ensure!(found >= wanted, "expected at least {wanted} lines, but there are {found}");
-    Ok(lines)
-}
-
-/// What the attr called `index` picks from each line: a field, the line's number or all of it.
-fn column(attrs: &Attrs, index: &str, lines: &[Bytes], dtype: DType) -> Result<Value> {
-    let &[delimiter] = &attrs.bytes("delimiter")?[..] else { bail!("a delimiter is one byte") };
-    let fields = match attrs.int(index)? {
-        -2 => lines.to_vec(),
-        -1 => {
-            ensure!(dtype == DType::I64, "line numbers are int64, but the table needs {dtype}");
-            let offset = attrs.int("offset")?;
-            let numbers = (0..lines.len() as i64).map(|line| line.wrapping_add(offset));
-            return Value::vector(&numbers.collect::<Vec<_>>());
-        }
-        field => {
-            let pick = |(number, line): (usize, &Bytes)| {
-                let text = line.split(|&byte| byte == delimiter).nth(field as usize);
-                let text = text.ok_or_else(|| err!("line {} has no field {field}", number + 1))?;
-                Ok(line.slice_ref(text))
-            };
-            lines.iter().enumerate().map(pick).collect::<Result<_>>()?
-        }
-    };
-    match dtype {
-        DType::String => Value::from_strings([fields.len()], fields),
-        _ => parse_numbers(dtype, [fields.len()].into(), &fields),
-    }
 }

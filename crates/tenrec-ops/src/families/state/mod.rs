@@ -23,6 +23,7 @@ mod tensor_list;
 mod update_rule;
 mod variable;
 pub(crate) mod variant;
+mod vocabulary;
 
 use crate::Op;
 

@@ -5,20 +5,15 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use tenrec_core::Object;
 
-use super::resource::{find_or_create, name_or_node, scalar_inputs};
-use crate::op::{HostFn, InferFn};
+use super::resource::{find_or_create, name_or_node, resource_op, scalar_inputs};
 use crate::prelude::*;
-
-const fn queue_op(signature: [&'static str; 3], infer: InferFn, host: HostFn) -> Op {
-    Op::new(signature[0], signature[1], signature[2]).infer(infer).host(host).stateful()
-}
 
 /// Each op with a TF1 reference as its handle, and with `V2` and a resource.
 macro_rules! both_versions {
     ($($name:literal, $before:literal $after:literal, $attrs:expr, $infer:expr, $host:expr;)+) => {
         &[$(
-            queue_op([$name, concat!($before, ": &string", $after), $attrs], $infer, $host),
-            queue_op(
+            resource_op([$name, concat!($before, ": &string", $after), $attrs], $infer, $host),
+            resource_op(
                 [concat!($name, "V2"), concat!($before, ": resource", $after), $attrs],
                 $infer,
                 $host,

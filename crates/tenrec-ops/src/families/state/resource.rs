@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tenrec_core::Object;
 
 use super::table::Table;
+use crate::op::{HostFn, InferFn};
 use crate::prelude::*;
 use crate::{ResourceKey, Variable};
 
@@ -13,6 +14,11 @@ pub(super) const OPS: &[Op] =
         .infer(scalar_inputs)
         .host(destroy)
         .stateful()];
+
+/// A stateful host op, from its name, arguments and attrs.
+pub(super) const fn resource_op(signature: [&'static str; 3], infer: InferFn, host: HostFn) -> Op {
+    Op::new(signature[0], signature[1], signature[2]).infer(infer).host(host).stateful()
+}
 
 /// Every input and output is a scalar.
 pub(super) fn scalar_inputs(cx: &Infer<'_>) -> Result<Shapes> {

@@ -249,7 +249,7 @@ fn size(cx: &HostCall<'_>) -> Result<usize> {
 fn create(cx: &mut HostCall<'_>) -> Result<Values> {
     let (attrs, size) = (cx.attrs, non_negative("size", cx.input(0).to_i64()?)?);
     let list = List::new(attrs.dtype("dtype")?, attrs.shape("element_shape")?.clone(), size)?;
-    let step = ResourceKey { container: "_tensor_arrays".into(), name: "step".into() };
+    let step = ResourceKey { container: ResourceKey::PER_STEP.into(), name: "step".into() };
     let elements = Elements {
         is_dynamic: attrs.bool("dynamic_size")?,
         clears_after_read: attrs.bool("clear_after_read")?,

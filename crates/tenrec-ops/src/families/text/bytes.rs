@@ -6,6 +6,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use tenrec_proto::{Message, TensorProto};
 
 use super::map_strings;
+use crate::families::array::sizes::extended;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -30,7 +31,7 @@ pub(super) const OPS: &[Op] = &[
         "bytes: string -> output: out_type",
         "out_type: {floats, complexes, signed, uint16, uint8, bool}; little_endian: bool = true",
     )
-    .infer(|cx| with_last_axis(cx.shape(0), None))
+    .infer(|cx| infer::one(extended(cx.shape(0), &[None])))
     .host(|cx| {
         let strings = cx.input(0).strings()?;
         let len = strings.first().map_or(0, Bytes::len);
@@ -46,7 +47,7 @@ pub(super) const OPS: &[Op] = &[
         cx.check_scalar(1)?;
         let (len, size) = (cx.int(1)?, cx.call.outputs[0].dtype.size());
         ensure!(len.is_none_or(|len| len > 0), "'fixed_length' must be positive");
-        with_last_axis(cx.shape(0), len.map(|len| len as usize / size))
+        infer::one(extended(cx.shape(0), &[len.map(|len| len as usize / size)]))
     })
     .host(|cx| decode(cx, cx.input(1).to_i64()? as usize)),
     Op::new("SerializeTensor", "tensor: T -> serialized: string", "T: type")
@@ -70,11 +71,6 @@ fn codec(pads: bool) -> GeneralPurpose {
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)
         .with_decode_allow_trailing_bits(true);
     GeneralPurpose::new(&URL_SAFE, config)
-}
-
-fn with_last_axis(shape: &PartialShape, size: Dim) -> Result<Shapes> {
-    let extend = |dims: &[Dim]| dims.iter().copied().chain([size]).collect::<PartialShape>();
-    infer::one(shape.dims().map(extend).unwrap_or_default())
 }
 
 /// Reads each string as numbers, after cutting it or padding it with zeros to `len` bytes.

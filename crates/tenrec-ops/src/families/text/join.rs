@@ -3,6 +3,7 @@
 use std::iter::repeat_n;
 
 use super::ragged_rows;
+use crate::families::array::sizes::distinct_axes;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -68,16 +69,6 @@ fn joined_shape(cx: &Infer<'_>) -> Result<Shapes> {
     let mut shapes = cx.inputs.iter().map(|input| &input.shape).filter(|s| s.rank() != Some(0));
     let Some(first) = shapes.next() else { return infer::scalars(cx) };
     infer::one(shapes.try_fold(first.clone(), |shape, other| shape.merge(other))?)
-}
-
-fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
-    let mut positions = Vec::new();
-    for &axis in axes {
-        let position = axis_index(axis, rank)?;
-        ensure!(!positions.contains(&position), "axis {axis} is given twice");
-        positions.push(position);
-    }
-    Ok(positions)
 }
 
 fn reduced_shape(cx: &Infer<'_>) -> Result<Shapes> {

@@ -1,6 +1,7 @@
 //! The checks and output shapes of the ops on batches of matrices.
 
-use crate::families::math::matmul::{extended, split_matrices};
+use crate::families::array::sizes::extended;
+use crate::families::math::matmul::split_matrices;
 use crate::prelude::*;
 
 /// The batch shape of the first input and the size of its matrices, which must be square.
