@@ -5,6 +5,7 @@
 
 #[cfg(feature = "egl")]
 pub mod egl;
+mod indexed;
 mod outputs;
 mod picture;
 mod platform;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use glow;
 use glow::HasContext;
+use indexed::Indexed;
 use parking_lot::Mutex;
 pub use picture::Picture;
 pub use platform::{Platform, Restore};
@@ -56,6 +58,7 @@ unsafe impl Send for Object {}
 struct Context {
     gl: glow::Context,
     platform: Box<dyn Platform>,
+    indexed: Indexed,
     tools: Tools,
     max_side: u32,
     litter: Litter,
@@ -105,7 +108,8 @@ impl GlDriver {
         platform.leave();
         let (tools, (mut info, max_side)) = made.map_err(refused)?;
         let (litter, copiers, loss) = Default::default();
-        let mut context = Context { gl, platform, tools, max_side, litter, copiers, loss };
+        let indexed = if platform.is_shared() { Indexed::of(&gl) } else { Indexed::default() };
+        let mut context = Context { gl, platform, indexed, tools, max_side, litter, copiers, loss };
         info.limits.outputs = context.most_outputs();
         Ok(GlDriver { context: Arc::new(Mutex::new(context)), info })
     }
@@ -187,8 +191,7 @@ impl Context {
             // SAFETY: see the module.
             unsafe {
                 let is_shared = self.platform.is_shared();
-                let host =
-                    is_shared.then(|| HostState::set_aside(gl, &*self.platform, units, outputs));
+                let host = is_shared.then(|| HostState::set_aside(self, units, outputs));
                 self.sweep();
                 gl.bind_framebuffer(glow::FRAMEBUFFER, Some(self.tools.framebuffer));
                 gl.bind_vertex_array(Some(self.tools.vertices));
@@ -201,7 +204,7 @@ impl Context {
                 // for its GPU process to tell, and loses the context when memory runs out.
                 let is_unasked = is_shared || cfg!(target_arch = "wasm32");
                 let error = if is_unasked { glow::NO_ERROR } else { self.gl.get_error() };
-                host.into_iter().for_each(|host| host.restore(&self.gl));
+                host.into_iter().for_each(|host| host.restore(self));
                 self.ensure_alive()?;
                 match error {
                     glow::NO_ERROR => result,
@@ -256,7 +259,7 @@ impl Context {
                 gl.bind_texture(glow::TEXTURE_2D, Some(input));
             }
             program.select(gl, params, size[0]);
-            gl.viewport(0, 0, size[0] as i32, size[1] as i32);
+            self.indexed.viewport(gl, [0.0, 0.0, size[0] as f32, size[1] as f32]);
             gl.draw_arrays(glow::TRIANGLES, 0, 3);
         }
     }

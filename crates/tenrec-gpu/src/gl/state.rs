@@ -2,7 +2,7 @@
 
 use glow::HasContext;
 
-use super::{Platform, Restore};
+use super::{Context, Restore};
 
 /// What must be off for a fragment's value to reach its texel.
 const SWITCHES: [u32; 9] = [
@@ -33,7 +33,7 @@ const WEBGL_PIXEL_STORE: [u32; 2] = [0x9240, 0x9241];
 pub(super) struct HostState {
     bindings: Restore,
     active_texture: u32,
-    viewport: [i32; 4],
+    viewport: [f32; 4],
     color_mask: [bool; 4],
     /// Those of the other draw buffers, if they were changed.
     other_color_masks: Option<Restore>,
@@ -51,12 +51,8 @@ impl HostState {
     ///
     /// # Safety
     /// The context must be current.
-    pub unsafe fn set_aside(
-        gl: &glow::Context,
-        platform: &dyn Platform,
-        units: u32,
-        outputs: usize,
-    ) -> HostState {
+    pub unsafe fn set_aside(context: &Context, units: u32, outputs: usize) -> HostState {
+        let Context { gl, platform, indexed, .. } = context;
         let is_web = cfg!(target_arch = "wasm32");
         let is_desktop = !is_web && !gl.version().is_embedded;
         // SAFETY: the caller's promise.
@@ -70,20 +66,19 @@ impl HostState {
             let bindings = platform.save_bindings(gl, units);
             gl.bind_buffer(glow::PIXEL_PACK_BUFFER, None);
             gl.bind_buffer(glow::PIXEL_UNPACK_BUFFER, None);
-            let mut viewport = [0; 4];
-            gl.get_parameter_i32_slice(glow::VIEWPORT, &mut viewport);
+            let viewport = indexed.first_viewport(gl);
             let color_mask = gl.get_parameter_bool_array(glow::COLOR_WRITEMASK);
             let unmasks = color_mask != [true; 4] || outputs > 1;
             let other_color_masks = unmasks.then(|| platform.save_color_masks()).flatten();
             if unmasks {
-                gl.color_mask(true, true, true, true);
+                indexed.color_mask(gl, [true; 4]);
             }
 
             let clip_planes = glow::CLIP_DISTANCE0..glow::CLIP_DISTANCE0 + 8;
             let desktop = clip_planes.chain([glow::COLOR_LOGIC_OP]).filter(|_| is_desktop);
             let mut switches = Vec::from_iter(SWITCHES.into_iter().chain(desktop));
             switches.retain(|&switch| gl.is_enabled(switch));
-            switches.iter().for_each(|&switch| gl.disable(switch));
+            switches.iter().for_each(|&switch| indexed.switch(gl, switch, false));
 
             let flags = match (is_web, is_desktop) {
                 (true, _) => &WEBGL_PIXEL_STORE[..],
@@ -117,18 +112,17 @@ impl HostState {
 
     /// # Safety
     /// The context must be current.
-    pub unsafe fn restore(self, gl: &glow::Context) {
-        let ([x, y, width, height], [red, green, blue, alpha]) = (self.viewport, self.color_mask);
+    pub unsafe fn restore(self, Context { gl, indexed, .. }: &Context) {
         (self.bindings)(gl);
         // SAFETY: the caller's promise.
         unsafe {
             gl.active_texture(self.active_texture);
-            gl.viewport(x, y, width, height);
+            indexed.viewport(gl, self.viewport);
             if self.color_mask != [true; 4] {
-                gl.color_mask(red, green, blue, alpha);
+                indexed.color_mask(gl, self.color_mask);
             }
             self.other_color_masks.into_iter().for_each(|restore| restore(gl));
-            self.switches.iter().for_each(|&switch| gl.enable(switch));
+            self.switches.iter().for_each(|&switch| indexed.switch(gl, switch, true));
             self.pixel_store.iter().for_each(|&(name, value)| gl.pixel_store_i32(name, value));
             self.polygon_mode.inspect(|&mode| gl.polygon_mode(glow::FRONT_AND_BACK, mode));
             if self.is_capturing {
