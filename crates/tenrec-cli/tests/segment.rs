@@ -36,6 +36,9 @@ fn a_model_trained_on_one_image_labels_others() {
     assert_eq!(run("features a.png -o features.tif --sigmas 1,2").unwrap()["features"], 14);
     let compared = run("bench model b.png --device CPU:0").unwrap();
     assert_eq!(compared["devices"][1]["differing_pixels"], 0);
+    for time in ["copy_ms", "compile_ms", "compute_ms"] {
+        assert!(compared["devices"][1][time].as_f64().unwrap().is_finite());
+    }
 
     let refusal = |words| run(words).unwrap_err();
     assert!(refusal("apply model a.png b.png -o x.tif").contains("--output-dir"));
@@ -48,4 +51,25 @@ fn a_model_trained_on_one_image_labels_others() {
     assert!(!path("all").exists());
     run("apply model a.png b.png --output-dir all --overlay").unwrap();
     assert!(path("all/a.labels.tif").exists() && path("all/b.labels.overlay.png").exists());
+}
+
+#[test]
+fn a_killed_run_leaves_the_old_output_and_the_next_one_cleans_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, files) =
+        (|name| folder.path().join(name), || folder.path().read_dir().unwrap().count());
+    GrayImage::new(1500, 1500).save(path("large.png")).unwrap();
+    GrayImage::new(8, 8).save(path("small.png")).unwrap();
+    std::fs::write(path("out.tif"), "old").unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tenrec"));
+    command.args("segment features large.png -o out.tif --tile 16".split(' '));
+    let mut child = command.current_dir(folder.path()).spawn().unwrap();
+    while files() == 3 && child.try_wait().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    child.kill().unwrap();
+    assert!(!child.wait().unwrap().success());
+    assert_eq!((std::fs::read(path("out.tif")).unwrap(), files()), (b"old".to_vec(), 4));
+    segment(folder.path(), "features small.png -o out.tif").unwrap();
+    assert_eq!(files(), 3);
 }

@@ -57,7 +57,7 @@ CASE(a_graph_runs_on_the_gpu_that_a_node_is_placed_on) {
   }
 }
 
-CASE(a_hosts_buffer_is_squared_on_its_own_queue) {
+CASE(a_hosts_buffer_and_image_are_squared_on_its_own_queue) {
   void *opencl = dlopen("libOpenCL.so.1", RTLD_NOW), *platform, *device;
   const uint64_t any_device = 0xffffffff, copied = 1 | 32;
   float numbers[3] = {1, 2, 3};
@@ -80,6 +80,15 @@ CASE(a_hosts_buffer_is_squared_on_its_own_queue) {
   DO(Tenrec_TensorHandleCopyToOpenClBuffer(square, context, buffer, st));
   EXPECT(!CL(int, clEnqueueReadBuffer, queue, buffer, 1, (size_t)0, sizeof numbers, numbers, 0, NULL, NULL));
   EXPECT(is_on_gpu(square) && numbers[0] == 1 && numbers[2] == 9);
+
+  const unsigned rgba_floats[2] = {0x10b5, 0x10de};
+  const size_t origin[3] = {0, 0, 0}, size[3] = {2, 1, 1}, zero = 0;
+  float texels[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+  void *image = CL(void *, clCreateImage2D, cl, copied, rgba_floats, size[0], size[1], zero, texels, NULL);
+  x = GET(Tenrec_NewTensorHandleFromOpenClImage(context, image, 2, st));
+  DO(Tenrec_TensorHandleCopyToOpenClImage(GET(execute(op_of(context, "Square", x, NULL))), context, image, st));
+  EXPECT(!CL(int, clEnqueueReadImage, queue, image, 1, origin, size, zero, zero, texels, 0, NULL, NULL));
+  EXPECT(!memcmp(texels, (float[]){1, 4, 0, 1, 25, 36, 0, 1}, sizeof texels));
   DO(Tenrec_ContextHandOver(context, gpu, st));
   Tenrec_DeleteHostGpu(gpu);
 }

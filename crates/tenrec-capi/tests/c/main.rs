@@ -12,6 +12,9 @@ use std::process::Command;
 use rig::{Rig, repository, silent, succeed};
 
 const EXAMPLE_OUTPUT: &str = "7 10\n15 22\n";
+/// Mesa complains on standard error if it has no folder for its sockets.
+#[cfg(feature = "gpu")]
+const SOCKET_FOLDER: (&str, &str) = ("XDG_RUNTIME_DIR", env!("CARGO_TARGET_TMPDIR"));
 
 /// Runs each `CASE` of a file in a process of its own, which must print nothing.
 fn run_cases(file: &str) {
@@ -50,9 +53,10 @@ fn gradients_are_added_to_graphs() {
 fn a_lost_gpu_is_recovered_and_reported() {
     if let Some(adapter) = tenrec_gpu::testing::each_driver().first() {
         let api = adapter.info.api.name();
-        // Mesa complains on standard error if it has no folder for its sockets.
-        let folder = ("XDG_RUNTIME_DIR", env!("CARGO_TARGET_TMPDIR"));
-        run_cases_with("loss.c", &[("TENREC_DEVICE", api), ("TENREC_BACKENDS", api), folder]);
+        run_cases_with(
+            "loss.c",
+            &[("TENREC_DEVICE", api), ("TENREC_BACKENDS", api), SOCKET_FOLDER],
+        );
     }
 }
 
@@ -66,6 +70,14 @@ fn ops_are_observed() {
 fn gpus_are_found_on_demand_or_brought_by_the_host() {
     if tenrec_gpu::testing::adapter(tenrec_gpu::Api::OpenCl).is_some() {
         run_cases("gpu.c");
+    }
+}
+
+#[test]
+#[cfg(feature = "gpu")]
+fn the_gpu_of_a_hosts_gl_context_computes_and_keeps_its_state() {
+    if tenrec_gpu::testing::adapter(tenrec_gpu::Api::Gl).is_some() {
+        run_cases_with("gl.c", &[SOCKET_FOLDER]);
     }
 }
 

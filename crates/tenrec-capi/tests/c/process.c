@@ -54,6 +54,11 @@ CASE(two_hundred_contexts_share_one_pool) {
   EXPECT(thread_count() == 3);
 }
 
+CASE(the_library_names_both_versions) {
+  int major, minor, patch;
+  EXPECT(sscanf(Tenrec_Version(), "%d.%d.%d", &major, &minor, &patch) == 3 && !strncmp(TF_Version(), "2.", 2));
+}
+
 CASE(thread_counts_hold) {
   setenv("TENREC_THREADS", "2", 1);
   multiply(new_context(0, 1));
