@@ -10,7 +10,7 @@ use tenrec::{Model, Result, Signature, Tensor};
 
 const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/digits/model");
 const BATCH: usize = 16;
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 const SHAPES: usize = 1000;
 /// Slower models would take too long over batches of up to `SHAPES`.
 const QUICK_SECONDS: f64 = 2e-4;
@@ -22,16 +22,15 @@ fn main() -> Result<()> {
     }
     for path in paths {
         let signature = Model::load(&path)?.default_signature()?;
-        let (mut one, mut many) = (f64::MAX, f64::MAX);
+        // Both sides do the same work in each round, so a noisy host disturbs them alike.
+        let (mut ones, mut ratios) = (Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
-            one = one.min(seconds(&signature, 1, BATCH)?);
-            many = many.min(seconds(&signature, BATCH, 2)?);
+            let one = seconds(&signature, 1, BATCH)?;
+            ratios.push(seconds(&signature, BATCH, 1)? / one);
+            ones.push(one);
         }
-        println!(
-            "{path}\n  batch 1: {:.3} ms; batch {BATCH}: {:.1} times that",
-            one * 1e3,
-            many / one
-        );
+        let (one, ratio) = (median(ones), median(ratios));
+        println!("{path}\n  batch 1: {:.3} ms; batch {BATCH}: {ratio:.1} times that", one * 1e3);
         if one < QUICK_SECONDS {
             // The largest first, so that any growth is the caches' and not the tensors'.
             for (seen, batch) in (1..).zip((1..=SHAPES).rev()) {
@@ -45,7 +44,12 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The shortest of `runs` runs.
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The mean of `runs` runs, after one that is not timed.
 fn seconds(signature: &Signature, batch: usize, runs: usize) -> Result<f64> {
     let mut inputs = Vec::new();
     for spec in signature.inputs() {
@@ -53,11 +57,11 @@ fn seconds(signature: &Signature, batch: usize, runs: usize) -> Result<f64> {
         let zeros = Tensor::zeros(spec.dtype(), Vec::from_iter(dims))?;
         inputs.push((spec.name(), (zeros + 1.0)?));
     }
-    (0..runs).try_fold(f64::MAX, |best, _| {
-        let started = Instant::now();
-        signature.run(inputs.iter().map(|(name, tensor)| (*name, tensor)))?;
-        Ok(best.min(started.elapsed().as_secs_f64()))
-    })
+    let run = || signature.run(inputs.iter().map(|(name, tensor)| (*name, tensor))).map(drop);
+    run()?;
+    let started = Instant::now();
+    (0..runs).try_for_each(|_| run())?;
+    Ok(started.elapsed().as_secs_f64() / runs as f64)
 }
 
 fn resident_memory() -> String {
