@@ -88,6 +88,25 @@ impl Cancellation {
     }
 }
 
+/// The scopes that a thread is in, for others that do a part of its work.
+pub struct CancellationScopes(Vec<Cancellation>);
+
+impl CancellationScopes {
+    pub fn of_this_thread() -> CancellationScopes {
+        CancellationScopes(IN_FORCE.try_with(|all| all.borrow().clone()).unwrap_or_default())
+    }
+
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        fn nested<T>(scopes: &[Cancellation], work: impl FnOnce() -> T) -> T {
+            match scopes {
+                [] => work(),
+                [first, rest @ ..] => first.scope(|| nested(rest, work)),
+            }
+        }
+        nested(&self.0, work)
+    }
+}
+
 /// Fails if this thread's work is to stop.
 #[inline]
 pub fn check_cancellation() -> Result<()> {
@@ -116,6 +135,9 @@ mod tests {
             outer.cancel();
             assert_eq!(inner.scope(verdict), Some(Code::Cancelled));
             assert_eq!(std::thread::spawn(verdict).join().unwrap(), None);
+            let scopes = inner.scope(CancellationScopes::of_this_thread);
+            let helper = std::thread::spawn(move || [scopes.enter(verdict), verdict()]);
+            assert_eq!(helper.join().unwrap(), [Some(Code::Cancelled), None]);
         });
         assert_eq!(verdict(), None);
         assert_eq!(

@@ -20,7 +20,7 @@ mod value;
 
 pub use budget::Charge;
 pub use bytes::Bytes;
-pub use cancel::{Cancellation, check_cancellation};
+pub use cancel::{Cancellation, CancellationScopes, check_cancellation};
 pub use device::{
     Buffer, Device, DeviceBuffer, DeviceMemory, Download, Kernel, KernelSpec, Operand, Region,
 };

@@ -10,8 +10,8 @@ use tenrec_recovery::Recovering;
 
 use crate::{Outcome, losses};
 
-/// An arena above this size is freed after its run, so one huge call does not pin its memory.
-const MAX_SPARE_ARENA: usize = 512 << 20;
+/// Bounds the arenas that are kept between runs, so one huge call does not pin its memory.
+const MAX_SPARE_BYTES: usize = 512 << 20;
 /// Integer tensors of up to this many elements keep a host copy: they may be axes or shapes.
 const SMALL_TENSOR: usize = 64;
 
@@ -74,8 +74,10 @@ impl Target {
     }
 
     pub(crate) fn return_arena(&self, arena: HostBuffer) {
-        if arena.bytes().len() <= MAX_SPARE_ARENA {
-            self.arenas.lock().push(arena);
+        let mut spare = self.arenas.lock();
+        if spare.iter().chain([&arena]).map(|it| it.bytes().len()).sum::<usize>() <= MAX_SPARE_BYTES
+        {
+            spare.push(arena);
         }
     }
 

@@ -94,7 +94,10 @@ impl Context {
     }
 
     pub(crate) fn or_global(context: Option<&Context>) -> Result<&Context> {
-        context.map_or_else(|| Context::global(), Ok)
+        match context {
+            Some(context) => Ok(context),
+            None => Context::global(),
+        }
     }
 
     /// The full names of the devices. The first call may load GPU drivers.

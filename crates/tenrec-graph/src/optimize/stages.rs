@@ -7,7 +7,7 @@ use tenrec_core::{Program, Slot, SlotId, Step};
 use super::slicing::{Slicing, slice_of, slicing};
 
 /// Steps are worth slicing from this size of an array that passes between them.
-const LARGE_BYTES: usize = 2 << 20;
+const LARGE_BYTES: usize = 4 << 20;
 
 /// What such an array is cut down to, if the batch allows.
 const SLICE_BYTES: usize = 1 << 20;

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use tenrec_core::{Region, Result};
+use tenrec_core::{CancellationScopes, Region, Result};
 
 use super::routine::{Place, Routine};
 use crate::Profile;
@@ -55,10 +55,10 @@ impl Slices {
             // Steps that overlap would add up to more than the run took.
             return (0..self.count).try_for_each(run);
         }
-        let failure = OnceLock::new();
+        let (failure, scopes) = (OnceLock::new(), CancellationScopes::of_this_thread());
         self.body.target.device.side_by_side(self.count, &|slice| {
             if failure.get().is_none() {
-                _ = run(slice).map_err(|error| failure.set(error));
+                _ = scopes.enter(|| run(slice)).map_err(|error| failure.set(error));
             }
         });
         failure.into_inner().map_or(Ok(()), Err)

@@ -25,7 +25,7 @@ fn slices(shape: &[usize], write: impl FnOnce(&mut Builder, Wire, &mut Rng) -> V
 
 #[test]
 fn a_convolutional_block_runs_an_image_at_a_time() {
-    let count = slices(&[5, 96, 96, 4], |b, x, rng| {
+    let count = slices(&[5, 100, 96, 4], |b, x, rng| {
         let mut conv = |b: &mut Builder, x, filter: &[usize]| {
             let filter = b.constant(noise(rng, filter));
             b.with(
@@ -49,14 +49,14 @@ fn a_convolutional_block_runs_an_image_at_a_time() {
 
 #[test]
 fn attention_is_sliced_with_its_mask() {
-    let count = slices(&[6, 3, 200, 8], |b, x, rng| {
+    let count = slices(&[6, 3, 250, 8], |b, x, rng| {
         let scores = b.with("BatchMatMulV2", attrs! { "adj_y" => true }, &[x, x]);
-        let masked = b.by("Mul", scores, noise(rng, &[6, 1, 1, 200]));
-        let shifted = b.by("Maximum", masked, noise(rng, &[3, 200, 1]));
+        let masked = b.by("Mul", scores, noise(rng, &[6, 1, 1, 250]));
+        let shifted = b.by("Maximum", masked, noise(rng, &[3, 250, 1]));
         let weights = b.op("Softmax", &[shifted]);
         vec![b.op("BatchMatMulV2", &[weights, x])]
     });
-    assert_eq!(count, 3);
+    assert_eq!(count, 6);
 }
 
 #[test]
@@ -73,13 +73,13 @@ fn steps_that_mix_the_batch_see_all_of_it() {
         },
     ];
     for mix in mixers {
-        let count = slices(&[768, 4], |b, x, rng| {
-            let wide = b.by("MatMul", x, noise(rng, &[4, 768]));
+        let count = slices(&[1040, 4], |b, x, rng| {
+            let wide = b.by("MatMul", x, noise(rng, &[4, 1040]));
             let rows = b.op("Softmax", &[wide]);
             let scaled = b.by("Mul", rows, scalar(100f32));
             let mixed = mix(b, scaled);
             vec![b.op("LogSoftmax", &[mixed])]
         });
-        assert_eq!(count, 3);
+        assert_eq!(count, 5);
     }
 }
