@@ -5,7 +5,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 
-use tenrec_core::{Error, Result, ensure};
+use tenrec_core::{Error, Result};
 use tenrec_formats::StagedFile;
 
 /// Nothing is buffered, so a program that never ends, or crashes, leaves all that it has added.
@@ -24,8 +24,6 @@ pub(crate) struct GrowingFile {
 
 impl GrowingFile {
     pub fn create(path: &Path, header: &[u8], trailer: &'static [u8]) -> Result<GrowingFile> {
-        let is_other = path.metadata().is_ok_and(|metadata| !metadata.is_file());
-        ensure!(!is_other, FailedPrecondition, "{} is not a regular file", path.display());
         let (staged, file) = StagedFile::create_locked(path)?;
         let (path, staged, owner) = (path.into(), Some(staged), process::id());
         let mut growing = GrowingFile { file, path, staged, len: 0, trailer, failure: None, owner };

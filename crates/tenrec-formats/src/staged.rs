@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
-use tenrec_core::Result;
+use tenrec_core::{Result, ensure};
 
 use crate::file::{about, with_suffix};
 
@@ -17,6 +17,9 @@ pub struct StagedFile {
 impl StagedFile {
     /// Makes the folders that `path` needs, and an empty file beside it for the caller to fill.
     pub fn create(path: &Path) -> Result<(StagedFile, File)> {
+        // A rename would put a file in the place of a device or a pipe.
+        let is_other = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
+        ensure!(!is_other, FailedPrecondition, "{} is not a regular file", path.display());
         let (file, temporary) = create_beside(path).map_err(about(path))?;
         Ok((StagedFile { temporary: Some(temporary), path: path.into() }, file))
     }
@@ -43,11 +46,29 @@ impl StagedFile {
         write: impl FnOnce(&mut dyn io::Write) -> Result<()>,
     ) -> Result<StagedFile> {
         let (staged, file) = StagedFile::create(path)?;
+        staged.fill(file, write).map(|()| staged)
+    }
+
+    /// Has `write` fill the `file` that [`create`](Self::create) gave, and waits for the disk.
+    pub fn fill(
+        &self,
+        file: File,
+        write: impl FnOnce(&mut dyn io::Write) -> Result<()>,
+    ) -> Result<()> {
         let mut writer = BufWriter::new(file);
-        write(&mut writer).map_err(about(path))?;
+        write(&mut writer).map_err(about(&self.path))?;
         let file = writer.into_inner().map_err(|error| error.into_error());
-        file.and_then(|file| file.sync_data()).map_err(about(path))?;
-        Ok(staged)
+        file.and_then(|file| file.sync_data()).map_err(about(&self.path))
+    }
+
+    /// Where it will be published.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the content is until then.
+    pub fn temporary_path(&self) -> &Path {
+        self.temporary.as_ref().unwrap_or(&self.path)
     }
 
     /// Replaces whatever is at the path, in one step.
@@ -64,18 +85,6 @@ impl StagedFile {
         self.temporary = None;
         Ok(())
     }
-
-    /// Puts the content at `path` as well, where nothing that is in use may be.
-    pub(crate) fn duplicate(&self, path: &Path) -> Result<()> {
-        let staged = self.temporary.as_ref().unwrap_or(&self.path);
-        // It may be a link to a file that is in use, which a copy would overwrite.
-        let _ = fs::remove_file(path);
-        let copy = |_| {
-            fs::copy(staged, path)
-                .and_then(|_| File::options().append(true).open(path)?.sync_data())
-        };
-        fs::hard_link(staged, path).or_else(copy).map_err(about(path))
-    }
 }
 
 impl Drop for StagedFile {
@@ -86,8 +95,21 @@ impl Drop for StagedFile {
     }
 }
 
+/// Puts the content of `from` at `to` as well, where nothing that is in use may be.
+pub(crate) fn duplicate(from: &Path, to: &Path) -> Result<()> {
+    // A second name for a relative symbolic link would lead elsewhere.
+    let from = &fs::canonicalize(from).map_err(about(from))?;
+    // It may be a link to a file that is in use, which a copy would overwrite.
+    let _ = fs::remove_file(to);
+    let copy = |_| {
+        let mut file = File::create_new(to)?;
+        io::copy(&mut File::open(from)?, &mut file).and_then(|_| file.sync_data())
+    };
+    fs::hard_link(from, to).or_else(copy).map_err(about(to))
+}
+
 /// Keeps renames in their order through a power cut, on the systems that can.
-fn sync_folder_of(path: &Path) {
+pub(crate) fn sync_folder_of(path: &Path) {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let _ = File::open(folder.unwrap_or(Path::new("."))).and_then(|folder| folder.sync_all());
 }
@@ -132,6 +154,18 @@ mod tests {
         };
         assert!(StagedFile::write(&path, failing).is_err());
         assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn only_a_regular_file_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("socket");
+        let _listener = std::os::unix::net::UnixListener::bind(&path).unwrap();
+        let error = StagedFile::write(&path, |_| Ok(())).and_then(StagedFile::publish).unwrap_err();
+        assert!(error.message().contains("not a regular file"), "{error}");
+        assert!(!path.is_file());
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }

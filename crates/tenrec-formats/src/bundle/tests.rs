@@ -51,6 +51,50 @@ fn merging_moves_the_shards() {
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }
 
+/// Saves `tensors` as two bundles in a folder of their own.
+fn save_parts(folder: &Path, tensors: &[(&str, Value)]) -> [PathBuf; 2] {
+    let parts = ["temp/a", "temp/b"].map(|name| folder.join(name));
+    save(&parts[0], &tensors[..1]);
+    save(&parts[1], &tensors[1..]);
+    parts
+}
+
+#[test]
+fn a_merge_that_is_stopped_leaves_the_old_bundle_and_the_sources() {
+    let folder = tempfile::tempdir().unwrap();
+    let prefix = folder.path().join("ckpt");
+    merge_bundles(&save_parts(folder.path(), &samples()), &prefix).unwrap();
+    let newer = [("first", Value::string("1")), ("second", Value::string("2"))];
+    let parts = save_parts(folder.path(), &newer);
+    for shard in 0..3 {
+        let obstacle = shard_path(&prefix, shard, 3);
+        fs::create_dir(&obstacle).unwrap();
+        assert!(merge_bundles(&parts, &prefix).is_err());
+        fs::remove_dir(obstacle).unwrap();
+        restore(&prefix).unwrap();
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
+    }
+    merge_bundles(&parts, &prefix).unwrap();
+    let bundle = Bundle::open(&prefix).unwrap();
+    for (key, value) in newer {
+        assert_eq!(bundle.tensor(key).unwrap(), value);
+    }
+    assert_eq!((bundle.shards, fs::read_dir(folder.path()).unwrap().count()), (2, 3));
+}
+
+#[test]
+fn a_bundle_can_be_merged_into_itself_however_it_is_spelt() {
+    let folder = tempfile::tempdir().unwrap();
+    let [prefix, alias, other] =
+        ["ckpt", "temp/../ckpt", "temp/other"].map(|name| folder.path().join(name));
+    save(&prefix, &samples()[..1]);
+    save(&other, &samples()[1..]);
+    merge_bundles(&[&alias], &prefix).unwrap();
+    merge_bundles(&[&alias, &other], &prefix).unwrap();
+    restore(&prefix).unwrap();
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+}
+
 #[test]
 fn any_damage_is_harmless_or_reported_with_the_file() {
     let folder = tempfile::tempdir().unwrap();

@@ -3,7 +3,7 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tenrec_core::{DType, Result, Value, ensure};
 use tenrec_ops::SavedTensor;
@@ -11,8 +11,8 @@ use tenrec_proto::{BundleEntryProto, BundleHeaderProto, Message, VersionDef};
 
 use super::table::{self, Table};
 use super::{Bundle, index_path, lengths_crc, masked, put_varint, shard_path, slices};
-use crate::file::{self, about};
-use crate::staged::{StagedFile, sweep};
+use crate::file;
+use crate::staged::{StagedFile, duplicate, sweep, sync_folder_of};
 
 type Entries = BTreeMap<Vec<u8>, BundleEntryProto>;
 
@@ -40,29 +40,54 @@ pub fn write_bundle(prefix: impl AsRef<Path>, tensors: &[SavedTensor<'_>]) -> Re
         Ok(())
     })?;
     let index = stage_index(prefix, 1, &entries)?;
-    let mut old_shards = Bundle::open(prefix).map_or(0, |old| old.shards);
+    let old_shards = shards_at(prefix);
     if old_shards == 1 {
-        publish_as_two_shards(prefix, &data, &entries)?;
-        old_shards = 2;
+        take_over(prefix, &[data.temporary_path().into()], 2, &entries)?;
     }
     data.publish()?;
     index.publish()?;
-    // No index names these any more.
-    let stale = |shards| (0..shards).map(move |shard| shard_path(prefix, shard, shards));
-    for shards in [old_shards, 2] {
-        stale(shards).take_while(|path| fs::remove_file(path).is_ok()).for_each(drop);
-    }
+    remove_stale_shards(prefix, old_shards, 1);
     Ok(())
 }
 
-/// Two files cannot be replaced in one step, but a shard's name includes the number of shards. So
-/// the new bundle first takes over as one of two shards, which frees the name of the old one's data.
-fn publish_as_two_shards(prefix: &Path, data: &StagedFile, entries: &Entries) -> Result<()> {
-    let empty = StagedFile::write(&shard_path(prefix, 1, 2), |_| Ok(()))?;
-    let index = stage_index(prefix, 2, entries)?;
-    data.duplicate(&shard_path(prefix, 0, 2))?;
-    empty.publish()?;
-    index.publish()
+/// How many shards the bundle at `prefix` has, which is 0 without one.
+fn shards_at(prefix: &Path) -> i32 {
+    Bundle::open(prefix).map_or(0, |bundle| bundle.shards)
+}
+
+fn shard_paths(prefix: &Path, count: i32) -> impl Iterator<Item = PathBuf> {
+    (0..count).map(move |shard| shard_path(prefix, shard, count))
+}
+
+/// Replaces the bundle at `prefix` in one step by one of `count` shards: those in `contents`, and
+/// then empty ones. The old bundle must have another number of shards.
+///
+/// Several files cannot be replaced in one step, but a shard's name includes the number of shards.
+/// So a new bundle that has as many as the old one first takes over with one more, which frees the
+/// names that it needs.
+fn take_over(prefix: &Path, contents: &[PathBuf], count: i32, entries: &Entries) -> Result<()> {
+    let index = stage_index(prefix, count, entries)?;
+    let place = |(shard, path): (usize, PathBuf)| match contents.get(shard) {
+        Some(content) => duplicate(content, &path),
+        None => StagedFile::write(&path, |_| Ok(()))?.publish(),
+    };
+    let published = shard_paths(prefix, count).enumerate().try_for_each(place).and_then(|()| {
+        sync_folder_of(index.path());
+        index.publish()
+    });
+    published.inspect_err(|_| remove_shards(prefix, count))
+}
+
+fn remove_shards(prefix: &Path, count: i32) {
+    // A damaged index may claim any number.
+    shard_paths(prefix, count).take_while(|path| fs::remove_file(path).is_ok()).for_each(drop);
+}
+
+/// Removes what no index names any more, now that a bundle of `count` shards has replaced the old.
+fn remove_stale_shards(prefix: &Path, old_count: i32, count: i32) {
+    for stale in [old_count, count + 1].into_iter().filter(|&stale| stale != count) {
+        remove_shards(prefix, stale);
+    }
 }
 
 /// Removes the temporary files that a writer left if it was killed.
@@ -110,13 +135,13 @@ fn stage_index(prefix: &Path, num_shards: i32, entries: &Entries) -> Result<Stag
 }
 
 /// Moves the bundles at `sources` into one at `prefix`, and removes the folders that this empties.
+/// Wherever it is stopped, the new bundle is whole, or else the old one and the sources are.
 pub fn merge_bundles(sources: &[impl AsRef<Path>], prefix: impl AsRef<Path>) -> Result<()> {
     let prefix = prefix.as_ref();
-    let (mut entries, mut shards) = (Entries::new(), Vec::new());
+    let (mut entries, mut shards, mut parts) = (Entries::new(), Vec::new(), Vec::new());
     for source in sources {
         let (bundle, first_shard) = (Bundle::open(source)?, shards.len() as i32);
-        for shard in 0..bundle.shards {
-            let path = shard_path(&bundle.prefix, shard, bundle.shards);
+        for path in shard_paths(&bundle.prefix, bundle.shards) {
             file::open(&path)?;
             shards.push(path);
         }
@@ -125,26 +150,22 @@ pub fn merge_bundles(sources: &[impl AsRef<Path>], prefix: impl AsRef<Path>) -> 
             entry.shard_id = entry.shard_id.saturating_add(first_shard);
             add_entry(&mut entries, key, entry)?;
         }
+        parts.push((source.as_ref(), bundle.shards));
     }
-    let count = shards.len() as i32;
-    let index = stage_index(prefix, count, &entries)?;
-    let moves: Vec<_> =
-        (0..).zip(shards).map(|(i, old)| (old, shard_path(prefix, i, count))).collect();
-    let mut moved = 0;
-    let mut move_all = || {
-        moves.iter().try_for_each(|(old, new)| {
-            fs::rename(old, new).map(|()| moved += 1).map_err(about(old))
-        })
-    };
-    if let Err(error) = move_all().and_then(|()| index.publish()) {
-        for (old, new) in &moves[..moved] {
-            let _ = fs::rename(new, old);
-        }
-        return Err(error);
+    let (count, old_count) = (shards.len() as i32, shards_at(prefix));
+    if old_count == count {
+        take_over(prefix, &shards, count + 1, &entries)?;
+        // The old bundle may have been the source.
+        shards = shard_paths(prefix, count + 1).collect();
     }
+    take_over(prefix, &shards, count, &entries)?;
+    remove_stale_shards(prefix, old_count, count);
     // What is left behind here is only litter.
-    for source in sources.iter().map(AsRef::as_ref).filter(|source| *source != prefix) {
+    let place_of = |prefix: &Path| fs::canonicalize(index_path(prefix)).ok();
+    let merged = place_of(prefix);
+    for (source, count) in parts.into_iter().filter(|(source, _)| place_of(source) != merged) {
         let _ = fs::remove_file(index_path(source));
+        remove_shards(source, count);
         let _ = source.parent().map(fs::remove_dir);
     }
     Ok(())
