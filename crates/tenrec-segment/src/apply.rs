@@ -4,8 +4,8 @@ use std::path::Path;
 
 use tenrec::{DType, Result, Tensor};
 use tenrec_core::{ensure, try_filled};
+use tenrec_formats::StagedFile;
 
-use crate::files::Draft;
 use crate::sweep::{Sweep, Tile};
 use crate::{
     Classifier, Extent, FeatureSet, Image, Progress, Region, TiffWriter, Workers, pictures,
@@ -42,7 +42,7 @@ pub fn apply(
     let fits_png = !outputs.probabilities && image.extent.region().size[0] == 1;
     ensure!(fits_png || !is_png, "a PNG holds only the labels of one slice: write a .tif");
     ensure!(!outputs.probabilities || outputs.overlay.is_none(), "an overlay needs labels");
-    let overlay = outputs.overlay.map(Draft::create).transpose()?;
+    let overlay = outputs.overlay.map(StagedFile::create).transpose()?;
     let (voters, job) = (forest.voters(classes.len())?, Job { workers, image, features, progress });
     if outputs.probabilities {
         let extent = Extent { channels: classes.len(), ..image.extent };
@@ -65,14 +65,18 @@ pub fn apply(
         })
     };
     job.write(&mut tiff, 1, |z, _| z, labels)?;
-    if let Some(overlay) = &overlay {
-        pictures::overlay(image, &tiff.reopen()?, classes, overlay)?;
+    let draw = |(staged, file): (StagedFile, _)| {
+        let labels = tiff.reopen()?;
+        staged.fill(file, |out| pictures::overlay(image, &labels, classes, out)).map(|()| staged)
+    };
+    let overlay = overlay.map(draw).transpose()?;
+    if is_png {
+        let labels = tiff.reopen()?;
+        StagedFile::write(path, |out| pictures::labels(&labels, is_wide, out))?.publish()?;
+    } else {
+        tiff.publish()?;
     }
-    match is_png {
-        true => pictures::labels(&tiff.reopen()?, is_wide, Draft::create(path)?)?,
-        false => tiff.publish()?,
-    }
-    overlay.map_or(Ok(()), Draft::publish)
+    overlay.map_or(Ok(()), StagedFile::publish)
 }
 
 /// Writes float32 features: in 2D as channels, and in 3D as one stack after another.

@@ -1,14 +1,15 @@
 //! A trained model, and its file.
 
-use std::io::{BufWriter, Write};
+use std::io;
 use std::path::Path;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use tenrec::Result;
 use tenrec_core::{bail, ensure};
+use tenrec_formats::StagedFile;
 
-use crate::files::{self, Draft, about};
+use crate::files::{self, about};
 use crate::forest::Forest;
 use crate::{FeatureSet, Image, labkit};
 
@@ -76,15 +77,12 @@ impl Classifier {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        let draft = Draft::create(path)?;
-        let write = || {
-            let mut out = BufWriter::new(draft.file.as_file());
-            let saved = Saved { format: FORMAT, version: VERSION, classifier: self };
-            serde_json::to_writer(&mut out, &saved)?;
-            writeln!(out).and_then(|()| out.flush())
-        };
-        write().map_err(about(path))?;
-        draft.publish()
+        let saved = Saved { format: FORMAT, version: VERSION, classifier: self };
+        let staged = StagedFile::write(path, |out| {
+            serde_json::to_writer(&mut *out, &saved).map_err(io::Error::from)?;
+            Ok(writeln!(out)?)
+        });
+        staged?.publish()
     }
 
     /// Refuses an image with other channels or fewer dimensions than the model's.

@@ -1,12 +1,11 @@
 //! PNG files of labels, and of labels over their image.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use png::{BitDepth, ColorType, Encoder};
 use tenrec::Result;
 use tenrec_core::try_filled;
 
-use crate::files::{Draft, about};
 use crate::{Class, Image, Region};
 
 /// A larger slice is shown by every n-th pixel.
@@ -40,37 +39,31 @@ fn for_bands(image: &Image, mut visit: impl FnMut(Region, &[f32]) -> Result<()>)
 
 /// `fill` writes the rows.
 fn encode(
-    draft: &Draft,
+    out: &mut dyn Write,
     [height, width]: [usize; 2],
     (color, depth): (ColorType, BitDepth),
     fill: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
-    let write = || -> Result<()> {
-        let mut file = BufWriter::new(draft.file.as_file());
-        let mut encoder = Encoder::new(&mut file, width as u32, height as u32);
-        encoder.set_color(color);
-        encoder.set_depth(depth);
-        let mut writer = encoder.write_header().map_err(io::Error::from)?;
-        let mut rows = writer.stream_writer().map_err(io::Error::from)?;
-        fill(&mut rows)?;
-        rows.finish().map_err(io::Error::from)?;
-        writer.finish().map_err(io::Error::from)?;
-        Ok(file.flush()?)
-    };
-    write().map_err(about(&draft.path))
+    let mut encoder = Encoder::new(out, width as u32, height as u32);
+    encoder.set_color(color);
+    encoder.set_depth(depth);
+    let mut writer = encoder.write_header().map_err(io::Error::from)?;
+    let mut rows = writer.stream_writer().map_err(io::Error::from)?;
+    fill(&mut rows)?;
+    rows.finish().map_err(io::Error::from)?;
+    Ok(writer.finish().map_err(io::Error::from)?)
 }
 
-pub(crate) fn labels(labels: &Image, is_wide: bool, draft: Draft) -> Result<()> {
+pub(crate) fn labels(labels: &Image, is_wide: bool, out: &mut dyn Write) -> Result<()> {
     let depth = if is_wide { BitDepth::Sixteen } else { BitDepth::Eight };
     let size = [labels.extent.height, labels.extent.width];
-    encode(&draft, size, (ColorType::Grayscale, depth), |rows| {
+    encode(out, size, (ColorType::Grayscale, depth), |rows| {
         for_bands(labels, |_, values| {
             let bytes = values.iter().map(|&value| (value as u16).to_be_bytes());
             let bytes = bytes.flat_map(|pair| pair.into_iter().skip(usize::from(!is_wide)));
             Ok(rows.write_all(&Vec::from_iter(bytes))?)
         })
-    })?;
-    draft.publish()
+    })
 }
 
 /// Every `step`th pixel of the first `channels`.
@@ -96,7 +89,12 @@ fn stretch(values: &mut [f32]) {
 }
 
 /// Three channels are shown as red, green and blue. Of any other number, the first is shown grey.
-pub(crate) fn overlay(image: &Image, labels: &Image, classes: &[Class], to: &Draft) -> Result<()> {
+pub(crate) fn overlay(
+    image: &Image,
+    labels: &Image,
+    classes: &[Class],
+    out: &mut dyn Write,
+) -> Result<()> {
     let [_, height, width] = image.extent.frame();
     let step = height.max(width).div_ceil(LONGEST_SIDE);
     let mut shown = thinned(image, if image.extent.channels == 3 { 3 } else { 1 }, step)?;
@@ -111,5 +109,5 @@ pub(crate) fn overlay(image: &Image, labels: &Image, classes: &[Class], to: &Dra
         bytes.extend(color.into_iter().zip(shown.iter().cycle()).map(blend));
     }
     let size = [height, width].map(|side| side.div_ceil(step));
-    encode(to, size, (ColorType::Rgb, BitDepth::Eight), |rows| Ok(rows.write_all(&bytes)?))
+    encode(out, size, (ColorType::Rgb, BitDepth::Eight), |rows| Ok(rows.write_all(&bytes)?))
 }

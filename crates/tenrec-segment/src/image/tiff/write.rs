@@ -3,14 +3,16 @@
 //! The pages lie uncompressed and back to back, so every pixel's place is known in advance. The
 //! directories follow them.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use tenrec::{DType, Result};
 use tenrec_core::{ensure, err};
+use tenrec_formats::StagedFile;
 
 use super::directory::{kind, tag};
-use crate::files::{Draft, about};
+use crate::files::about;
 use crate::{Calibration, Extent, Image, Region};
 
 /// Room for either kind of header.
@@ -20,7 +22,8 @@ const DIRECTORY_BYTES: u64 = 512;
 
 /// The file gets its name only when it is [published](Self::publish).
 pub struct TiffWriter {
-    draft: Draft,
+    file: File,
+    staged: StagedFile,
     extent: Extent,
     dtype: DType,
 }
@@ -37,7 +40,8 @@ impl TiffWriter {
         calibration: &Calibration,
     ) -> Result<TiffWriter> {
         ensure!(dtype.is_unsigned() || dtype == DType::F32, "a TIFF of {dtype} cannot be written");
-        let writer = TiffWriter { draft: Draft::create(path)?, extent, dtype };
+        let (staged, file) = StagedFile::create(path)?;
+        let writer = TiffWriter { file, staged, extent, dtype };
         let len = (writer.page_bytes().checked_add(DIRECTORY_BYTES))
             .and_then(|page| page.checked_mul(writer.pages() as u64))
             .and_then(|len| len.checked_add(description(extent, calibration).len() as u64))
@@ -65,29 +69,31 @@ impl TiffWriter {
         let (Extent { height, width, .. }, size) = (self.extent, self.sample_bytes());
         let whole = Region::whole([self.pages(), height, width]);
         let rows = if region.size[2] == width { region.size[1] } else { 1 };
-        let runs = region.tiles([1, rows, width]).zip(bytes.chunks(rows * region.size[2] * size));
-        let (Draft { file, path }, mut runs) = (&mut self.draft, runs);
+        let mut runs =
+            region.tiles([1, rows, width]).zip(bytes.chunks(rows * region.size[2] * size));
         let written = runs.try_for_each(|(run, bytes)| {
-            file.seek(SeekFrom::Start(PIXELS_AT + (whole.index_of(run.start) * size) as u64))?;
-            file.as_file_mut().write_all(bytes)
+            self.file
+                .seek(SeekFrom::Start(PIXELS_AT + (whole.index_of(run.start) * size) as u64))?;
+            self.file.write_all(bytes)
         });
-        written.map_err(about(path))
+        written.map_err(about(self.staged.path()))
     }
 
     /// What has been written so far.
     pub(crate) fn reopen(&self) -> Result<Image> {
-        Image::open(self.draft.file.path())
+        Image::open(self.staged.temporary_path())
     }
 
     pub fn publish(self) -> Result<()> {
-        self.draft.publish()
+        self.file.sync_data().map_err(about(self.staged.path()))?;
+        self.staged.publish()
     }
 
     /// Writes the header and the directories.
     fn describe(&self, calibration: &Calibration, is_big: bool) -> io::Result<()> {
         let word = |number: u64| number.to_le_bytes()[..if is_big { 8 } else { 4 }].to_vec();
         let mut at = (PIXELS_AT + self.page_bytes() * self.pages() as u64).next_multiple_of(2);
-        let mut out = BufWriter::new(self.draft.file.as_file());
+        let mut out = BufWriter::new(&self.file);
         out.rewind()?;
         out.write_all(if is_big { b"II\x2b\0\x08\0\0\0" } else { b"II\x2a\0" })?;
         out.write_all(&word(at))?;
