@@ -53,6 +53,8 @@ pub struct Signature {
     name: String,
     inputs: Vec<TensorSpec>,
     outputs: Vec<TensorSpec>,
+    /// The tensor of each input with its position among `inputs`, in order.
+    fed: Vec<(Output, usize)>,
 }
 
 type Inputs<'a> = (&'a str, &'a Tensor);
@@ -60,11 +62,14 @@ type Inputs<'a> = (&'a str, &'a Tensor);
 impl Signature {
     pub(crate) fn new(model: Model, name: &str, def: &SignatureDef) -> Signature {
         let specs = |endpoints: &[Endpoint]| endpoints.iter().cloned().map(TensorSpec).collect();
+        let mut fed = Vec::from_iter(def.inputs.iter().map(|input| input.tensor).zip(0..));
+        fed.sort_unstable();
         Signature {
             model,
             name: name.into(),
             inputs: specs(&def.inputs),
             outputs: specs(&def.outputs),
+            fed,
         }
     }
 
@@ -141,9 +146,10 @@ impl Signature {
             .collect())
     }
 
-    /// One of `specs`, or else a tensor of the graph.
+    /// One of `specs`, which are sorted by name, or else a tensor of the graph.
     fn find(&self, specs: &[TensorSpec], name: &str) -> Option<Output> {
-        let spec = specs.iter().find(|spec| spec.name() == name);
+        let first = specs.partition_point(|spec| spec.name() < name);
+        let spec = specs.get(first).filter(|spec| spec.name() == name);
         spec.map(|spec| spec.0.tensor).or_else(|| self.model.0.session.graph().find_output(name))
     }
 
@@ -159,8 +165,9 @@ impl Signature {
         let tensor = self.find(&self.inputs, name);
         let tensor =
             tensor.ok_or_else(|| err!("there is no input '{name}'; {}", self.accepted()))?;
-        let mut specs = self.inputs.iter().filter(|spec| spec.0.tensor == tensor);
-        specs.try_for_each(|spec| spec.check(value))?;
+        let first = self.fed.partition_point(|&(fed, _)| fed < tensor);
+        let mut specs = self.fed[first..].iter().take_while(|&&(fed, _)| fed == tensor);
+        specs.try_for_each(|&(_, position)| self.inputs[position].check(value))?;
         Ok(tensor)
     }
 
