@@ -6,11 +6,11 @@ mod dense;
 mod filter;
 mod fold;
 mod forest;
-pub mod index;
-pub mod item;
-pub mod lanes;
+mod index;
+mod item;
+mod lanes;
 mod map;
-pub mod math;
+mod math;
 mod moves;
 mod planner;
 mod pool;
@@ -26,11 +26,10 @@ use tenrec_core::prim::Prim;
 
 use fold::normalize::{Norm, Rows};
 pub use moves::gather::IndexBounds;
-pub use planner::{Planner, Tensor, Work};
-pub use program::Program;
+use planner::{Planner, Tensor, Work};
+use program::Program;
 pub use recipe::{Check, Limits, Pass, Recipe, Storage, Window};
 pub use samples::{Sample, samples};
-pub use stages::Stage;
 
 /// How a device with these limits runs `spec`, or `None` if it cannot.
 pub fn recipe(spec: &KernelSpec<'_>, limits: &Limits) -> Option<Recipe> {

@@ -55,8 +55,6 @@ pub enum Work {
     /// At least so many workgroups, which tell themselves apart by
     /// [`tenrec_shader::group_index`]. Those beyond the count must store nothing.
     Groups(usize),
-    /// Exactly these workgroups.
-    Grid([usize; 3]),
 }
 
 pub struct Planner<'a> {
@@ -222,7 +220,6 @@ impl<'a> Planner<'a> {
             Work::Words(count) => within(count, 4),
             Work::Quads(count) => within(count, 16),
             Work::Groups(count) => (0..0, self.spread(count)),
-            Work::Grid(grid) => (0..0, grid),
         };
         let fits = grid.iter().all(|&groups| groups <= self.most_workgroups());
         fits.then(|| (indices, grid.map(|groups| groups as u32)))

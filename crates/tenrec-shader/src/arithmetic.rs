@@ -167,7 +167,7 @@ const NUMBERS: &[Kind] = &[Kind::U32, Kind::I32, Kind::F32];
 
 impl Val {
     float_functions! {
-        abs Abs, floor Floor, ceil Ceil, trunc Trunc, sqrt Sqrt, rsqrt Rsqrt,
+        abs Abs, floor Floor, ceil Ceil, sqrt Sqrt,
         /// Halves go to the even neighbour.
         round Round
     }

@@ -43,15 +43,8 @@ pub fn local_id(axis: usize) -> Val {
     scalar(Op::Id(Id::Local(axis)))
 }
 
-pub fn group_id(axis: usize) -> Val {
+fn group_id(axis: usize) -> Val {
     scalar(Op::Id(Id::Group(axis)))
-}
-
-/// The invocation's position in its workgroup, with the first axis innermost.
-pub fn local_index() -> Val {
-    let size = with(|recorder| recorder.shader.workgroup);
-    let axes = (0..3).rev().filter(|&axis| size[axis] > 1);
-    axes.fold(uint(0), |outer, axis| outer * size[axis] + local_id(axis))
 }
 
 /// The workgroup's position in the pass, with the first axis innermost.

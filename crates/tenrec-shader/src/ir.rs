@@ -25,7 +25,6 @@ pub(crate) struct Access {
 pub(crate) struct ArrayDecl {
     pub ty: Type,
     pub len: usize,
-    pub shared: bool,
 }
 
 #[derive(Debug)]
@@ -118,10 +117,8 @@ pub(crate) enum Function {
     Abs,
     Floor,
     Ceil,
-    Trunc,
     Round,
     Sqrt,
-    Rsqrt,
     Min,
     Max,
     Fma,

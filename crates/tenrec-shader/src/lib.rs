@@ -34,10 +34,10 @@ mod value;
 pub use arithmetic::{fma, select, vector};
 pub use control::{barrier, break_if, either, for_range, for_step, repeat, when};
 pub use entry::{
-    HEADER_WORDS, each_quad, each_quad_of_several, each_word, group_id, group_index, local_id,
-    local_index, param, params, workgroup,
+    HEADER_WORDS, each_quad, each_quad_of_several, each_word, group_index, local_id, param, params,
+    workgroup,
 };
 pub use memory::{Array, Input, Var, input, inputs, store, store_quad, var};
-pub use record::{Target, Windows, compile, dialect, is_swiftshader};
+pub use record::{Target, Windows, compile, is_swiftshader};
 pub use source::{Dialect, Source};
-pub use value::{IntoVal, Kind, Type, Val, float, int, uint};
+pub use value::{IntoVal, Kind, Type, Val, float, uint};

@@ -132,7 +132,7 @@ impl<T: IntoVal> AddAssign<T> for Var {
     }
 }
 
-/// An array whose elements start out as garbage.
+/// An array in workgroup memory, whose elements start out as garbage.
 #[derive(Clone, Copy, Debug)]
 pub struct Array {
     number: usize,
@@ -140,21 +140,11 @@ pub struct Array {
 }
 
 impl Array {
-    /// In workgroup memory.
     pub fn shared(ty: Type, len: usize) -> Array {
         assert_ne!(dialect(), Dialect::Glsl, "GLSL has no workgroups");
-        Array::declare(ArrayDecl { ty, len, shared: true })
-    }
-
-    /// The invocation's own. Where indices are known while recording, a `Vec<Var>` is faster.
-    pub fn private(ty: Type, len: usize) -> Array {
-        Array::declare(ArrayDecl { ty, len, shared: false })
-    }
-
-    fn declare(array: ArrayDecl) -> Array {
         with(|recorder| {
-            recorder.shader.arrays.push(array);
-            Array { number: recorder.shader.arrays.len() - 1, ty: array.ty }
+            recorder.shader.arrays.push(ArrayDecl { ty, len });
+            Array { number: recorder.shader.arrays.len() - 1, ty }
         })
     }
 

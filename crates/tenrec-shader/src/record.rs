@@ -57,7 +57,7 @@ pub fn compile(name: &str, target: &Target, kernel: impl FnOnce()) -> Source {
 }
 
 /// The dialect that is being recorded for.
-pub fn dialect() -> Dialect {
+pub(crate) fn dialect() -> Dialect {
     with(|recorder| recorder.target.dialect)
 }
 

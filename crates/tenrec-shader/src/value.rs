@@ -143,10 +143,6 @@ pub fn uint(number: u32) -> Val {
     Val::literal(Kind::U32.lanes(1), number)
 }
 
-pub fn int(number: i32) -> Val {
-    Val::literal(Kind::I32.lanes(1), number as u32)
-}
-
 /// Infinities and NaN are allowed.
 pub fn float(number: f32) -> Val {
     Val::literal(Kind::F32.lanes(1), number.to_bits())

@@ -2,7 +2,7 @@
 
 use std::f32::consts::SQRT_2;
 
-use tenrec_core::prim::{Activation, BinaryOp, UnaryOp};
+use tenrec_core::prim::{BinaryOp, UnaryOp};
 use tenrec_shader::{IntoVal, Kind, Val, break_if, float, fma, repeat, select, var};
 
 use super::{exponential as exps, special, trigonometry as angles};
@@ -79,14 +79,6 @@ pub fn sqrt(x: Val) -> Val {
 
 fn rsqrt(x: Val) -> Val {
     select(is_zero(x), times_sign(float(f32::INFINITY), x), nan_if(is_negative(x), 1.0 / sqrt(x)))
-}
-
-/// The bounds of a clamp become literals. To keep them out of a program, use [`clamp`].
-pub fn activate(activation: Activation, x: Val) -> Val {
-    match activation {
-        Activation::Clamp { low, high } => clamp(x, low, high),
-        Activation::Unary(op) => unary(op, x),
-    }
 }
 
 /// Any op but those of integers.

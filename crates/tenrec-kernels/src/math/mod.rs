@@ -17,7 +17,7 @@ use tenrec_core::prim::{BinaryOp, CompareOp, UnaryOp};
 use tenrec_shader::Val;
 
 pub use cast::cast;
-pub use exponential::{exp, exp_nonpositive, log, log1p};
+pub use exponential::{exp_nonpositive, log, log1p};
 pub use trigonometry::sin_cos;
 
 use crate::item::Item;

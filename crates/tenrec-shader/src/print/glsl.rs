@@ -102,9 +102,6 @@ impl Glsl {
         text += "void main() {\n";
         text.extend(outputs.map(|i| format!("  color{i} = uvec4(0u);\n")));
         text.extend(inputs.map(|i| format!("  Grid grid{i} = grid_of(textureSize(in{i}, 0));\n")));
-        for (number, array) in shader.arrays.iter().enumerate() {
-            text += &format!("  {} array{number}[{}];\n", self.type_name(array.ty), array.len);
-        }
         self.block(&shader.body, 1, &mut text);
         text + "}\n"
     }
@@ -159,7 +156,6 @@ impl Syntax for Glsl {
             Op::Not(x) if ty == Kind::Bool.lanes(4) => call("not", &[x]),
             Op::Infix(op, x, y) => self.infix(ty, op, x, y)?,
             Op::Call(Function::Round, ref x) => call("roundEven", x),
-            Op::Call(Function::Rsqrt, ref x) => call("inversesqrt", x),
             Op::Call(Function::Fma, ref v) => {
                 format!("{} * {} + {}", self.show(v[0]), self.show(v[1]), self.show(v[2]))
             }

@@ -19,9 +19,8 @@ impl OpenCl {
         text.extend((0..shader.param_vectors()).map(|i| format!(", uint4 params{i}")));
         text += ") {\n";
         for (number, array) in shader.arrays.iter().enumerate() {
-            let space = if array.shared { "__local " } else { "" };
             text +=
-                &format!("  {space}{} array{number}[{}];\n", self.type_name(array.ty), array.len);
+                &format!("  __local {} array{number}[{}];\n", self.type_name(array.ty), array.len);
         }
         self.block(&shader.body, 1, &mut text);
         text + "}\n"

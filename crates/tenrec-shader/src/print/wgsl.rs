@@ -2,7 +2,7 @@
 
 use super::{LANES, Syntax};
 use crate::Windows;
-use crate::ir::{Address, Function, Id, Op, Shader};
+use crate::ir::{Address, Id, Op, Shader};
 use crate::value::{Kind, Type, Val};
 
 pub(super) struct Wgsl<'a> {
@@ -49,10 +49,7 @@ impl Wgsl<'_> {
         }
         for (number, array) in shader.arrays.iter().enumerate() {
             let ty = format!("array<{}, {}>", self.type_name(array.ty), array.len);
-            match array.shared {
-                true => text += &format!("var<workgroup> array{number}: {ty};\n"),
-                false => prologue += &format!("  var array{number}: {ty};\n"),
-            }
+            text += &format!("var<workgroup> array{number}: {ty};\n");
         }
         let [x, y, z] = shader.workgroup;
         // A constant expression may not be infinite or NaN, but a function's result may.
@@ -127,7 +124,6 @@ impl Syntax for Wgsl<'_> {
 
     fn special(&self, ty: Type, op: &Op) -> Option<String> {
         Some(match *op {
-            Op::Call(Function::Rsqrt, ref x) => format!("inverseSqrt({})", self.list(x)),
             Op::Select(test, x, y) => format!("select({})", self.list(&[y, x, test])),
             Op::Bitcast(x) => format!("bitcast<{}>({})", self.type_name(ty), self.show(x)),
             Op::Id(Id::Local(axis)) => format!("local_id.{}", LANES[axis]),
