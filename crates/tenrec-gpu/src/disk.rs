@@ -5,9 +5,9 @@
 //! whole source, so neither a collision of names nor damage can give a wrong program.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
+use crate::files::replace;
 use crate::{Info, Source};
 
 /// Its last byte is the format's version.
@@ -57,16 +57,6 @@ fn decode<'a>(file: &'a [u8], key: &str) -> Option<&'a [u8]> {
     let (sum, body) = file.strip_prefix(MAGIC)?.split_first_chunk()?;
     let rest = body.strip_prefix(&(key.len() as u32).to_le_bytes())?;
     rest.strip_prefix(key.as_bytes()).filter(|_| crc32c::crc32c(body).to_le_bytes() == *sum)
-}
-
-/// Writes a file so that every reader sees all of the old content or all of the new.
-pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    static DRAFTS: AtomicU64 = AtomicU64::new(0);
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let draft =
-        path.with_extension(format!("{}-{}", std::process::id(), DRAFTS.fetch_add(1, Relaxed)));
-    let written = fs::write(&draft, content).and_then(|()| fs::rename(&draft, path));
-    written.inspect_err(|_| _ = fs::remove_file(&draft))
 }
 
 #[cfg(test)]

@@ -132,7 +132,7 @@ impl Environment {
     pub fn settings(&self, info: &Info) -> Settings {
         Settings {
             memory_cap: self.memory_cap,
-            cache: crate::saved::cache_folder(),
+            cache: crate::files::cache_folder(),
             avoided: self.saved.avoided(info),
             prints_warnings: self.prints_warnings,
             limits: self

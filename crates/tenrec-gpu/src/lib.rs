@@ -16,6 +16,7 @@ pub mod doctor;
 mod driver;
 mod environment;
 mod faults;
+mod files;
 #[cfg(feature = "gl")]
 pub mod gl;
 mod kernel;

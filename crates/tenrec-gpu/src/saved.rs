@@ -1,14 +1,13 @@
 //! What a user has settled for good, in `settings.json` in their config folder.
 
 use std::collections::BTreeSet;
-use std::env::var_os;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 use tenrec_core::{Error, Result, ensure, err};
 
-use crate::Info;
+use crate::{Info, files};
 
 const VERSION: u64 = 1;
 
@@ -16,28 +15,9 @@ const VERSION: u64 = 1;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Saved(Map<String, Value>);
 
-/// Tenrec's folder in one of the user's: as XDG names it, or else as this system does.
-fn folder(xdg: &str, [unix, apple, windows]: [&str; 3]) -> Option<PathBuf> {
-    let path = |variable: &str| var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute());
-    let native = || match cfg!(windows) {
-        true => path(windows),
-        false => Some(path("HOME")?.join(if cfg!(target_vendor = "apple") { apple } else { unix })),
-    };
-    Some(path(xdg).or_else(native)?.join("tenrec"))
-}
-
-pub(crate) fn cache_folder() -> Option<PathBuf> {
-    match var_os("TENREC_CACHE_DIR") {
-        Some(chosen) => (!chosen.is_empty()).then(|| chosen.into()),
-        None => folder("XDG_CACHE_HOME", [".cache", "Library/Caches", "LOCALAPPDATA"]),
-    }
-}
-
 impl Saved {
     pub fn path() -> Option<PathBuf> {
-        let folder =
-            folder("XDG_CONFIG_HOME", [".config", "Library/Application Support", "APPDATA"]);
-        Some(folder?.join("settings.json"))
+        Some(files::config_folder()?.join("settings.json"))
     }
 
     /// Without a file that this user may read, nothing is settled. A damaged one is `DataLoss`.
@@ -80,7 +60,7 @@ impl Saved {
         change(&mut saved);
         saved.0.insert("version".into(), VERSION.into());
         let text = format!("{:#}\n", Value::Object(saved.0));
-        crate::disk::replace(&path, text.as_bytes()).map_err(blame)?;
+        files::replace(&path, text.as_bytes()).map_err(blame)?;
         Ok(path)
     }
 
