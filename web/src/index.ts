@@ -41,8 +41,14 @@ export async function register(tf: Tf, options: Options = {}): Promise<void> {
   checkUnregistered(tf);
   await Runtime.load();
   const context = await openContext(options.device ?? 'auto', options);
-  checkUnregistered(tf);
-  const gpu = context && new Gpu(context, announce);
+  let gpu: Gpu | undefined;
+  try {
+    checkUnregistered(tf);
+    gpu = context && new Gpu(context, announce);
+  } catch (error) {
+    context?.close();
+    throw error;
+  }
   const runtime = gpu?.runtime ?? new Runtime();
   if (registered && !registered.tf.findBackendFactory(NAME)) registered.gpu?.close();
   registered = { tf, gpu };

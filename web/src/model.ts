@@ -42,12 +42,20 @@ function weightFiles(json: Uint8Array): string[] {
   }
 }
 
+/** As in TensorFlow.js, the query goes along: it may hold a signature. So a model must not name another place. */
+function locate(name: string, model: URL): URL {
+  const file = new URL(name + model.search, model);
+  if (!file.href.startsWith(new URL('.', model).href)) {
+    throw new Error(`cannot load ${model.href}: the weight file '${name}' lies outside the model's folder`);
+  }
+  return file;
+}
+
 async function open(backend: Backend, url: URL, options?: RequestInit): Promise<wasm.Model> {
   const read = async (from: URL): Promise<Uint8Array> => new Uint8Array(await (await fetchFile(from, options)).arrayBuffer());
   const json = await read(url);
   const names = weightFiles(json);
-  // As in TensorFlow.js, the query goes along: it may hold a signature.
-  const contents = await Promise.all(names.map((name) => read(new URL(name + url.search, url))));
+  const contents = await Promise.all(names.map((name) => locate(name, url)).map(read));
   const files = new wasm.Files();
   try {
     names.forEach((name, i) => files.add(name, contents[i]));
@@ -91,7 +99,10 @@ export async function load(currentBackend: () => Backend, url: URL, options?: Re
         return [];
       });
     });
-    const results = backend.compute((cx) => decode(words).map((value) => cx.own(value)));
+    const results = backend.compute((cx) => {
+      const values = decode(words).map((value) => cx.own(value));
+      return values.map((value) => cx.cast(value, nearest(value.dtype)));
+    });
     const tensors = results.map((info) => backend.tf.engine().makeTensorFromTensorInfo(info, backend));
     return Object.fromEntries(outputs.map(({ name }, i) => [name, tensors[i]]));
   }

@@ -7,7 +7,6 @@ export type Tf = Pick<
   | 'backend_util'
   | 'engine'
   | 'findBackendFactory'
-  | 'getBackend'
   | 'getKernelsForBackend'
   | 'registerBackend'
   | 'registerKernel'

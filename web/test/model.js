@@ -10,8 +10,8 @@ const constant = (name, sizes) => ({
 });
 const no = { b: false };
 
-/** An input of another `type` is cast first. */
-function json(weightFile, type = float) {
+/** An input of another `type` is cast first, and a `result` type is cast to last. */
+function json(weightFile, type = float, result = undefined) {
   return JSON.stringify({
     format: 'graph-model',
     modelTopology: {
@@ -23,6 +23,7 @@ function json(weightFile, type = float) {
         { name: 'product', op: 'MatMul', input: ['floats', 'w'], attr: { T: float, transpose_a: no, transpose_b: no } },
         { name: 'sum', op: 'AddV2', input: ['product', 'b'], attr: { T: float } },
         { name: 'y', op: 'Relu', input: ['sum'], attr: { T: float } },
+        ...(result ? [{ name: 'z', op: 'Cast', input: ['y'], attr: { SrcT: float, DstT: result } }] : []),
       ],
       versions: { producer: 1 },
     },
@@ -33,10 +34,13 @@ function json(weightFile, type = float) {
   });
 }
 
-/** Two models and three broken ones, by path. */
+/** Sound models and broken ones, by path. */
 export const files = {
   '/models/good.json': json('weights.bin'),
   '/models/bytes.json': json('weights.bin', { type: 'DT_UINT8' }),
+  '/models/to-bytes.json': json('weights.bin', float, { type: 'DT_UINT8' }),
+  '/models/to-doubles.json': json('weights.bin', float, { type: 'DT_DOUBLE' }),
+  '/models/strays.json': json('../weights.bin'),
   '/models/weights.bin': new Uint8Array(weights.buffer),
   '/models/lacks-weights.json': json('missing.bin'),
   '/models/truncated.json': json('half.bin'),

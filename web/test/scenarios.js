@@ -80,11 +80,21 @@ export async function runsModels(tf, device, folder) {
   same(ofBytes.inputs[0].dtype, 'int32');
   close(await (await ofBytes.run(tf.tensor(bytes, [3, INPUTS]))).y.data(), predict(bytes));
 
+  const large = input(1).map((x) => 100 * x);
+  const rectified = predict(large);
+  const narrowed = [['to-bytes', 'int32', rectified.map(Math.trunc)], ['to-doubles', 'float32', rectified]];
+  for (const [name, dtype, expected] of narrowed) {
+    const { z } = await (await tenrec.loadModel(`${folder}/${name}.json`)).run(tf.tensor(large, [1, INPUTS]));
+    same(z.dtype, dtype);
+    close(await z.data(), expected);
+  }
+
   await fails(() => model.run(tf.zeros([2, 3])), /input 'x' must have shape/);
   await fails(() => model.run({ z: tf.zeros([1, INPUTS]) }), /a tensor for each of: x/);
   await fails(() => tenrec.loadModel(`${folder}/absent.json`), /absent\.json: (HTTP 404|ENOENT)/);
   await fails(() => tenrec.loadModel(`${folder}/lacks-weights.json`), /missing\.bin: (HTTP 404|ENOENT)/);
   await fails(() => tenrec.loadModel(`${folder}/truncated.json`), /weight 'w'.*truncated/);
+  await fails(() => tenrec.loadModel(`${folder}/strays.json`), /outside the model's folder/);
   await fails(() => tenrec.loadModel(`${folder}/page.json`), /cannot load .*page\.json/);
   model.dispose();
   await fails(() => model.run(tf.zeros([1, INPUTS])), /disposed/);
