@@ -10,10 +10,11 @@ use tenrec_graph::Function;
 use tenrec_graph::compile::Label;
 use tenrec_ops::{Attrs, Flow, FunctionRef, OpDef, Run};
 
-use crate::cache::{Cache, Hit, Key};
+use crate::cache::{Cache, Hit};
 use crate::devices::{Devices, Discovery};
 use crate::eager::DeviceSpec;
 use crate::execute::{Callee, OpPlan, Shortcut, Site};
+use crate::key::Key;
 use crate::losses::Losses;
 use crate::observe::{self, Attachment, Observer, Roster};
 use crate::outcome::attempt;

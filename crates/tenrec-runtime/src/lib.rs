@@ -16,6 +16,7 @@ mod files;
 pub mod gpus;
 #[cfg(feature = "gpu")]
 mod hosted;
+mod key;
 pub mod losses;
 pub mod observe;
 mod outcome;

@@ -9,8 +9,9 @@ use tenrec_formats::{ModelFile, SetupRun};
 use tenrec_graph::compile::{self, Filter, Request};
 use tenrec_graph::{Graph, Library, NodeId, Output, Parameter};
 
-use crate::cache::{Cache, Key};
+use crate::cache::Cache;
 use crate::execute::Variants;
+use crate::key::Key;
 use crate::observe::{Attachment, Observer};
 use crate::outcome::attempt;
 use crate::scope::{Scope, Space};

@@ -6,8 +6,9 @@ use tenrec_core::{Result, Value, Values};
 use tenrec_ops::{Attrs, InputRole, OpDef, Run};
 
 use super::OpPlan;
-use crate::cache::{Hit, Key};
+use crate::cache::Hit;
 use crate::engine::MAX_CACHED_BYTES;
+use crate::key::Key;
 use crate::{DeviceId, Engine};
 
 /// What is known about calls that have one op, device, set of attrs and layout of inputs.

@@ -10,8 +10,9 @@ use tenrec_ops::{Call, Emitter, InputRole, Run, Variable};
 
 use super::control::{self, Callee};
 use crate::Outcome;
-use crate::cache::{Hit, Key};
+use crate::cache::Hit;
 use crate::engine::MAX_CACHED_BYTES;
+use crate::key::Key;
 use crate::outcome::attempt;
 use crate::plan::{CpuEvaluator, Plan};
 use crate::scope::Scope;

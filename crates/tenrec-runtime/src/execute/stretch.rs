@@ -8,7 +8,7 @@ use tenrec_graph::compile;
 
 use super::trace::{self, Folds};
 use crate::Outcome;
-use crate::cache::Key;
+use crate::key::Key;
 use crate::outcome::attempt;
 use crate::plan::Plan;
 use crate::scope::Scope;
