@@ -42,7 +42,7 @@ pub fn apply(
     let fits_png = !outputs.probabilities && image.extent.region().size[0] == 1;
     ensure!(fits_png || !is_png, "a PNG holds only the labels of one slice: write a .tif");
     ensure!(!outputs.probabilities || outputs.overlay.is_none(), "an overlay needs labels");
-    let overlay = outputs.overlay.map(StagedFile::create).transpose()?;
+    let overlay = outputs.overlay.map(StagedFile::create_locked).transpose()?;
     let (voters, job) = (forest.voters(classes.len())?, Job { workers, image, features, progress });
     if outputs.probabilities {
         let extent = Extent { channels: classes.len(), ..image.extent };

@@ -40,7 +40,7 @@ impl TiffWriter {
         calibration: &Calibration,
     ) -> Result<TiffWriter> {
         ensure!(dtype.is_unsigned() || dtype == DType::F32, "a TIFF of {dtype} cannot be written");
-        let (staged, file) = StagedFile::create(path)?;
+        let (staged, file) = StagedFile::create_locked(path)?;
         let writer = TiffWriter { file, staged, extent, dtype };
         let len = (writer.page_bytes().checked_add(DIRECTORY_BYTES))
             .and_then(|page| page.checked_mul(writer.pages() as u64))
@@ -81,6 +81,10 @@ impl TiffWriter {
 
     /// What has been written so far.
     pub(crate) fn reopen(&self) -> Result<Image> {
+        // There a lock keeps readers out too.
+        if cfg!(windows) {
+            let _ = self.file.unlock();
+        }
         Image::open(self.staged.temporary_path())
     }
 
