@@ -56,7 +56,8 @@ fn memory_messages_and_contexts_are_capped() {
 fn small_tensors_count_wherever_they_are_held() {
     let worker = Worker::start(0, &["--max-memory=10M"]);
     let context = worker.client();
-    let rows = Tensor::new([2], &[1024, 1024]).unwrap();
+    // Rows of an odd length are not aligned, so the list copies them.
+    let rows = Tensor::new([2], &[1024, 1023]).unwrap();
     let any_shape = Tensor::scalar(-1).unwrap();
     let list_of_four_megabytes = || {
         let whole = on_worker(&context, "Fill", &[&rows, &Tensor::scalar(1f32)?])?;
