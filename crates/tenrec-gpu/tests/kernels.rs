@@ -91,7 +91,7 @@ fn operands_just_past_a_window_are_split() {
                 Limits { window_bytes, is_processor: false, ..adapter.info.limits.clone() };
             // The shaders of one op differ from another's only in their arithmetic.
             let is_plain_op = matches!(&sample.prim, Prim::Map(map) if map.expr.terms.len() < 4);
-            if window_bytes >= limits.window_alignment.max(256) && !is_plain_op {
+            if window_bytes >= 256 && !is_plain_op {
                 assert_agreement(adapter, Some(limits), &[sample]);
             }
         }

@@ -16,8 +16,6 @@ pub struct Limits {
     pub buffer_bytes: u64,
     /// The largest window. Only WGSL has a limit below `buffer_bytes`.
     pub window_bytes: u64,
-    /// What the start of a window must be a multiple of.
-    pub window_alignment: u64,
     /// The most inputs of one pass.
     pub inputs: usize,
     /// The most outputs of one pass. Only GLSL has more than one.

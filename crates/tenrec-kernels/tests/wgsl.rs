@@ -14,7 +14,6 @@ fn limits(dialect: Dialect) -> Limits {
         is_processor: false,
         buffer_bytes: 1 << 28,
         window_bytes: 1 << 27,
-        window_alignment: 256,
         inputs: 7,
         outputs: if dialect == Dialect::Glsl { 4 } else { 1 },
         workgroup_invocations: 256,

@@ -160,7 +160,6 @@ unsafe fn describe(gl: &glow::Context) -> (Info, u32) {
         is_processor,
         buffer_bytes,
         window_bytes: buffer_bytes,
-        window_alignment: 16,
         inputs: units.clamp(1, 16) as usize,
         outputs: 1,
         workgroup_invocations: 1,

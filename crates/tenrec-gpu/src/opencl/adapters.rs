@@ -67,7 +67,6 @@ pub(super) fn describe(device: &Object) -> Info {
             is_processor: class == Class::Software,
             buffer_bytes,
             window_bytes: buffer_bytes,
-            window_alignment: 16,
             inputs: 15,
             outputs: 1,
             workgroup_invocations: invocations.min(1024) as u32,

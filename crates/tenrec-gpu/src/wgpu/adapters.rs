@@ -76,7 +76,6 @@ pub(super) fn describe(adapter: &wgpu::AdapterInfo, limits: &wgpu::Limits) -> In
             is_processor: class == Class::Software,
             buffer_bytes: limits.max_buffer_size,
             window_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
-            window_alignment: limits.min_storage_buffer_offset_alignment.max(16).into(),
             inputs: (limits.max_storage_buffers_per_shader_stage as usize).clamp(1, 16) - 1,
             outputs: 1,
             workgroup_invocations: (limits.max_compute_invocations_per_workgroup)

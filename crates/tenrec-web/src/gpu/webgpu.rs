@@ -88,7 +88,6 @@ impl WebGpuDriver {
             is_processor: context.is_software(),
             buffer_bytes: limit("maxBufferSize"),
             window_bytes: limit("maxStorageBufferBindingSize").min(limit("maxBufferSize")),
-            window_alignment: limit("minStorageBufferOffsetAlignment").max(16),
             inputs: limit("maxStorageBuffersPerShaderStage").clamp(1, 16) as usize - 1,
             outputs: 1,
             workgroup_invocations: invocations.min(limit("maxComputeWorkgroupSizeX")) as u32,
