@@ -63,9 +63,15 @@ function scenario(title, where, name, device) {
 for (const device of ['wasm', 'webgl2', 'webgpu']) {
   scenario('computes in a worker', inWorker, 'computes', device);
   scenario('runs graph models, and explains bad ones', inPage, 'runsModels', device);
-  if (device !== 'wasm') scenario("returns to the page's new context after a loss", inPage, 'returnsToThePage', device);
 }
 
+for (const device of ['webgl2', 'webgpu']) {
+  scenario("returns to the page's new context after a loss", inPage, 'returnsToThePage', device);
+  scenario('opens a new context after the loss of its own', inPage, 'reopensItsOwn', device);
+  scenario('reads nothing back while it hands frames to the page', inPage, 'readsNothingBackInFrames', device);
+}
+
+scenario('takes the best hardware, and says when there is none', inPage, 'prefersHardware', 'auto');
 scenario("the manual's model sees a seven", inPage, 'classifiesAsInTheManual', 'wasm');
 scenario("multiplies large matrices whatever the page's colour masks", inPage, 'multipliesUnderMasks', 'webgl2');
 scenario('shares a context as in the manual', inPage, 'sharesAsInTheManual', 'webgl2');

@@ -23,11 +23,11 @@ async function fails(action, pattern) {
   if (!pattern.test(error)) throw new Error(`expected ${pattern}, got ${error}`);
 }
 
-async function start(tf, options) {
+async function start(tf, options, expected = options.device) {
   if (tf.findBackendFactory('tenrec')) tf.removeBackend('tenrec');
   await tenrec.register(tf, options);
   await tf.setBackend('tenrec');
-  same(tenrec.currentDevice(), options.device);
+  same(tenrec.currentDevice(), expected);
 }
 
 /** The test model as a function of TensorFlow.js ops, whose weights only the device has. */
@@ -171,6 +171,66 @@ export async function returnsToThePage(tf, device, folder) {
   await page.lose(context);
   await worksOn('wasm');
   same(losses.length, 1);
+}
+
+/** Has `after` see each result of `owner[name]`, and replace it if it returns something. */
+function intercept(owner, name, after) {
+  const original = owner[name];
+  owner[name] = function (...args) {
+    const result = original.apply(this, args);
+    return after(result, ...args) ?? result;
+  };
+}
+
+export async function prefersHardware(tf) {
+  const [hardware, said] = [new Set(), []];
+  const name = (api) => (hardware.has(api) ? 'Radeon' : 'SwiftShader');
+  intercept(console, 'info', (_, line) => void said.push(line));
+  const renamed = (value) => (/swiftshader|llvmpipe/i.test(value) ? name('webgl2') : value);
+  intercept(WebGL2RenderingContext.prototype, 'getParameter', renamed);
+  Object.defineProperty(GPUAdapter.prototype, 'info', { get: () => ({ description: name('webgpu') }) });
+  for (const device of ['wasm', 'webgl2', 'webgpu']) {
+    hardware.add(device);
+    await start(tf, {}, device);
+    close(await layer(tf)(input(5)).data(), predict(input(5)));
+  }
+  same(said, ['Tenrec found no GPU hardware, and runs on wasm.']);
+}
+
+export async function reopensItsOwn(tf, device) {
+  const [opened, losses] = [[], []];
+  intercept(HTMLCanvasElement.prototype, 'getContext', (gl) => void opened.push(gl));
+  intercept(GPUAdapter.prototype, 'requestDevice', (gpuDevice) => void opened.push(gpuDevice));
+  await start(tf, { device });
+  tenrec.onDeviceLost((loss) => losses.push(loss.outcome));
+  const unread = layer(tf)(input(8));
+  const context = await opened.at(-1);
+  await PAGE_CONTEXTS[device].lose({ gl: context, gpuDevice: context });
+  close(await unread.data(), predict(input(8)));
+  await nextTask();
+  same([losses, tenrec.currentDevice()], [['reopened'], device]);
+}
+
+export async function readsNothingBackInFrames(tf, device) {
+  let reads = 0;
+  const count = () => void (reads += 1);
+  intercept(WebGL2RenderingContext.prototype, 'readPixels', count);
+  intercept(GPUBuffer.prototype, 'mapAsync', count);
+  await start(tf, { device, ...(await PAGE_CONTEXTS[device].open()) });
+  const run = layer(tf);
+  // Each frame builds on the last, so the journal keeps them all.
+  const [frames, total] = [200, tf.variable(tf.zeros([8, OUTPUTS]))];
+  reads = 0;
+  for (let frame = 0; frame < frames; frame++) {
+    tf.tidy(() => {
+      total.assign(total.add(run(input(8)).div(frames)));
+      total.dataToGPU();
+    });
+    await nextTask();
+  }
+  same(reads, 0);
+  close(await total.data(), predict(input(8)));
+  same(reads > 0, true);
 }
 
 /** WebGL's own forms of products: those drawn to several textures at once, and depthwise ones. */
