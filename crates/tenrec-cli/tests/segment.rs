@@ -73,3 +73,20 @@ fn a_killed_run_leaves_the_old_output_and_the_next_one_cleans_up() {
     segment(folder.path(), "features small.png -o out.tif").unwrap();
     assert_eq!(files(), 3);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_terminal_shows_progress_and_a_pipe_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    GrayImage::new(64, 64).save(folder.path().join("cells.png")).unwrap();
+    let line = format!("'{}' segment features cells.png -o out.tif", env!("CARGO_BIN_EXE_tenrec"));
+    let shows_bar = |program: &str, arguments: &[&str]| {
+        let mut command = Command::new(program);
+        let output = command.args(arguments).env("TERM", "xterm").current_dir(&folder).output();
+        let output = output.unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).contains("%, ")
+    };
+    assert!(shows_bar("script", &["--quiet", "--return", "--command", &line, "/dev/null"]));
+    assert!(!shows_bar("sh", &["-c", &line]));
+}

@@ -40,6 +40,8 @@ pub(crate) enum Foreign {
 use Foreign::*;
 
 const ONNX2TF: &str = "'onnx2tf[tensorflow]>=2.6'";
+/// It does not start with the versions that pip chooses, and pip refuses these in the same step.
+const TENSORFLOWJS: &str = "tensorflowjs && pip install protobuf==6.31.1 'setuptools<81'";
 
 const WEB_PAGE: Foreign = Other("a web page, perhaps from a failed download");
 
@@ -119,7 +121,7 @@ impl Foreign {
             Onnx => ("an ONNX model", ONNX2TF, format!("onnx2tf -i {path} -fdosm -o converted")),
             TfjsLayers => (
                 "a TensorFlow.js layers model",
-                "tensorflowjs",
+                TENSORFLOWJS,
                 format!(
                     "tensorflowjs_converter --input_format tfjs_layers_model \
                      --output_format tfjs_graph_model {path} converted"

@@ -7,6 +7,7 @@ mod commands;
 mod fixtures;
 mod links;
 mod pages;
+mod tables;
 
 use pages::{Block, Page, read};
 
