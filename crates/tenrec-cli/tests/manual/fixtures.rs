@@ -80,7 +80,7 @@ impl Folder {
             halves.save(self.path(name)).unwrap();
         }
         // The only feature is the image itself, so this converts it.
-        self.prepare("tenrec segment features photos/a.png --filters original --output cells.tif");
+        self.run("tenrec segment features photos/a.png --filters original --output cells.tif");
         fs::copy(self.path("cells.tif"), self.path("slide.tif")).unwrap();
     }
 
@@ -89,16 +89,18 @@ impl Folder {
     pub fn add_programs(&self) {
         fs::write(self.path("package.json"), "{}").unwrap();
         fs::write(self.path("your-program.js"), NODE_PROGRAM).unwrap();
-        self.prepare(
+        self.run(
             "scripts/install-c-library old
             cc examples/c/matmul.c -Iold/include -Lold/lib -ltensorflow -o your-program
             rm -r old",
         );
     }
 
-    fn prepare(&self, script: &str) {
+    /// What `script` prints. It must succeed.
+    pub fn run(&self, script: &str) -> String {
         let output = self.shell(script).output().unwrap();
-        assert!(output.status.success(), "{script}: {output:?}");
+        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Runs `script` here, with this folder for its home, its settings and its caches.

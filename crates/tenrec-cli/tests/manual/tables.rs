@@ -33,12 +33,6 @@ fn command_in_row(page: &str, first_cell: &str) -> String {
     cell.split('`').next().unwrap().replace("\\|", "|")
 }
 
-fn printed(folder: &Folder, script: &str) -> String {
-    let output = folder.shell(script).output().unwrap();
-    assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 #[ignore = "needs zsh and fish: see `.ci/full manual`"]
 fn shells_load_their_completions() {
@@ -49,7 +43,7 @@ fn shells_load_their_completions() {
         ("fish", "true", r#"complete -C "tenrec run --lab""#, "--labels"),
     ] {
         let line = command_in_row("docs/command-line.md", shell);
-        let said = printed(&folder, &format!("{shell} -c '{before}; {line}; {question}'"));
+        let said = folder.run(&format!("{shell} -c '{before}; {line}; {question}'"));
         assert!(said.contains(answer), "{line}: {said}");
     }
 }
@@ -64,7 +58,7 @@ fn foreign_models_run_once_converted() {
     let (onnx2tf, tensorflowjs) = (tools_of("ONNX2TF_PYTHON"), tools_of("TENSORFLOWJS_PYTHON"));
     let folder = Folder::new();
     let tfjs = repository("web/node_modules/@tensorflow/tfjs");
-    printed(&folder, &format!("{onnx2tf}export TFJS={}\n{WRITE_MODELS}", tfjs.display()));
+    folder.run(&format!("{onnx2tf}export TFJS={}\n{WRITE_MODELS}", tfjs.display()));
     for (row, file, tools) in [
         ("`.keras`, `.h5`", "a.keras", &onnx2tf),
         ("`.keras`, `.h5`", "a.h5", &onnx2tf),
@@ -73,10 +67,10 @@ fn foreign_models_run_once_converted() {
         ("TensorFlow.js layers model", "a.json", &tensorflowjs),
     ] {
         let command = command_in_row("docs/model-formats.md", row).replace("FILE", file);
-        let refusal = printed(&folder, &format!("! tenrec run {file} 2>&1"));
+        let refusal = folder.run(&format!("! tenrec run {file} 2>&1"));
         assert!(refusal.contains(&command), "{command}\n{refusal}");
-        printed(&folder, &format!("{tools}rm -rf converted\n{command}"));
-        let result = printed(&folder, "tenrec run converted --input [[1,2,4]] --json");
+        folder.run(&format!("{tools}rm -rf converted\n{command}"));
+        let result = folder.run("tenrec run converted --input [[1,2,4]] --json");
         assert!(result.contains("[[14.0]]"), "{command}\n{result}");
     }
 }
