@@ -40,7 +40,7 @@ pub(crate) enum Foreign {
 use Foreign::*;
 
 const ONNX2TF: &str = "'onnx2tf[tensorflow]>=2.6'";
-/// It does not start with the versions that pip chooses, and pip refuses these in the same step.
+/// It starts only with a Protobuf that its own dependencies exclude, so that is a second step.
 const TENSORFLOWJS: &str = "tensorflowjs && pip install protobuf==6.31.1 'setuptools<81'";
 
 const WEB_PAGE: Foreign = Other("a web page, perhaps from a failed download");
