@@ -48,8 +48,9 @@ pub(crate) fn engine(config: &ConfigProto, gpus: &GpuOptions) -> Result<Arc<Engi
     let options = {
         let most = config.device_count.get("GPU").map(|&most| most.max(0) as usize);
         let GpuOptions { fail_fast, host } = gpus.clone();
-        tenrec_runtime::gpus::Wishes { most, fail_fast, host, ..Default::default() }
-            .grant(options)?
+        let gpus =
+            tenrec_runtime::device::GpuOptions { most, fail_fast, host, ..Default::default() };
+        options.with_gpus(gpus)?
     };
     crate::debugging::equipped(Engine::new(options))
 }

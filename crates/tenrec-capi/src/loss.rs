@@ -2,7 +2,7 @@
 
 use tenrec_recovery::{Loss, Outcome};
 use tenrec_runtime::Engine;
-use tenrec_runtime::losses::Subscription;
+use tenrec_runtime::device::Subscription;
 
 use crate::eager::context::{TFE_Context, TFE_ContextOptions, context, with_context};
 use crate::prelude::*;
@@ -37,13 +37,13 @@ fn subscribe(
     user_data: *mut c_void,
 ) -> Option<Subscription> {
     let (callback, user_data) = (callback?, user_data.expose_provenance());
-    Some(engine.losses().subscribe(move |device: &str, loss: &Loss| {
+    Some(engine.losses().subscribe(move |loss: &Loss| {
         let outcome = match loss.outcome {
             Outcome::Reopened => Tenrec_LossOutcome::TENREC_LOSS_REOPENED,
             Outcome::MovedToCpu => Tenrec_LossOutcome::TENREC_LOSS_MOVED_TO_CPU,
             Outcome::Failed => Tenrec_LossOutcome::TENREC_LOSS_FAILED,
         };
-        let (device, reason) = (c_string(device), c_string(&loss.reason));
+        let (device, reason) = (c_string(&loss.device), c_string(&loss.reason));
         let user_data = std::ptr::with_exposed_provenance_mut(user_data);
         // SAFETY: the client keeps both valid until it replaces the callback or deletes its owner.
         unsafe { callback(user_data, device.as_ptr(), reason.as_ptr(), outcome) }
@@ -107,5 +107,5 @@ pub unsafe extern "C" fn Tenrec_ContextLoseDevice(
     device: *const c_char,
     status: *mut TF_Status,
 ) {
-    guard(status, || context(ctx)?.engine().losses().lose(text(device, "the device")?))
+    guard(status, || context(ctx)?.engine().lose_device(text(device, "the device")?))
 }

@@ -55,6 +55,24 @@ pub trait Device: Any + Send + Sync {
     fn loss(&self) -> Option<String> {
         None
     }
+
+    /// `None` unless the device outlasts the loss of its memory.
+    fn recovery(&self) -> Option<&dyn Recovery> {
+        None
+    }
+}
+
+/// What a runtime needs to know of a device that repairs itself.
+pub trait Recovery {
+    /// Whether the CPU has taken over. Work still runs here then, but is faster sent to the CPU.
+    fn is_on_cpu(&self) -> bool;
+
+    /// Drops all that is on the device, as if it had been lost. Returns whether there was a device:
+    /// not after a move to the CPU, and not while it is being reopened.
+    fn lose(&self, reason: &str) -> bool;
+
+    /// Tells the program of the losses that were dealt with. Call it with no lock held.
+    fn report(&self);
 }
 
 /// What is known about one input or output of a kernel before it runs.
@@ -95,6 +113,11 @@ pub trait Kernel: Send + Sync {
 pub trait DeviceMemory: Any + Send + Sync {
     /// Starts to read all of it, after the work launched so far.
     fn download(&self) -> Download;
+
+    /// That of [its device](Device::recovery).
+    fn recovery(&self) -> Option<&dyn Recovery> {
+        None
+    }
 }
 
 /// An allocation on a device that does not use host memory.

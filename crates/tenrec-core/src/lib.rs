@@ -22,7 +22,8 @@ pub use budget::Charge;
 pub use bytes::Bytes;
 pub use cancel::{Cancellation, CancellationScopes, check_cancellation};
 pub use device::{
-    Buffer, Device, DeviceBuffer, DeviceMemory, Download, Kernel, KernelSpec, Operand, Region,
+    Buffer, Device, DeviceBuffer, DeviceMemory, Download, Kernel, KernelSpec, Operand, Recovery,
+    Region,
 };
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Code, Error, Result};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tenrec_core::{
-    Buffer, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Region, Result, err,
+    Buffer, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Recovery, Region,
+    Result, err,
 };
 
 use crate::Recovering;
@@ -18,16 +19,12 @@ use crate::state::State;
 const KEPT_DOWNLOAD: usize = 64 << 10;
 
 /// Keeps a value live.
-pub(crate) struct Held {
-    pub owner: Recovering,
+struct Held {
+    owner: Recovering,
     id: Id,
 }
 
 impl Held {
-    pub fn of(buffer: &Buffer) -> Option<&Held> {
-        Held::in_region(buffer.region())
-    }
-
     fn in_region(region: Region<'_>) -> Option<&Held> {
         if let Region::Device(buffer) = region { buffer.memory_as() } else { None }
     }
@@ -110,6 +107,10 @@ impl DeviceMemory for Held {
         let id = self.owner.0.state.lock().journal.hold(self.id);
         let held = Held { owner: self.owner.clone(), id };
         Box::pin(held.finish_reading(self.start_reading()))
+    }
+
+    fn recovery(&self) -> Option<&dyn Recovery> {
+        Some(&self.owner)
     }
 }
 
@@ -225,5 +226,9 @@ impl Device for Recovering {
     /// Only a loss that is not repaired shows here.
     fn loss(&self) -> Option<String> {
         self.0.state.lock().check().err().map(|error| error.message().into())
+    }
+
+    fn recovery(&self) -> Option<&dyn Recovery> {
+        Some(self)
     }
 }

@@ -7,9 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 
 use parking_lot::Mutex;
-use tenrec_core::{Buffer, Device, Result, ensure, err};
+use tenrec_core::{Buffer, Device, Recovery, Result, ensure, err};
 
-use crate::device::Held;
 use crate::journal::Origin;
 use crate::state::State;
 use crate::{Budget, Reports};
@@ -20,10 +19,14 @@ pub type Reopening = Pin<Box<dyn Future<Output = Result<Arc<dyn Device>>> + Send
 /// Opens the device again. Neither it nor its future may use the [`Recovering`], which is locked.
 pub type Reopen = Box<dyn FnMut() -> Reopening + Send>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     /// What messages call the device.
     pub name: String,
+    /// What reports call it.
+    pub full_name: String,
+    /// Where its losses go. Devices may share that.
+    pub reports: Arc<Reports>,
     /// Keeps no journal. After a loss, everything on the device is an error that names the loss.
     pub fail_fast: bool,
     /// How often the device is reopened without a result reaching the host in between.
@@ -33,7 +36,14 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { name: "the GPU".into(), fail_fast: false, retries: 3, budget: Budget::default() }
+        Settings {
+            name: "the GPU".into(),
+            full_name: "GPU:0".into(),
+            reports: Arc::default(),
+            fail_fast: false,
+            retries: 3,
+            budget: Budget::default(),
+        }
     }
 }
 
@@ -55,7 +65,7 @@ pub(crate) struct Shared {
     pub kind: String,
     pub state: Mutex<State>,
     is_on_cpu: AtomicBool,
-    reports: Reports,
+    reports: Arc<Reports>,
     waiters: Arc<Waiters>,
 }
 
@@ -90,16 +100,11 @@ impl Recovering {
     ) -> Recovering {
         Recovering(Arc::new(Shared {
             kind: device.kind().into(),
+            reports: settings.reports.clone(),
             state: Mutex::new(State::new(device, reopen, cpu, settings)),
             is_on_cpu: AtomicBool::new(false),
-            reports: Reports::default(),
             waiters: Arc::default(),
         }))
-    }
-
-    /// The wrapper that `buffer` belongs to, if any.
-    pub fn of(buffer: &Buffer) -> Option<&Recovering> {
-        Held::of(buffer).map(|held| &held.owner)
     }
 
     /// Does `work`, and then as much of a recovery or a checkpoint as needs no waiting.
@@ -161,22 +166,10 @@ impl Recovering {
         CheckpointsHeld(self.clone())
     }
 
-    /// Drops the device and all that is on it, as if it had been lost. Returns whether there was
-    /// one: not after a move to the CPU, and not while it is being reopened.
-    pub fn lose(&self, reason: &str) -> bool {
-        self.with(|state| state.lose(reason.into()))
-    }
-
     /// Continues on `device`: instead of waiting for [`Reopen`], after a move to the CPU, or in
     /// place of a device whose loss has not shown yet.
     pub fn hand_over(&self, device: Arc<dyn Device>) -> Result<()> {
         self.with(|state| state.hand_over(device))
-    }
-
-    /// Whether the CPU has taken over. Work still runs here then, but is faster sent to the CPU.
-    #[inline]
-    pub fn is_on_cpu(&self) -> bool {
-        self.0.is_on_cpu.load(Relaxed)
     }
 
     #[inline]
@@ -220,5 +213,21 @@ impl Recovering {
             state.attempt(add)?.ok_or_else(|| err!(DataLoss, "the memory's device was lost"))
         })?;
         Ok(self.buffer(id, byte_len))
+    }
+}
+
+impl Recovery for Recovering {
+    fn is_on_cpu(&self) -> bool {
+        self.0.is_on_cpu.load(Relaxed)
+    }
+
+    fn lose(&self, reason: &str) -> bool {
+        self.with(|state| state.lose(reason.into()))
+    }
+
+    fn report(&self) {
+        if self.0.reports.has_news() {
+            self.0.reports.deliver();
+        }
     }
 }

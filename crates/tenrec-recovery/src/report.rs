@@ -19,6 +19,8 @@ pub enum Outcome {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
+    /// The full name of the device, or of the cluster's task.
+    pub device: String,
     pub reason: String,
     pub outcome: Outcome,
 }
@@ -30,13 +32,13 @@ type Subscriber = Arc<dyn Fn(&Loss) + Send + Sync>;
 #[derive(Default)]
 pub struct Reports {
     has_news: AtomicBool,
-    desk: Mutex<Desk>,
+    inbox: Mutex<Inbox>,
     /// Borrowed while subscribers run. Their ops come back here, and no other thread starts a step.
     delivering: ReentrantMutex<RefCell<()>>,
 }
 
 #[derive(Default)]
-struct Desk {
+struct Inbox {
     losses: VecDeque<Loss>,
     subscribers: Vec<(u64, Subscriber)>,
     last_ticket: u64,
@@ -45,14 +47,14 @@ struct Desk {
 
 impl Reports {
     pub fn post(&self, losses: impl IntoIterator<Item = Loss>) {
-        let mut desk = self.desk.lock();
-        desk.losses.extend(losses);
+        let mut inbox = self.inbox.lock();
+        inbox.losses.extend(losses);
         self.has_news.store(true, Relaxed);
     }
 
     /// Returns a ticket for [`unsubscribe`](Self::unsubscribe).
     pub fn subscribe(&self, subscriber: impl Fn(&Loss) + Send + Sync + 'static) -> u64 {
-        let Desk { subscribers, last_ticket, .. } = &mut *self.desk.lock();
+        let Inbox { subscribers, last_ticket, .. } = &mut *self.inbox.lock();
         *last_ticket += 1;
         subscribers.push((*last_ticket, Arc::new(subscriber)));
         *last_ticket
@@ -61,42 +63,40 @@ impl Reports {
     /// Once this returns, the subscriber is not running on another thread, and is not called again.
     pub fn unsubscribe(&self, ticket: u64) {
         let _turn = self.delivering.lock();
-        let mut desk = self.desk.lock();
-        let position = desk.subscribers.iter().position(|(other, _)| *other == ticket);
-        let removed = position.map(|position| desk.subscribers.remove(position));
+        let mut inbox = self.inbox.lock();
+        let position = inbox.subscribers.iter().position(|(other, _)| *other == ticket);
+        let removed = position.map(|position| inbox.subscribers.remove(position));
         // It may own tensors or contexts, so it is dropped after the lock.
-        drop((desk, removed));
+        drop((inbox, removed));
     }
 
     /// Holds reports back until the matching [`end_step`](Self::end_step). Steps nest.
     pub fn start_step(&self) {
         let _turn = self.delivering.lock();
-        self.desk.lock().open_steps += 1;
+        self.inbox.lock().open_steps += 1;
     }
 
     pub fn end_step(&self) {
-        let open_steps = &mut self.desk.lock().open_steps;
+        let open_steps = &mut self.inbox.lock().open_steps;
         *open_steps = open_steps.saturating_sub(1);
     }
 
     /// The oldest loss that nobody has been told of, unless a step is open.
     pub fn take(&self) -> Option<Loss> {
-        let mut desk = self.desk.lock();
-        let loss = if desk.open_steps == 0 { desk.losses.pop_front() } else { None };
-        self.has_news.store(!desk.losses.is_empty(), Relaxed);
+        let mut inbox = self.inbox.lock();
+        let loss = if inbox.open_steps == 0 { inbox.losses.pop_front() } else { None };
+        self.has_news.store(!inbox.losses.is_empty(), Relaxed);
         loss
     }
 
-    /// Tells the subscribers of each loss, unless a step is open. Call it with no lock held.
     #[inline]
-    pub fn deliver(&self) {
-        if self.has_news.load(Relaxed) {
-            self.deliver_news();
-        }
+    pub fn has_news(&self) -> bool {
+        self.has_news.load(Relaxed)
     }
 
+    /// Tells the subscribers of each loss, unless a step is open. Call it with no lock held.
     #[cold]
-    fn deliver_news(&self) {
+    pub fn deliver(&self) {
         let Some(turn) = self.delivering.try_lock() else { return };
         let Ok(_is_outermost) = turn.try_borrow_mut() else { return };
         while let Some(loss) = self.take() {
@@ -110,6 +110,6 @@ impl Reports {
 
     /// Subscribers may come and go while one of them runs.
     fn subscriber_after(&self, told: u64) -> Option<(u64, Subscriber)> {
-        self.desk.lock().subscribers.iter().find(|(ticket, _)| *ticket > told).cloned()
+        self.inbox.lock().subscribers.iter().find(|(ticket, _)| *ticket > told).cloned()
     }
 }

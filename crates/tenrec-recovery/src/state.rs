@@ -134,7 +134,7 @@ impl State {
         self.leave_device(&reason);
         if self.settings.fail_fast {
             self.phase = Phase::Failed(err!(Unavailable, "{device} was lost: {reason}"));
-            self.settled.push(Loss { reason, outcome: Outcome::Failed });
+            self.settle(reason, Outcome::Failed);
             return true;
         }
         let steps = self.journal.totals().steps;
@@ -232,8 +232,12 @@ impl State {
         self.phase = Phase::Working;
         let outcome = if self.is_on_cpu { Outcome::MovedToCpu } else { Outcome::Reopened };
         let reasons = self.repair.take().into_iter().flat_map(|repair| repair.reasons);
-        self.settled.extend(reasons.map(|reason| Loss { reason, outcome }));
+        reasons.for_each(|reason| self.settle(reason, outcome));
         tracing::info!(device = self.settings.name, ?outcome, "recovered");
+    }
+
+    fn settle(&mut self, reason: String, outcome: Outcome) {
+        self.settled.push(Loss { device: self.settings.full_name.clone(), reason, outcome });
     }
 
     /// Takes one value of a checkpoint. Values never change, so each counts on its own.

@@ -5,34 +5,25 @@
 //!
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
+// A module imports only from the groups above its own, which `tests/layers.rs` checks.
 mod cache;
-mod devices;
-pub mod eager;
-mod engine;
-mod execute;
-mod fence;
-mod files;
-#[cfg(feature = "gpu")]
-pub mod gpus;
-#[cfg(feature = "gpu")]
-mod hosted;
-mod key;
-pub mod losses;
-pub mod observe;
+mod listeners;
 mod outcome;
-mod plan;
-mod profile;
-mod rendezvous;
-#[cfg(feature = "gpu")]
-mod reopen;
-mod scope;
-mod session;
-mod target;
 
-pub use engine::{DeviceId, Engine, Options};
-pub use files::FileAccess;
+pub mod device;
+
+mod profile;
+
+pub mod observe;
+mod plan;
+
+mod execute;
+
+pub mod eager;
+mod session;
+
+pub use device::{DeviceId, Target};
+pub use execute::{Delivery, Engine, FileAccess, Options, Rendezvous};
 pub use outcome::Outcome;
 pub use profile::{Profile, Span, SpanKind, StepTime, Timeline};
-pub use rendezvous::{Delivery, Rendezvous};
 pub use session::Session;
-pub use target::Target;

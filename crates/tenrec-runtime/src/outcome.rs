@@ -58,7 +58,7 @@ macro_rules! attempt {
     ($result:expr) => {
         match $result {
             Ok(value) => value,
-            Err(error) => return $crate::Outcome::Ready(Err(error)),
+            Err(error) => return $crate::outcome::Outcome::Ready(Err(error)),
         }
     };
 }

@@ -10,13 +10,13 @@ use tenrec_graph::compile::{self, Filter, Request};
 use tenrec_graph::{Graph, Library, NodeId, Output, Parameter};
 
 use crate::cache::Cache;
-use crate::execute::Variants;
-use crate::key::Key;
+use crate::cache::Key;
+use crate::device::DeviceId;
+use crate::device::to_host;
+use crate::execute::{Engine, Scope, Space, Variants};
 use crate::observe::{Attachment, Observer};
+use crate::outcome::Outcome;
 use crate::outcome::attempt;
-use crate::scope::{Scope, Space};
-use crate::target::to_host;
-use crate::{DeviceId, Engine, Outcome};
 
 /// A graph with its own resources. Several threads may run it at once.
 pub struct Session {

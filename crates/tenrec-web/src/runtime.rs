@@ -35,7 +35,7 @@ impl Runtime {
     pub fn new(opener: Option<Opener>) -> Result<Runtime, JsError> {
         let loss = Arc::default();
         let gpu = opener.map(|opener| gpu::open(opener, Arc::clone(&loss))).transpose()?;
-        let accelerators = Vec::from_iter(gpu.clone().map(|gpu| Arc::new(gpu) as _));
+        let accelerators = gpu.iter().map(|gpu| Arc::new(gpu.clone()) as _).collect();
         let engine = Engine::new(Options { threads: Some(1), accelerators, ..Options::default() });
         Ok(Runtime { engine, gpu, loss, handles: Rc::default(), tasks: Tasks::default() })
     }

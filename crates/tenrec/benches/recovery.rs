@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use tenrec::{Adam, Context, LossPolicy, Optimizer, Padding, Random, Result, Sgd};
 use tenrec::{Tensor, Variable, internal};
-use tenrec_recovery::{Budget, Usage};
+use tenrec_recovery::{Budget, Recovering, Usage};
 
 const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/digits/model");
 const MIB: f64 = (1 << 20) as f64;
@@ -43,8 +43,9 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 fn usage(context: &Context) -> Usage {
-    let devices = internal::engine(context).losses().devices();
-    devices.map(|gpu| gpu.usage()).max_by_key(|it| it.peak_journal_bytes).unwrap_or_default()
+    let devices = internal::engine(context).devices().iter();
+    let gpus = devices.filter_map(|it| (&*it.device as &dyn std::any::Any).downcast_ref());
+    gpus.map(Recovering::usage).max_by_key(|it| it.peak_journal_bytes).unwrap_or_default()
 }
 
 /// A new upload, as a data loader would make it.

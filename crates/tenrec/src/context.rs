@@ -27,7 +27,7 @@ pub struct ContextBuilder {
     is_strict: bool,
     open_folder: Option<PathBuf>,
     #[cfg(feature = "gpu")]
-    pub(crate) gpus: tenrec_runtime::gpus::Wishes,
+    pub(crate) gpus: tenrec_runtime::device::GpuOptions,
 }
 
 impl ContextBuilder {
@@ -70,7 +70,8 @@ impl ContextBuilder {
         let options = Options { threads, strict_device, model_files, ..Options::default() };
         let device = Some(self.device).filter(|device| !device.is_empty());
         #[cfg(feature = "gpu")]
-        let options = tenrec_runtime::gpus::Wishes { device, ..self.gpus }.grant(options)?;
+        let options =
+            options.with_gpus(tenrec_runtime::device::GpuOptions { device, ..self.gpus })?;
         #[cfg(not(feature = "gpu"))]
         let options = Options {
             default_device: eager::DeviceSpec::parse(&device.unwrap_or_default())?,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use tenrec_core::Result;
 use tenrec_recovery::{Loss, Outcome};
-use tenrec_runtime::losses::Subscription;
+use tenrec_runtime::device::Subscription;
 
 use crate::Context;
 
@@ -43,13 +43,13 @@ pub struct DeviceLoss {
 }
 
 impl DeviceLoss {
-    fn new(device: &str, loss: &Loss) -> DeviceLoss {
+    fn new(loss: &Loss) -> DeviceLoss {
         let outcome = match loss.outcome {
             Outcome::Reopened => LossOutcome::Reopened,
             Outcome::MovedToCpu => LossOutcome::MovedToCpu,
             Outcome::Failed => LossOutcome::Failed,
         };
-        DeviceLoss { device: device.into(), reason: loss.reason.clone(), outcome }
+        DeviceLoss { device: loss.device.clone(), reason: loss.reason.clone(), outcome }
     }
 }
 
@@ -95,7 +95,7 @@ impl Context {
         &self,
         callback: impl Fn(&DeviceLoss) + Send + Sync + 'static,
     ) -> LossSubscription {
-        let subscriber = move |device: &str, loss: &Loss| callback(&DeviceLoss::new(device, loss));
+        let subscriber = move |loss: &Loss| callback(&DeviceLoss::new(loss));
         LossSubscription { _subscription: self.0.engine().losses().subscribe(subscriber) }
     }
 
@@ -111,6 +111,6 @@ impl Context {
     /// Closes a GPU, such as `GPU:0`, with everything on it. What follows is what follows a
     /// driver's reset, so this is for testing how a program takes that.
     pub fn lose_device(&self, name: &str) -> Result<()> {
-        self.0.engine().losses().lose(name)
+        self.0.engine().lose_device(name)
     }
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tenrec_core::Cancellation;
 use tenrec_formats::Format;
 use tenrec_runtime::Session;
-use tenrec_runtime::losses::Subscription;
+use tenrec_runtime::device::Subscription;
 
 pub(crate) use self::options::TF_SessionOptions;
 use crate::devices::TF_DeviceList;

@@ -4,8 +4,8 @@ use clap::Args;
 use serde_json::{Value as Json, json};
 use tenrec_core::{Result, ensure};
 use tenrec_gpu::{Adapter, Api, Environment, Saved, adapters};
+use tenrec_runtime::device::Choice;
 use tenrec_runtime::eager::{DeviceName, DeviceSpec};
-use tenrec_runtime::gpus::Choice;
 
 use super::{describe, details};
 use crate::Report;

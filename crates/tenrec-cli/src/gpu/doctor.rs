@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use tenrec_core::{Result, bail, ensure};
 use tenrec_gpu::doctor::{Examination, Finding, examine};
 use tenrec_gpu::{Adapter, Environment, Info, Saved, samples};
-use tenrec_runtime::gpus::Choice;
+use tenrec_runtime::device::Choice;
 
 use super::{describe, details, progress};
 use crate::Report;

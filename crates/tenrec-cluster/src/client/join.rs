@@ -183,7 +183,7 @@ impl Membership {
         Some(Recovery {
             patience: bounded(self.settings.recovery?),
             create,
-            losses: context.engine().losses().of_tasks(),
+            losses: context.engine().losses().clone(),
         })
     }
 }

@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tenrec_core::{Bytes, Error, Result, ensure};
-use tenrec_runtime::losses::TaskLosses;
+use tenrec_recovery::{Loss, Outcome};
+use tenrec_runtime::device::Losses;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::journal::Journal;
@@ -18,7 +19,7 @@ pub(crate) struct Recovery {
     /// How long a replacement may take to appear.
     pub patience: Duration,
     pub create: CreateContextRequest,
-    pub losses: TaskLosses,
+    pub losses: Losses,
 }
 
 impl Recovery {
@@ -26,7 +27,11 @@ impl Recovery {
         let outcome = self.rebuild(link, journal).await;
         let (task, is_recovered) = (&link.peer.task, outcome.is_ok());
         tracing::warn!(task, %reason, is_recovered, "lost a worker");
-        self.losses.post(task, reason.message(), is_recovered);
+        self.losses.post(Loss {
+            device: task.to_string(),
+            reason: reason.message().into(),
+            outcome: if is_recovered { Outcome::Reopened } else { Outcome::Failed },
+        });
         outcome.map_err(|error| error.within("a lost worker was not recovered"))
     }
 

@@ -14,7 +14,7 @@ use faulty::Faulty;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tenrec_core::prim::{Epilogue, Prim, Term, UnaryOp};
-use tenrec_core::{Code, DType, Device, Result, Value};
+use tenrec_core::{Code, DType, Device, Recovery, Result, Value};
 use tenrec_debug::diff::{self, Comparison, Outputs, Tolerance};
 use tenrec_debug::{Settings, Tools, with_step_stats};
 use tenrec_graph::{Graph, Node, Output};
@@ -54,7 +54,7 @@ fn model() -> Graph {
 fn start(graph: &Graph, device: Option<Arc<dyn Device>>) -> Session {
     let id = DeviceId(usize::from(device.is_some()));
     let engine =
-        Engine::new(Options { accelerators: Vec::from_iter(device), ..Options::default() });
+        Engine::new(Options { accelerators: device.into_iter().collect(), ..Options::default() });
     Session::new(engine, graph.clone().into(), Arc::default()).on(id)
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use rig::{BYTES, LEN, Rig, host, mixed, numbers};
-use tenrec_core::{Buffer, Code, DType, Device, Value};
+use tenrec_core::{Buffer, Code, DType, Device, Recovery, Value};
 use tenrec_recovery::Outcome::{Failed, MovedToCpu, Reopened};
 use tenrec_recovery::{Budget, Settings};
 

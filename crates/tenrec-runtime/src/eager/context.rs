@@ -11,12 +11,12 @@ use tenrec_graph::Function;
 use tenrec_ops::{Attrs, ResourceKey};
 
 use super::custom::Registered;
-use super::placement::Site;
+use super::placement::LocalDevice;
 use super::{
     Callee, DeviceName, DeviceSpec, Executor, Handle, Handles, Operation, PlacementPolicy, Remote,
 };
-use crate::losses::{Step, Subscription};
-use crate::{Engine, Target};
+use crate::device::{DeviceId, Step, Subscription, Target};
+use crate::execute::Engine;
 
 #[derive(Clone, Debug, Default)]
 pub struct ContextOptions {
@@ -35,10 +35,10 @@ pub struct Context(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     engine: Arc<Engine>,
-    first_sites: Sites,
+    first_locals: LocalDevices,
     /// With the devices that were discovered later.
-    all_sites: OnceLock<Sites>,
-    pub default: Site,
+    all_locals: OnceLock<LocalDevices>,
+    pub default: LocalDevice,
     pub policy: PlacementPolicy,
     pub soft_placement: bool,
     pub executor: Executor,
@@ -60,40 +60,40 @@ impl Drop for Shared {
     }
 }
 
-type Sites = Vec<(Site, DeviceSpec)>;
+type LocalDevices = Vec<(LocalDevice, DeviceSpec)>;
 
-fn sites_of(targets: &[Arc<Target>]) -> Result<Sites> {
-    let site = |(id, target): (usize, &Arc<Target>)| {
-        let (id, name) = (crate::DeviceId(id), DeviceName::intern(&target.name)?);
+fn locals_of(targets: &[Arc<Target>]) -> Result<LocalDevices> {
+    let local = |(id, target): (usize, &Arc<Target>)| {
+        let (id, name) = (DeviceId(id), DeviceName::intern(&target.name)?);
         let host = if target.device.uses_host_memory() { name } else { DeviceName::HOST };
-        Ok((Site { id, name, host }, DeviceSpec::parse(&target.name)?))
+        Ok((LocalDevice { id, name, host }, DeviceSpec::parse(&target.name)?))
     };
-    targets.iter().enumerate().map(site).collect()
+    targets.iter().enumerate().map(local).collect()
 }
 
 impl Shared {
     /// Those that may be in use. No driver is loaded.
-    pub fn known_sites(&self) -> &Sites {
-        self.all_sites.get().unwrap_or(&self.first_sites)
+    pub fn known_locals(&self) -> &LocalDevices {
+        self.all_locals.get().unwrap_or(&self.first_locals)
     }
 
-    pub fn all_sites(&self) -> &Sites {
-        let all = || sites_of(self.engine.devices()).unwrap_or_else(|_| self.first_sites.clone());
-        self.all_sites.get_or_init(all)
+    pub fn all_locals(&self) -> &LocalDevices {
+        let all = || locals_of(self.engine.devices()).unwrap_or_else(|_| self.first_locals.clone());
+        self.all_locals.get_or_init(all)
     }
 }
 
 impl Context {
     pub fn new(engine: Arc<Engine>, options: &ContextOptions) -> Result<Context> {
-        let sites = sites_of(engine.devices.known())?;
+        let locals = locals_of(engine.devices.known())?;
         let own = Some(&options.default_device).filter(|own| **own != DeviceSpec::default());
         let wanted = own.unwrap_or(&engine.options.default_device);
-        let default = sites.iter().find(|(_, spec)| wanted.matches(spec));
+        let default = locals.iter().find(|(_, spec)| wanted.matches(spec));
         let default = default.ok_or_else(|| err!("no device matches '{wanted}'"))?.0;
         Ok(Context(Arc::new(Shared {
             engine,
-            first_sites: sites,
-            all_sites: OnceLock::new(),
+            first_locals: locals,
+            all_locals: OnceLock::new(),
             default,
             policy: options.policy,
             soft_placement: options.soft_placement,
@@ -122,12 +122,12 @@ impl Context {
     pub fn devices(&self) -> impl Iterator<Item = DeviceName> {
         let joined = self.remote().map(|remote| remote.devices()).filter(|all| !all.is_empty());
         joined
-            .unwrap_or_else(|| self.0.all_sites().iter().map(|(site, _)| site.name).collect())
+            .unwrap_or_else(|| self.0.all_locals().iter().map(|(local, _)| local.name).collect())
             .into_iter()
     }
 
     /// Where work runs unless it is placed.
-    pub fn default_device(&self) -> crate::DeviceId {
+    pub fn default_device(&self) -> DeviceId {
         self.0.default.id
     }
 

@@ -5,10 +5,10 @@ use tenrec_core::{DType, Result, Values, ensure};
 use tenrec_ops::Attrs;
 
 use super::operation::length_attr;
-use super::placement::{Site, Target};
+use super::placement::{LocalDevice, Placement};
 use super::{Callee, DeviceName, Handle, Handles, Operation};
-use crate::execute::Direct;
-use crate::{DeviceId, Engine};
+use crate::device::DeviceId;
+use crate::execute::{Direct, Engine};
 
 /// Calls with more inputs are rare, and take the long way.
 const MAX_DIRECT_INPUTS: usize = 6;
@@ -28,29 +28,29 @@ impl Operation {
 
     #[inline]
     fn dispatch(&mut self, max_outputs: usize) -> Result<Handles> {
-        let mut site = self.context.0.default;
+        let mut local = self.context.0.default;
         if !self.context.is_at_default(self) {
-            site = match self.context.place(self)? {
-                Target::Engine(site) => match self.context.spread(self, site)? {
+            local = match self.context.place(self)? {
+                Placement::Local(local) => match self.context.spread(self, local)? {
                     Some(outputs) => return Ok(outputs),
-                    None => site,
+                    None => local,
                 },
-                Target::Remote(device) => return self.context.execute_on(self, device),
-                Target::Custom(custom) => return custom.device.execute(self, max_outputs),
+                Placement::Remote(device) => return self.context.execute_on(self, device),
+                Placement::Custom(custom) => return custom.device.execute(self, max_outputs),
             };
             for input in self.inputs.iter_mut().filter(|input| input.custom_content().is_some()) {
-                *input = self.context.copy_out(input, site.name)?;
+                *input = self.context.copy_out(input, local.name)?;
             }
         }
         if let Callee::Function(function) = &self.callee {
             self.context.note_call(function);
-            site = self.context.site_for(function).unwrap_or(site);
+            local = self.context.device_for(function).unwrap_or(local);
         }
         let Operation { context, callee, attrs, inputs, .. } = self;
         let overriding = context.thread_executor();
         let executor = overriding.as_ref().unwrap_or(&context.0.executor);
-        let task = Task { engine: context.engine(), callee, attrs, site };
-        match site.id {
+        let task = Task { engine: context.engine(), callee, attrs, local };
+        match local.id {
             DeviceId::CPU => executor.submit(task, inputs),
             _ => executor.submit(task, inputs).inspect(|outputs| task.note_homes(outputs)),
         }
@@ -84,7 +84,7 @@ pub(super) struct Task<'a> {
     pub engine: &'a std::sync::Arc<Engine>,
     pub callee: &'a Callee,
     pub attrs: &'a Attrs,
-    pub site: Site,
+    pub local: LocalDevice,
 }
 
 impl Task<'_> {
@@ -94,7 +94,7 @@ impl Task<'_> {
         let mut values = Values::new();
         let inputs: SmallVec<[Handle; 4]> = inputs.collect();
         let is_at_home = |input: &Handle| input.expected_device() == DeviceName::HOST;
-        if self.site.id == DeviceId::CPU && inputs.iter().all(is_at_home) {
+        if self.local.id == DeviceId::CPU && inputs.iter().all(is_at_home) {
             for input in inputs {
                 values.push(input.into_value()?);
             }
@@ -103,10 +103,10 @@ impl Task<'_> {
             _ = self.use_mirrors(&inputs, &mut values);
             drop(inputs);
         }
-        let Task { engine, attrs, site, .. } = self;
+        let Task { engine, attrs, local, .. } = self;
         match self.callee {
-            Callee::Op(op) => engine.run_op(op, attrs, values, site.id).wait(),
-            Callee::Function(f) => engine.run_function(&f.name, attrs, values, site.id).wait(),
+            Callee::Op(op) => engine.run_op(op, attrs, values, local.id).wait(),
+            Callee::Function(f) => engine.run_function(&f.name, attrs, values, local.id).wait(),
         }
     }
 
@@ -120,21 +120,22 @@ impl Task<'_> {
             *value = input.peek()?;
         }
         let mut outputs = Handles::new();
-        let device = self.engine.serving(self.site.id);
+        let device = self.engine.serving(self.local.id);
         let direct = Direct { op, attrs: self.attrs, inputs: values, device };
-        let emit = |value| outputs.push(self.site.adopt(value));
+        let emit = |value| outputs.push(self.local.adopt(value));
         Some(direct.run(self.engine, |at| inputs[at].is_last(), emit)?.map(|()| outputs))
     }
 
     /// Lets the resources among `outputs` tell later whether their device has been lost.
     fn note_homes(self, outputs: &[Handle]) {
         for resource in outputs.iter().filter(|output| output.dtype() == DType::Resource) {
-            let home = self.engine.devices.get(self.site.id).and_then(|it| it.recovering.as_ref());
-            home.into_iter().for_each(|home| _ = resource.copies().home.set(home.clone()));
+            if let Some(home) = self.engine.devices.get(self.local.id) {
+                _ = resource.copies().home.set(home.device.clone());
+            }
         }
     }
 
     pub fn run(self, inputs: impl Iterator<Item = Handle>) -> Result<Handles> {
-        Ok(self.compute(inputs)?.drain(..).map(|value| self.site.adopt(value)).collect())
+        Ok(self.compute(inputs)?.drain(..).map(|value| self.local.adopt(value)).collect())
     }
 }

@@ -71,7 +71,7 @@ fn defer(
     inputs: &mut SmallVec<[Handle; 4]>,
 ) -> Result<Handles> {
     let pending = |forecast: Forecast| -> Handles {
-        let handle = |(dtype, shape)| Handle::pending(dtype, shape, task.site.name, queue.clone());
+        let handle = |(dtype, shape)| Handle::pending(dtype, shape, task.local.name, queue.clone());
         forecast.outputs.into_iter().map(handle).collect()
     };
     let runs_now = queue.is_clear() && inputs.iter().all(|input| input.peek().is_some());

@@ -31,14 +31,14 @@ mod handlers {
     use crate::eager::queue::Locked;
 
     /// The fields are dropped in this order, so each lock goes before its queue.
-    struct Stillness {
+    struct HeldLocks {
         states: Vec<Locked<'static>>,
         _queues: Vec<Arc<Queue>>,
         _list: RwLockWriteGuard<'static, Queues>,
     }
 
     thread_local! {
-        static HELD: Cell<Option<Stillness>> = const { Cell::new(None) };
+        static HELD: Cell<Option<HeldLocks>> = const { Cell::new(None) };
     }
 
     pub fn install() {
@@ -56,10 +56,10 @@ mod handlers {
         let queues: Vec<_> = list.iter().filter_map(Weak::upgrade).collect();
         // All finish before any is locked, because an op may wait for one of another queue.
         queues.iter().for_each(|queue| _ = queue.wait());
-        // SAFETY: the `Stillness` keeps each queue alive for longer than its lock.
+        // SAFETY: the `HeldLocks` keeps each queue alive for longer than its lock.
         let states = queues.iter().map(|queue| unsafe { &*Arc::as_ptr(queue) }.lock()).collect();
         _ = HELD
-            .try_with(|held| held.set(Some(Stillness { states, _queues: queues, _list: list })));
+            .try_with(|held| held.set(Some(HeldLocks { states, _queues: queues, _list: list })));
     }
 
     extern "C" fn in_parent() {

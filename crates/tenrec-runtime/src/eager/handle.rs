@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use tenrec_core::{Buffer, DType, PartialShape, Result, Shape, Value, bail, ensure};
-use tenrec_recovery::Recovering;
+use tenrec_core::{
+    Buffer, DType, Device, PartialShape, Recovery, Result, Shape, Value, bail, ensure,
+};
 
 use super::custom::{CustomContent, CustomTensor};
 use super::queue::Queue;
 use super::{DeviceName, RemoteTensor};
-use crate::losses;
+use crate::device::{losses, to_host};
 
 /// The inputs or outputs of one op.
 pub type Handles = SmallVec<[Handle; 2]>;
@@ -37,7 +38,7 @@ pub(super) struct Copies {
     /// On this process's other devices.
     pub mirrors: Mutex<Vec<Value>>,
     /// The GPU that a resource was made on, which it has no buffer to tell by.
-    pub home: OnceLock<Recovering>,
+    pub home: OnceLock<Arc<dyn Device>>,
     remote: Mutex<Vec<Handle>>,
 }
 
@@ -120,9 +121,9 @@ impl Handle {
             }
             _ => self.0.device,
         };
-        let home = || self.0.copies.get()?.home.get();
-        let holder = self.peek().and_then(losses::holder).or_else(home);
-        if holder.is_some_and(Recovering::is_on_cpu) { DeviceName::HOST } else { device }
+        let home = || self.0.copies.get()?.home.get()?.recovery();
+        let holder = self.peek().and_then(losses::recovery_of).or_else(home);
+        if holder.is_some_and(Recovery::is_on_cpu) { DeviceName::HOST } else { device }
     }
 
     /// Like [`device`](Self::device), but it takes a pending op to run where it was sent.
@@ -212,8 +213,8 @@ impl Handle {
             return custom.context()?.copy_out(self, DeviceName::HOST)?.to_host();
         }
         let value = self.value()?;
-        let fetched = crate::target::to_host(smallvec::smallvec![value.clone()], |_| true).wait();
-        losses::holder(value).into_iter().for_each(losses::report);
+        let fetched = to_host(smallvec::smallvec![value.clone()], |_| true).wait();
+        losses::report_for(value);
         Ok(fetched?.remove(0))
     }
 

@@ -7,7 +7,7 @@ use tenrec_ops::{InputRole, Run};
 
 use super::dispatch::Task;
 use super::{Callee, Handle};
-use crate::Target;
+use crate::device::Target;
 
 impl Handle {
     /// The value in the memory of `target`.
@@ -33,7 +33,7 @@ impl Task<'_> {
     /// error the rest are as they were, and running the op explains what is wrong.
     #[cold]
     pub(super) fn use_mirrors(&self, inputs: &[Handle], values: &mut [Value]) -> Result<()> {
-        let scope = self.engine.eager_scope(self.site.id)?;
+        let scope = self.engine.eager_scope(self.local.id)?;
         let bring = |values: &mut [Value], home: &dyn Fn(usize) -> Option<Arc<Target>>| {
             for (position, (input, value)) in inputs.iter().zip(values).enumerate() {
                 if let Some(target) = home(position).filter(|_| !input.is_last()) {

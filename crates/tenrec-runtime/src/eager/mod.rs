@@ -5,11 +5,12 @@
 
 mod context;
 mod custom;
-mod device_name;
 mod dispatch;
 mod executor;
 mod fork;
 mod handle;
+#[cfg(feature = "gpu")]
+mod hosted;
 mod mirrors;
 mod operation;
 mod per_thread;
@@ -19,9 +20,10 @@ mod remote;
 
 pub use context::{Context, ContextOptions};
 pub use custom::{CustomDevice, CustomTensor};
-pub use device_name::{DeviceName, DeviceSpec};
 pub use executor::Executor;
 pub use handle::{Handle, Handles};
 pub use operation::{Callee, Operation};
 pub use placement::PlacementPolicy;
 pub use remote::{Located, Remote, RemoteTensor};
+
+pub use crate::device::{DeviceName, DeviceSpec};

@@ -7,7 +7,7 @@ use tenrec_graph::Function;
 
 use super::custom::Registered;
 use super::{Context, DeviceName, DeviceSpec, Handle, Handles, Located, Operation};
-use crate::DeviceId;
+use crate::device::DeviceId;
 
 /// What happens when an op's input is on another device. The numbers are those of the C API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,14 +25,14 @@ pub enum PlacementPolicy {
 
 /// One of the engine's devices.
 #[derive(Clone, Copy)]
-pub(super) struct Site {
+pub(super) struct LocalDevice {
     pub id: DeviceId,
     pub name: DeviceName,
     /// Where its outputs in host memory are said to be.
     pub host: DeviceName,
 }
 
-impl Site {
+impl LocalDevice {
     /// Where an output really is: what the device could not compute was left on the host. A
     /// resource belongs where it was made, since that is where its ops will run.
     #[inline]
@@ -51,8 +51,8 @@ impl Site {
     }
 }
 
-pub(super) enum Target {
-    Engine(Site),
+pub(super) enum Placement {
+    Local(LocalDevice),
     Custom(Registered),
     Remote(DeviceName),
 }
@@ -60,7 +60,7 @@ pub(super) enum Target {
 impl Context {
     /// A handle for `value`, which is on `device` or on the host.
     pub fn adopt(&self, value: Value, device: DeviceId) -> Handle {
-        self.0.known_sites().get(device.0).map_or(self.0.default, |(site, _)| *site).adopt(value)
+        self.0.known_locals().get(device.0).map_or(self.0.default, |(local, _)| *local).adopt(value)
     }
 
     /// The policy in force on this thread.
@@ -73,13 +73,13 @@ impl Context {
     }
 
     /// The default device if it matches, or else the first that does.
-    pub(super) fn find_device(&self, request: &DeviceSpec) -> Result<Target> {
+    pub(super) fn find_device(&self, request: &DeviceSpec) -> Result<Placement> {
         let is_gpu = request.may_be_local_gpu();
-        let sites = if is_gpu { self.0.all_sites() } else { self.0.known_sites() };
-        let matching = sites.iter().filter(|(_, spec)| request.matches(spec));
-        let best = matching.min_by_key(|(site, _)| site.name != self.0.default.name);
-        let found = best.map(|(site, _)| Target::Engine(*site));
-        let found = found.or_else(|| self.find_custom(request).map(Target::Custom));
+        let locals = if is_gpu { self.0.all_locals() } else { self.0.known_locals() };
+        let matching = locals.iter().filter(|(_, spec)| request.matches(spec));
+        let best = matching.min_by_key(|(local, _)| local.name != self.0.default.name);
+        let found = best.map(|(local, _)| Placement::Local(*local));
+        let found = found.or_else(|| self.find_custom(request).map(Placement::Custom));
         found.or_else(|| self.find_in_cluster(request)).ok_or_else(|| {
             let names: Vec<_> = self.devices().map(DeviceName::as_str).collect();
             err!("no device matches '{request}': the devices are {}", names.join(", "))
@@ -87,21 +87,25 @@ impl Context {
     }
 
     /// The GPU that nodes of `function` are placed on. All of it runs there.
-    pub(super) fn site_for(&self, function: &Function) -> Option<Site> {
+    pub(super) fn device_for(&self, function: &Function) -> Option<LocalDevice> {
         let id = self.engine().devices.gpu_for(function.body.nodes())?;
-        Some(self.0.all_sites().get(id.0)?.0)
+        Some(self.0.all_locals().get(id.0)?.0)
     }
 
-    fn find_in_cluster(&self, request: &DeviceSpec) -> Option<Target> {
+    fn find_in_cluster(&self, request: &DeviceSpec) -> Option<Placement> {
         Some(match self.remote()?.locate(request)? {
-            Located::Here(id) => Target::Engine(self.0.all_sites().get(id.0)?.0),
-            Located::There(name) => Target::Remote(name),
+            Located::Here(id) => Placement::Local(self.0.all_locals().get(id.0)?.0),
+            Located::There(name) => Placement::Remote(name),
         })
     }
 
     /// Hands the cluster an operation that is placed here, in case parts of it belong elsewhere.
-    pub(super) fn spread(&self, operation: &Operation, site: Site) -> Result<Option<Handles>> {
-        self.remote().map_or(Ok(None), |remote| remote.execute(operation, Located::Here(site.id)))
+    pub(super) fn spread(
+        &self,
+        operation: &Operation,
+        local: LocalDevice,
+    ) -> Result<Option<Handles>> {
+        self.remote().map_or(Ok(None), |remote| remote.execute(operation, Located::Here(local.id)))
     }
 
     pub(super) fn execute_on(&self, operation: &Operation, device: DeviceName) -> Result<Handles> {
@@ -120,7 +124,7 @@ impl Context {
 
     /// Chooses the device for `operation`, and checks that its inputs may go there. A resource
     /// decides first, then the request, then an input on a custom or a remote device.
-    pub(super) fn place(&self, operation: &Operation) -> Result<Target> {
+    pub(super) fn place(&self, operation: &Operation) -> Result<Placement> {
         let requested = match operation.device().map(|request| self.find_device(request)) {
             Some(Err(_)) if self.0.soft_placement => None,
             found => found.transpose()?,
@@ -134,36 +138,36 @@ impl Context {
             let mut inputs = resources().chain(operation.inputs());
             inputs.find(|x| x.is_remote() || x.dtype() == DType::Resource).filter(|x| x.is_remote())
         };
-        let site = match (claimant, requested) {
-            (Some(custom), _) | (_, Some(Target::Custom(custom))) => {
-                return Ok(Target::Custom(custom));
+        let local = match (claimant, requested) {
+            (Some(custom), _) | (_, Some(Placement::Custom(custom))) => {
+                return Ok(Placement::Custom(custom));
             }
             // The cluster moves an op on to where its resource is, and splits a function.
-            (_, Some(Target::Remote(device))) => return self.place_remotely(operation, device),
-            (_, Some(Target::Engine(site))) => site,
+            (_, Some(Placement::Remote(device))) => return self.place_remotely(operation, device),
+            (_, Some(Placement::Local(local))) => local,
             (None, None) if let Some(home) = remote_home() => {
                 return self.place_remotely(operation, home.expected_device());
             }
             (None, None) => {
-                let mut sites = self.0.known_sites().iter().map(|(site, _)| *site);
+                let mut locals = self.0.known_locals().iter().map(|(local, _)| *local);
                 let home = resources().next().map(Handle::expected_device);
-                sites.find(|site| Some(site.name) == home).unwrap_or(self.0.default)
+                locals.find(|local| Some(local.name) == home).unwrap_or(self.0.default)
             }
         };
-        self.check_copies(operation, site.name)?;
-        Ok(Target::Engine(site))
+        self.check_copies(operation, local.name)?;
+        Ok(Placement::Local(local))
     }
 
-    fn place_remotely(&self, operation: &Operation, device: DeviceName) -> Result<Target> {
-        self.check_copies(operation, device).map(|()| Target::Remote(device))
+    fn place_remotely(&self, operation: &Operation, device: DeviceName) -> Result<Placement> {
+        self.check_copies(operation, device).map(|()| Placement::Remote(device))
     }
 
     /// `device`, or the CPU if that has taken over from it. The program did not ask for the move,
     /// so it breaks no placement policy.
     fn stand_in(&self, device: DeviceName) -> DeviceName {
-        let has_moved = |site: &Site| self.engine().serving(site.id) != site.id;
-        let mut sites = self.0.known_sites().iter().map(|(site, _)| site);
-        if sites.any(|site| site.name == device && has_moved(site)) {
+        let has_moved = |local: &LocalDevice| self.engine().serving(local.id) != local.id;
+        let mut locals = self.0.known_locals().iter().map(|(local, _)| local);
+        if locals.any(|local| local.name == device && has_moved(local)) {
             DeviceName::HOST
         } else {
             device
@@ -195,23 +199,25 @@ impl Context {
     /// The tensor on the device that matches `device`. Devices that share memory do not copy.
     pub fn copy_to(&self, handle: &Handle, device: &str) -> Result<Handle> {
         match self.find_device(&DeviceSpec::parse(device)?)? {
-            Target::Custom(custom) if handle.expected_device() == custom.name => Ok(handle.clone()),
-            Target::Custom(custom) if handle.custom_content().is_some() => {
+            Placement::Custom(custom) if handle.expected_device() == custom.name => {
+                Ok(handle.clone())
+            }
+            Placement::Custom(custom) if handle.custom_content().is_some() => {
                 self.copy_out(handle, custom.name)
             }
-            Target::Custom(custom) => custom.device.copy_in(self, handle),
-            Target::Remote(device) => {
+            Placement::Custom(custom) => custom.device.copy_in(self, handle),
+            Placement::Remote(device) => {
                 let remote = self.remote().ok_or_else(|| err!(Internal, "the cluster is gone"))?;
                 remote.copy_to(handle, device)
             }
-            Target::Engine(site) if handle.custom_content().is_some() => {
-                self.copy_out(handle, site.name)
+            Placement::Local(local) if handle.custom_content().is_some() => {
+                self.copy_out(handle, local.name)
             }
-            Target::Engine(site) if handle.device() == site.name => Ok(handle.clone()),
-            Target::Engine(site) => {
-                let value = self.engine().copy_to(handle.value()?.clone(), site.id).wait();
+            Placement::Local(local) if handle.device() == local.name => Ok(handle.clone()),
+            Placement::Local(local) => {
+                let value = self.engine().copy_to(handle.value()?.clone(), local.id).wait();
                 self.engine().losses().report();
-                Ok(site.adopt(value?))
+                Ok(local.adopt(value?))
             }
         }
     }

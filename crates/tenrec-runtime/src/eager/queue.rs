@@ -14,9 +14,9 @@ use tenrec_ops::Attrs;
 
 use super::dispatch::Task;
 use super::fork;
-use super::placement::Site;
+use super::placement::LocalDevice;
 use super::{Callee, Handle, Handles};
-use crate::Engine;
+use crate::execute::Engine;
 
 /// How long the thread waits for more work before it ends.
 const LINGER: Duration = Duration::from_millis(200);
@@ -25,27 +25,27 @@ pub(super) struct Job {
     engine: Arc<Engine>,
     callee: Callee,
     attrs: Attrs,
-    site: Site,
+    local: LocalDevice,
     inputs: SmallVec<[Handle; 4]>,
     outputs: Handles,
 }
 
 impl Job {
     pub fn new(task: Task<'_>, inputs: SmallVec<[Handle; 4]>, outputs: Handles) -> Job {
-        let Task { engine, callee, attrs, site } = task;
+        let Task { engine, callee, attrs, local } = task;
         Job {
             engine: engine.clone(),
             callee: callee.clone(),
             attrs: attrs.clone(),
-            site,
+            local,
             inputs,
             outputs,
         }
     }
 
     fn compute(&mut self) -> Result<Values> {
-        let Job { engine, callee, attrs, site, inputs, outputs } = self;
-        let run = || Task { engine, callee, attrs, site: *site }.compute(inputs.drain(..));
+        let Job { engine, callee, attrs, local, inputs, outputs } = self;
+        let run = || Task { engine, callee, attrs, local: *local }.compute(inputs.drain(..));
         let panicked = |_| Err(err!(Internal, "a bug in Tenrec stopped {}", callee.name()));
         let values = panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked)?;
         let as_foreseen = values.iter().map(|x| x.dtype()).eq(outputs.iter().map(Handle::dtype));
@@ -155,7 +155,7 @@ impl Queue {
     }
 
     fn serve(&self) {
-        crate::losses::mark_executor_thread();
+        crate::device::losses::mark_executor_thread();
         let mut state = self.lock();
         while !state.jobs.is_empty() {
             state = self.work_off(state);
@@ -184,7 +184,7 @@ impl Queue {
         match earlier.map_or_else(|| job.compute(), Err) {
             Ok(values) => {
                 for (output, value) in job.outputs.iter().zip(values) {
-                    let location = job.site.location_of(&value);
+                    let location = job.local.location_of(&value);
                     output.settle(Ok((value, location)));
                 }
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenrec_core::{Result, Shape, Value};
 
 use super::{Context, DeviceName, DeviceSpec, Handle, Handles, Operation};
-use crate::DeviceId;
+use crate::device::DeviceId;
 
 /// The device that a cluster knows by some name.
 #[derive(Clone, Copy)]

@@ -8,13 +8,14 @@ use tenrec_core::{DType, Result, Value, Values, check_cancellation, ensure, err}
 use tenrec_graph::compile::{self, Frame, Source, Unit};
 use tenrec_ops::{Flow, Run, Variable};
 
+use super::Scope;
 use super::stretch::Stretch;
 use super::watched::WatchedWork;
 use super::{Site, control, transfer};
-use crate::Outcome;
-use crate::observe::Audience;
+use crate::device::on_host;
+use crate::observe::ObserverSet;
 use crate::outcome::Later;
-use crate::scope::Scope;
+use crate::outcome::Outcome;
 
 /// Values, of which some may be dead.
 pub(super) type Flowing = SmallVec<[Option<Value>; 2]>;
@@ -43,7 +44,7 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub fn link(block: compile::Block, audience: Option<&Arc<Audience>>) -> Result<Block> {
+    pub fn link(block: compile::Block, observers: Option<&Arc<ObserverSet>>) -> Result<Block> {
         let mut uses = vec![0; block.slots];
         for source in block.units.iter().flat_map(|unit| &unit.inputs).chain(&block.results) {
             if let Source::Slot(slot) = source {
@@ -51,7 +52,7 @@ impl Block {
             }
         }
         let link = |Unit { work, inputs, outputs, after, control }| {
-            Ok(Unit { work: Work::link(work, audience)?, inputs, outputs, after, control })
+            Ok(Unit { work: Work::link(work, observers)?, inputs, outputs, after, control })
         };
         let units = block.units.into_iter().map(link).collect::<Result<_>>()?;
         Ok(Block { parameters: block.parameters, units, uses, results: block.results })
@@ -66,25 +67,25 @@ impl Block {
 }
 
 impl Work {
-    fn link(work: compile::Work, audience: Option<&Arc<Audience>>) -> Result<Work> {
+    fn link(work: compile::Work, observers: Option<&Arc<ObserverSet>>) -> Result<Work> {
         Ok(match work {
             compile::Work::Stretch(stretch) => Work::Stretch(Stretch::new(stretch)),
             compile::Work::Frame(frame) => {
                 let Frame { body, is_invariant, carried } = *frame;
                 Work::Frame(Box::new(Frame {
-                    body: Block::link(body, audience)?,
+                    body: Block::link(body, observers)?,
                     is_invariant,
                     carried,
                 }))
             }
             compile::Work::Echo => Work::Echo,
             compile::Work::Watched(work, probes) => {
-                let work = Work::link(*work, audience)?;
+                let work = Work::link(*work, observers)?;
                 if matches!(work, Work::Send(_) | Work::Receive(_)) {
                     return Ok(work); // They are edges between devices, and no nodes of the model.
                 }
-                let audience = audience.ok_or_else(|| err!(Internal, "nobody watches"))?.clone();
-                Work::Watched(Box::new(WatchedWork { work, probes, audience }))
+                let observers = observers.ok_or_else(|| err!(Internal, "nobody watches"))?.clone();
+                Work::Watched(Box::new(WatchedWork { work, probes, observers }))
             }
             compile::Work::Op(label, call) => {
                 let site = Site::new(label, call)?;
@@ -294,7 +295,7 @@ fn read_variable(handle: &Value, dtype: DType) -> Result<Value> {
 
 pub(super) async fn switch(site: &Site, mut inputs: Values) -> Result<Flowing> {
     site.check(&inputs)?;
-    let predicate = control::on_host(inputs.remove(1)).await?;
+    let predicate = on_host(inputs.remove(1)).await?;
     let taken = predicate.to_i64().map_err(|error| error.within(&site.label))?;
     let mut sides: Flowing = smallvec![None; site.call.outputs.len()];
     let taken = usize::try_from(taken).unwrap_or(usize::MAX).min(sides.len() - 1);

@@ -8,32 +8,32 @@ use tenrec_graph::Parameter;
 use tenrec_graph::compile::{self, Frame, Passages};
 use tenrec_ops::{Call, Flow, FunctionRef};
 
+use super::Scope;
 use super::block::{Block, Flowing};
 use super::projected::Projected;
 use super::{Site, Variants};
-use crate::Outcome;
-use crate::observe::Audience;
-use crate::scope::Scope;
-use crate::target::to_host;
+use crate::device::on_host;
+use crate::observe::ObserverSet;
+use crate::outcome::Outcome;
 
 /// A block with the names and types of its arguments.
 pub(crate) struct Executable {
     block: Block,
     parameters: Vec<Parameter>,
     /// Only if an argument could become a result unscreened.
-    passages: Option<(Passages, Arc<Audience>)>,
+    passages: Option<(Passages, Arc<ObserverSet>)>,
 }
 
 impl Executable {
     pub fn new(
         mut block: compile::Block,
         parameters: Vec<Parameter>,
-        audience: Option<&Arc<Audience>>,
+        observers: Option<&Arc<ObserverSet>>,
     ) -> Result<Executable> {
         let passages = std::mem::take(&mut block.passages);
         let is_open = !passages.parameters.is_empty() && !passages.results.is_empty();
-        let passages = audience.filter(|_| is_open).map(|audience| (passages, audience.clone()));
-        Ok(Executable { block: Block::link(block, audience)?, parameters, passages })
+        let passages = observers.filter(|_| is_open).map(|observers| (passages, observers.clone()));
+        Ok(Executable { block: Block::link(block, observers)?, parameters, passages })
     }
 
     /// A call from the program itself. No node will read its results, so a NaN that it only hands
@@ -41,8 +41,9 @@ impl Executable {
     pub async fn serve(&self, scope: Scope<'_>, arguments: Values) -> Result<Values> {
         let screened = self.passages.as_ref().map(|passages| (passages, arguments.clone()));
         let results = self.call(scope, arguments).await?;
-        if let Some(((passages, audience), arguments)) = screened {
-            Box::pin(audience.screen_passages(passages, scope, &arguments, &results)).await?;
+        if let Some(((passages, observers), arguments)) = screened {
+            Box::pin(observers.screen_passages(passages, scope.target, &arguments, &results))
+                .await?;
         }
         Ok(results)
     }
@@ -81,16 +82,16 @@ fn alive(results: impl Iterator<Item = Option<Value>>) -> Result<Values> {
 }
 
 /// A function that is compiled when it is first called, so that it can call itself.
-pub(crate) struct Callee {
+pub(crate) struct LazyFunction {
     function: FunctionRef,
     compiled: Variants,
     /// Another form, for the body of a loop.
     projected: OnceLock<Option<Projected>>,
 }
 
-impl Callee {
-    pub fn new(function: FunctionRef) -> Callee {
-        Callee { function, compiled: Variants::default(), projected: OnceLock::new() }
+impl LazyFunction {
+    pub fn new(function: FunctionRef) -> LazyFunction {
+        LazyFunction { function, compiled: Variants::default(), projected: OnceLock::new() }
     }
 
     pub async fn call(&self, scope: Scope<'_>, arguments: Values) -> Result<Values> {
@@ -103,10 +104,10 @@ impl Callee {
     }
 
     /// Observers see each step's own product, and only the CPU is held up by reading weights.
-    fn projected(&self, condition: &Callee, scope: Scope<'_>) -> Option<&Projected> {
+    fn projected(&self, condition: &LazyFunction, scope: Scope<'_>) -> Option<&Projected> {
         let applies = scope.engine.options.optimize
             && scope.target.device.uses_host_memory()
-            && Audience::id_of(scope) == Audience::NOBODY;
+            && scope.observers_id() == ObserverSet::NOBODY;
         let compile = || Projected::compile([&condition.function, &self.function], scope).ok()?;
         applies.then(|| self.projected.get_or_init(compile).as_ref())?
     }
@@ -122,7 +123,7 @@ impl Callee {
 }
 
 /// The functions of a control-flow op, in the order in which [`run`] expects them.
-pub(super) fn callees(call: &Call) -> Result<Vec<Callee>> {
+pub(super) fn callees(call: &Call) -> Result<Vec<LazyFunction>> {
     let named = |names: &[&str]| names.iter().map(|name| call.attrs.function(name)).collect();
     let functions: Result<Vec<&FunctionRef>> = match call.run {
         tenrec_ops::Run::Flow(Flow::Call) => named(&["f"]),
@@ -131,7 +132,7 @@ pub(super) fn callees(call: &Call) -> Result<Vec<Callee>> {
         tenrec_ops::Run::Flow(Flow::Case) => call.attrs.functions("branches"),
         _ => Ok(Vec::new()),
     };
-    Ok(functions?.into_iter().cloned().map(Callee::new).collect())
+    Ok(functions?.into_iter().cloned().map(LazyFunction::new).collect())
 }
 
 pub(super) fn run<'a>(
@@ -221,13 +222,6 @@ async fn run_loop(
         values.clear();
         values.extend(step.results());
     }
-}
-
-pub(super) async fn on_host(value: Value) -> Result<Value> {
-    if value.is_on_host() {
-        return Ok(value);
-    }
-    Ok(to_host(smallvec![value], |_| true).get().await?.remove(0))
 }
 
 async fn is_true(value: Value) -> Result<bool> {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use tenrec_core::{Result, Value, Values};
 use tenrec_ops::{Attrs, InputRole, OpDef, Run};
 
+use super::Engine;
 use super::OpPlan;
+use super::engine::MAX_CACHED_BYTES;
 use crate::cache::Hit;
-use crate::engine::MAX_CACHED_BYTES;
-use crate::key::Key;
-use crate::{DeviceId, Engine};
+use crate::cache::Key;
+use crate::device::DeviceId;
 
 /// What is known about calls that have one op, device, set of attrs and layout of inputs.
 pub(crate) enum Shortcut {

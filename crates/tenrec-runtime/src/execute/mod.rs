@@ -1,18 +1,29 @@
-//! Running compiled blocks: single ops, stretches and control flow.
+//! The executor, which runs single ops, stretches and control flow, and the engine that it runs on.
 
 mod block;
 mod control;
 mod direct;
+mod engine;
+mod files;
+mod finite_check;
+mod options;
 mod projected;
-mod screen;
+mod rendezvous;
+mod scope;
 mod site;
 mod stretch;
 mod trace;
 mod transfer;
 mod variants;
 mod watched;
+mod watched_call;
 
-pub(crate) use control::{Callee, Executable};
-pub(crate) use direct::{Direct, Shortcut};
-pub(crate) use site::{OpPlan, Site};
+use control::{Executable, LazyFunction};
+pub(crate) use direct::Direct;
+pub use engine::Engine;
+pub use files::FileAccess;
+pub use options::Options;
+pub use rendezvous::{Delivery, Rendezvous};
+pub(crate) use scope::{Scope, Space};
+use site::{OpPlan, Site};
 pub(crate) use variants::Variants;

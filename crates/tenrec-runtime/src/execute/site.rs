@@ -8,15 +8,15 @@ use tenrec_core::{DType, Result, Value, Values, check_cancellation};
 use tenrec_graph::compile::Label;
 use tenrec_ops::{Call, Emitter, InputRole, Run, Variable};
 
-use super::control::{self, Callee};
-use crate::Outcome;
+use super::Scope;
+use super::control::{self, LazyFunction};
+use super::engine::MAX_CACHED_BYTES;
 use crate::cache::Hit;
-use crate::engine::MAX_CACHED_BYTES;
-use crate::key::Key;
+use crate::cache::Key;
+use crate::device::to_host;
+use crate::outcome::Outcome;
 use crate::outcome::attempt;
 use crate::plan::{CpuEvaluator, Plan};
-use crate::scope::Scope;
-use crate::target::to_host;
 
 pub(crate) struct Site {
     /// Stands for the call in the keys of its plans.
@@ -24,7 +24,7 @@ pub(crate) struct Site {
     pub label: Label,
     pub call: Call,
     /// The functions that a control-flow op runs.
-    pub callees: Vec<Callee>,
+    pub callees: Vec<LazyFunction>,
 }
 
 /// An op's plan for one set of inputs. The plan's last outputs are new contents for variables.
@@ -181,8 +181,8 @@ impl Site {
         let (assigned, contents): (Vec<_>, Vec<_>) = lowered.assignments.into_iter().unzip();
         let outputs = [&lowered.outputs[..], &contents].concat();
         let labels = std::slice::from_ref(&self.label);
-        let cpu = &mut CpuEvaluator { engine: scope.engine, labels };
-        let mut plan = Plan::build(emitter, &parameters, &outputs, labels, scope, cpu)?;
+        let cpu = &mut CpuEvaluator { backend: scope.backend(), labels };
+        let mut plan = Plan::build(emitter, &parameters, &outputs, labels, scope.backend(), cpu)?;
         if self.call.roles.iter().any(|role| matches!(role, InputRole::Data | InputRole::Variable))
         {
             plan.deliver_to(scope.target)?;

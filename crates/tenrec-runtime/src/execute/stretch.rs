@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 use tenrec_core::{Result, Stamp, Value, Values};
 use tenrec_graph::compile;
 
+use super::Scope;
 use super::trace::{self, Folds};
-use crate::Outcome;
-use crate::key::Key;
+use crate::cache::Key;
+use crate::device::to_host;
+use crate::outcome::Outcome;
 use crate::outcome::attempt;
 use crate::plan::Plan;
-use crate::scope::Scope;
-use crate::target::to_host;
 
 /// Plans share packed weights and arenas, so each one beyond the first costs little memory.
 const MAX_PLANS: usize = 32;

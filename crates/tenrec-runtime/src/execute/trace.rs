@@ -8,9 +8,9 @@ use tenrec_graph::compile::{Label, Source, Stretch};
 use tenrec_graph::optimize::{self, Evaluate};
 use tenrec_ops::{Call, Emitter, InputRole, Run, Val};
 
-use super::screen;
+use super::Scope;
+use super::finite_check;
 use crate::plan::{CpuEvaluator, Plan};
-use crate::scope::Scope;
 
 /// Smaller constants are cheaper to compute again than to look up.
 const MIN_SHARED_COUNT: usize = 256;
@@ -53,7 +53,7 @@ pub(super) fn plan(
 ) -> Result<Plan> {
     let labels: Vec<Label> = stretch.members.iter().map(|member| member.label.clone()).collect();
     let (cpu, earlier) =
-        (CpuEvaluator { engine: scope.engine, labels: &labels }, std::mem::take(folds));
+        (CpuEvaluator { backend: scope.backend(), labels: &labels }, std::mem::take(folds));
     let cpu = &mut SharingEvaluator { cpu, earlier, current: folds };
     let mut emitter = Emitter::default();
     let parameter = |(position, input): (usize, &Value)| match is_constant(position) {
@@ -82,9 +82,9 @@ pub(super) fn plan(
     }
     let mut outputs: Vec<Val> = stretch.results.iter().map(|&slot| vals[slot]).collect();
     if let Some(screened) = screened {
-        outputs.push(screen::emit_verdict(&mut emitter, &screened)?);
+        outputs.push(finite_check::emit_verdict(&mut emitter, &screened)?);
     }
-    Plan::build(emitter, &vals[..inputs.len()], &outputs, &labels, scope, cpu)
+    Plan::build(emitter, &vals[..inputs.len()], &outputs, &labels, scope.backend(), cpu)
 }
 
 fn emit(

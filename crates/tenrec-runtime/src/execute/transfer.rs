@@ -3,10 +3,10 @@
 use smallvec::smallvec;
 use tenrec_core::{Result, Value, ensure, err};
 
+use super::Scope;
 use super::block::Flowing;
-use super::{Site, control};
-use crate::Rendezvous;
-use crate::scope::Scope;
+use super::{Rendezvous, Site};
+use crate::device::on_host;
 
 fn rendezvous<'a>(site: &Site, scope: Scope<'a>) -> Result<&'a dyn Rendezvous> {
     let label = &site.label;
@@ -20,7 +20,7 @@ pub(super) async fn send(
     mut value: Option<Value>,
 ) -> Result<Flowing> {
     if let Some(alive) = value {
-        value = Some(control::on_host(alive).await?);
+        value = Some(on_host(alive).await?);
     }
     rendezvous(site, scope)?.send(&site.call.attrs, value).map(|()| Flowing::new())
 }

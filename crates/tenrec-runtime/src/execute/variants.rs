@@ -9,8 +9,8 @@ use tenrec_graph::Parameter;
 use tenrec_graph::compile::{self, Filter, Label};
 
 use super::Executable;
-use crate::observe::{Audience, AudienceId};
-use crate::scope::Scope;
+use super::Scope;
+use crate::observe::{ObserverSet, SetId};
 
 type Compiled = (compile::Block, Vec<Parameter>);
 
@@ -18,7 +18,7 @@ type Compiled = (compile::Block, Vec<Parameter>);
 #[derive(Default)]
 pub(crate) struct Variants {
     plain: OnceLock<Arc<Executable>>,
-    observed: Mutex<Option<(AudienceId, Arc<Executable>)>>,
+    observed: Mutex<Option<(SetId, Arc<Executable>)>>,
     has_observed: AtomicBool,
 }
 
@@ -29,9 +29,9 @@ impl Variants {
         scope: Scope<'_>,
         compile: impl FnOnce(Filter<'_>) -> Result<Compiled>,
     ) -> Result<Arc<Executable>> {
-        let id = Audience::id_of(scope);
+        let id = scope.observers_id();
         match self.plain.get() {
-            Some(plain) if id == Audience::NOBODY && !self.has_observed.load(Relaxed) => {
+            Some(plain) if id == ObserverSet::NOBODY && !self.has_observed.load(Relaxed) => {
                 Ok(plain.clone())
             }
             _ => self.choose(scope, id, compile),
@@ -42,31 +42,31 @@ impl Variants {
     fn choose(
         &self,
         scope: Scope<'_>,
-        id: AudienceId,
+        id: SetId,
         compile: impl FnOnce(Filter<'_>) -> Result<Compiled>,
     ) -> Result<Arc<Executable>> {
         match self.observed.lock().as_ref().filter(|(known, _)| *known == id) {
-            Some((_, observed)) if !Audience::is_calling() => return Ok(observed.clone()),
+            Some((_, observed)) if !ObserverSet::is_calling() => return Ok(observed.clone()),
             _ => {}
         }
-        let audience = Audience::of(scope);
-        if audience.is_some() || id == Audience::NOBODY {
+        let observers = scope.observers();
+        if observers.is_some() || id == ObserverSet::NOBODY {
             // Its packed weights are released before others are made.
             self.has_observed.store(false, Relaxed);
             let _stale = self.observed.lock().take();
         }
-        if let (None, Some(plain)) = (&audience, self.plain.get()) {
+        if let (None, Some(plain)) = (&observers, self.plain.get()) {
             return Ok(plain.clone());
         }
         let executable = Arc::new(scope.engine.profile.compiling("graph", scope.target, || {
-            let filter = audience.as_ref().map(|all| |label: &Label| all.interests(label));
+            let filter = observers.as_ref().map(|all| |label: &Label| all.interests(label));
             let (block, parameters) = compile(filter.as_ref().map(|filter| filter as _))?;
-            Executable::new(block, parameters, audience.as_ref())
+            Executable::new(block, parameters, observers.as_ref())
         })?);
-        let Some(audience) = audience else {
+        let Some(observers) = observers else {
             return Ok(self.plain.get_or_init(|| executable).clone());
         };
-        let _raced = self.observed.lock().replace((audience.id, executable.clone()));
+        let _raced = self.observed.lock().replace((observers.id, executable.clone()));
         self.has_observed.store(true, Relaxed);
         Ok(executable)
     }

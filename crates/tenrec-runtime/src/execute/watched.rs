@@ -7,15 +7,16 @@ use tenrec_core::{Result, Value, Values, bail};
 use tenrec_graph::compile::{self, Interest, Probe, Source};
 use tenrec_ops::Run;
 
+use super::Scope;
+use super::Site;
 use super::block::{self, Flowing, Work};
-use super::{Site, control};
-use crate::observe::{Audience, Operands};
-use crate::scope::Scope;
+use crate::device::on_host;
+use crate::observe::{ObserverSet, Operands};
 
 pub(super) struct WatchedWork {
     pub work: Work,
     pub probes: Vec<Probe>,
-    pub audience: Arc<Audience>,
+    pub observers: Arc<ObserverSet>,
 }
 
 impl WatchedWork {
@@ -45,7 +46,9 @@ impl WatchedWork {
 
     async fn report(&self, scope: Scope<'_>, outputs: &[Option<Value>]) -> Result<()> {
         for probe in self.probes.iter().filter(|probe| probe.node.is_reported()) {
-            self.audience.report(&probe.node, scope, &outputs[probe.outputs.clone()]).await?;
+            self.observers
+                .report(&probe.node, scope.target, &outputs[probe.outputs.clone()])
+                .await?;
         }
         Ok(())
     }
@@ -59,7 +62,7 @@ impl WatchedWork {
         let outputs = flowing(Site::run(site, scope, inputs).get().await?);
         self.report(scope, &outputs).await?;
         if let Some(operands) = kept {
-            self.audience.screen_op(node, scope, &operands, &outputs).await?;
+            self.observers.screen_op(node, scope.target, &operands, &outputs).await?;
         }
         Ok(outputs)
     }
@@ -81,7 +84,7 @@ impl WatchedWork {
         };
         let Some(Some(verdict)) = outputs.pop() else { bail!(Internal, "there is no verdict") };
         self.report(scope, &outputs).await?;
-        if control::on_host(verdict).await?.to_i64()? == 0 {
+        if on_host(verdict).await?.to_i64()? == 0 {
             self.search(code, scope, inputs, &outputs).await?;
         }
         Ok(outputs)
@@ -124,7 +127,7 @@ impl WatchedWork {
                 }
             }
             if let Some(node) = &member.screened {
-                self.audience.screen(node, scope, &operands, &slots[first..]).await?;
+                self.observers.screen(node, scope.target, &operands, &slots[first..]).await?;
             }
         }
         Ok(())

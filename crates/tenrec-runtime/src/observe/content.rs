@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use tenrec_core::{Complex32, Complex64, DType, Element, Error, Result, Value, bf16, ensure, f16};
 use tenrec_ops::Variable;
 
-use crate::target::to_host;
+use crate::device::to_host;
 
 #[derive(Clone, Debug)]
 pub enum Content {

@@ -3,24 +3,20 @@
 //! An observer is asked about each node when a graph is compiled, so a run pays only for the nodes
 //! that somebody wants. Reports are made above the devices, and so never repeated by a recovery.
 
-mod audience;
 mod content;
-mod eager;
 mod operands;
-mod roster;
+mod set;
 
 use std::sync::Arc;
 
-pub(crate) use audience::{Audience, AudienceId};
 pub use content::{Content, Tap};
-pub(crate) use eager::{run_function, run_op};
 pub(crate) use operands::Operands;
-pub use roster::Attachment;
-pub(crate) use roster::Roster;
+pub(crate) use set::{ObserverSet, SetId};
 use tenrec_core::Result;
 pub use tenrec_graph::compile::{Interest, Label, TensorName, Watched};
 
-use crate::Target;
+use crate::device::Target;
+pub use crate::listeners::Attachment;
 
 /// It may be called from any thread, and from several at once. Ops that it runs are not observed.
 pub trait Observer: Send + Sync {

@@ -13,11 +13,22 @@ use tenrec_graph::optimize::{self, Evaluate, Sliced, Stage};
 use tenrec_ops::{Emitter, Val};
 
 use super::opaque::Handling;
-use super::routine::{Launch, Place, ResultBuffer, Routine, Work, blame};
+use super::routine::{Body, Launch, Place, ResultBuffer, Routine, blame};
 use super::slices::Slices;
 use super::{Plan, PlanOutput};
-use crate::scope::Scope;
-use crate::{Engine, Target};
+use crate::device::Target;
+use crate::profile::Profile;
+
+/// What a plan is made for.
+#[derive(Clone, Copy)]
+pub(crate) struct Backend<'a> {
+    pub target: &'a Arc<Target>,
+    /// It folds constants, and takes the steps that `target` does not support.
+    pub cpu: &'a Arc<Target>,
+    pub optimize: bool,
+    /// Whether such a step is an error instead.
+    pub is_strict: bool,
+}
 
 impl Plan {
     /// The plan that computes `outputs`. `inputs` are the emitter's values for the plan's inputs,
@@ -27,24 +38,23 @@ impl Plan {
         inputs: &[Val],
         outputs: &[Val],
         labels: &[Label],
-        scope: Scope<'_>,
+        backend: Backend<'_>,
         cpu: &mut dyn Evaluate,
     ) -> Result<Plan> {
         let inputs: Vec<_> = inputs.iter().map(|&x| emitter.slot(x)).collect();
         let outputs: Vec<_> =
             outputs.iter().map(|&x| (emitter.slot(x), emitter.shape(x))).collect();
-        if scope.engine.options.optimize {
+        if backend.optimize {
             let results: Vec<_> = outputs.iter().map(|(slot, _)| *slot).collect();
             optimize::optimize(&mut emitter.program, &results, cpu)?;
         }
-        let (program, engine, target) = (&emitter.program, scope.engine, scope.target);
-        Planner { program, labels, engine, target }.plan(&inputs, outputs)
+        Planner { program: &emitter.program, labels, backend }.plan(&inputs, outputs)
     }
 }
 
 /// Computes constants while a plan is made.
 pub(crate) struct CpuEvaluator<'a> {
-    pub engine: &'a Engine,
+    pub backend: Backend<'a>,
     pub labels: &'a [Label],
 }
 
@@ -58,19 +68,18 @@ impl Evaluate for CpuEvaluator<'_> {
         let outputs: SmallVec<[SlotId; 2]> = step.outputs.iter().map(&mut copy).collect();
         let flat = outputs.iter().map(|&slot| (slot, [single.slots[slot].count].into())).collect();
         single.steps.push(Step { inputs: inputs.clone(), outputs, ..step.clone() });
-        let (engine, labels) = (self.engine, self.labels);
-        let plan = Planner { program: &single, labels, engine, target: engine.cpu() }
-            .plan(&inputs, flat)?;
+        let backend = Backend { target: self.backend.cpu, ..self.backend };
+        let plan =
+            Planner { program: &single, labels: self.labels, backend }.plan(&inputs, flat)?;
         let values = step.inputs.iter().flat_map(|&slot| program.slots[slot].constant.clone());
-        plan.run_now(values.collect(), &crate::Profile::default())
+        plan.run_now(values.collect(), &Profile::default())
     }
 }
 
 struct Planner<'a> {
     program: &'a Program,
     labels: &'a [Label],
-    engine: &'a Engine,
-    target: &'a Arc<Target>,
+    backend: Backend<'a>,
 }
 
 /// Which register holds each slot that passes between routines.
@@ -120,7 +129,7 @@ impl<'a> Planner<'a> {
             let outlive: FxHashSet<_> =
                 outputs.iter().map(|(slot, _)| *slot).chain(read_later).collect();
             let stages =
-                match run[0] && self.target.uses_host_memory && self.engine.options.optimize {
+                match run[0] && self.backend.target.uses_host_memory && self.backend.optimize {
                     true => optimize::stages(slots, ours, |slot| outlive.contains(&slot)),
                     false => ours.iter().map(Stage::Step).collect(),
                 };
@@ -156,10 +165,10 @@ impl<'a> Planner<'a> {
     }
 
     fn is_supported(&self, step: &Step) -> Result<bool> {
-        let is_supported = self.with_spec(step, |spec| self.target.device.supports(spec));
-        if !is_supported && self.engine.options.strict_device {
+        let is_supported = self.with_spec(step, |spec| self.backend.target.device.supports(spec));
+        if !is_supported && self.backend.is_strict {
             let error = err!(Unimplemented, "the device lacks this {} primitive", step.prim.name());
-            return Err(blame(&self.nodes(step), self.target, error));
+            return Err(blame(&self.nodes(step), self.backend.target, error));
         }
         Ok(is_supported)
     }
@@ -172,7 +181,7 @@ impl<'a> Planner<'a> {
         registers: &mut Registers,
     ) -> Result<Routine> {
         let slots = &self.program.slots;
-        let target = if is_fallback { self.engine.cpu() } else { self.target };
+        let target = if is_fallback { self.backend.cpu } else { self.backend.target };
         let arena = match target.uses_host_memory {
             true => optimize::lay_out(slots, stages, |slot| outlive.contains(&slot)),
             false => Default::default(),
@@ -208,19 +217,19 @@ impl<'a> Planner<'a> {
                 };
                 places.insert(slot, place);
             }
-            let (work, nodes, description) = match stage {
+            let (body, nodes, description) = match stage {
                 Stage::Step(step) => {
                     let nodes = self.nodes(step);
                     let kernel = self.with_spec(step, |spec| target.device.prepare(spec));
                     let kernel = kernel.map_err(|error| blame(&nodes, target, error))?;
-                    (Work::Kernel(kernel), nodes, step.prim.to_string())
+                    (Body::Kernel(kernel), nodes, step.prim.to_string())
                 }
                 // The launches of its body speak for it.
                 Stage::Sliced(sliced) => (self.slices(sliced)?, Vec::new(), String::new()),
             };
             let operands = stage.inputs().iter().chain(stage.outputs());
             routine.launches.push(Launch {
-                work,
+                body,
                 operands: operands.map(|slot| places[slot]).collect(),
                 input_count: stage.inputs().len(),
                 creates,
@@ -234,7 +243,7 @@ impl<'a> Planner<'a> {
         Ok(routine)
     }
 
-    fn slices(&self, Sliced { count, body, inputs, operands, .. }: &Sliced) -> Result<Work> {
+    fn slices(&self, Sliced { count, body, inputs, operands, .. }: &Sliced) -> Result<Body> {
         let ((inputs, outputs), mut registers) =
             (operands.split_at(inputs.len()), Registers::default());
         inputs.iter().for_each(|&slot| registers.add(slot));
@@ -243,7 +252,7 @@ impl<'a> Planner<'a> {
             (Planner { program: body, ..*self }, outputs.iter().copied().collect());
         let lens = operands.iter().map(|&slot| body.slots[slot].byte_len()).collect();
         let body = planner.routine(&stages, false, &outlive, &mut registers)?;
-        Ok(Work::Slices(Box::new(Slices { count: *count, body, lens })))
+        Ok(Body::Slices(Box::new(Slices { count: *count, body, lens })))
     }
 }
 

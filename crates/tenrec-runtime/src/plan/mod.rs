@@ -8,13 +8,15 @@ mod slices;
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-pub(crate) use build::CpuEvaluator;
+pub(crate) use build::{Backend, CpuEvaluator};
 use opaque::{Handling, Table};
 use routine::Routine;
 use smallvec::SmallVec;
 use tenrec_core::{Buffer, Code, DType, Result, Shape, Value, Values, err};
 
-use crate::{Outcome, Profile, Target};
+use crate::device::{Target, download};
+use crate::outcome::Outcome;
+use crate::profile::Profile;
 
 /// Values pass between routines in registers: first the inputs, then `opaque_constants`, then each
 /// routine's results.
@@ -143,7 +145,7 @@ impl Plan {
                 && dtype.is_opaque()
                 && let Some(buffer) = registers[register].take()
             {
-                registers[register] = Some(Buffer::Host(crate::target::download(&buffer).await?));
+                registers[register] = Some(Buffer::Host(download(&buffer).await?));
             }
         }
         let computed = |register: usize, dtype: DType, shape: &Shape| {

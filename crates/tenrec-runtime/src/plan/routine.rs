@@ -8,7 +8,8 @@ use tenrec_core::{Buffer, DType, Error, Kernel, Region, Result, check_cancellati
 use tenrec_graph::compile::Label;
 
 use super::slices::Slices;
-use crate::{Profile, Target};
+use crate::device::Target;
+use crate::profile::Profile;
 
 /// Where an operand is during a run.
 #[derive(Clone, Copy)]
@@ -25,13 +26,13 @@ pub(super) enum Place {
     Result(usize),
 }
 
-pub(super) enum Work {
+pub(super) enum Body {
     Kernel(Box<dyn Kernel>),
     Slices(Box<Slices>),
 }
 
 pub(super) struct Launch {
-    pub work: Work,
+    pub body: Body,
     /// The inputs, and then the outputs.
     pub operands: Vec<Place>,
     pub input_count: usize,
@@ -170,9 +171,9 @@ impl Routine {
         for (to, &place) in regions.iter_mut().zip(&launch.operands) {
             *to = region(place).ok_or_else(|| err!(Internal, "an operand has no memory"))?;
         }
-        let kernel = match &launch.work {
-            Work::Kernel(kernel) => kernel,
-            Work::Slices(slices) => return slices.launch(regions, launch.input_count, profile),
+        let kernel = match &launch.body {
+            Body::Kernel(kernel) => kernel,
+            Body::Slices(slices) => return slices.launch(regions, launch.input_count, profile),
         };
         let (inputs, outputs) = regions.split_at(launch.input_count);
         if launch.is_fallback {

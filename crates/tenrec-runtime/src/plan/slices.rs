@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use tenrec_core::{CancellationScopes, Region, Result};
 
 use super::routine::{Place, Routine};
-use crate::Profile;
+use crate::profile::Profile;
 
 pub(super) struct Slices {
     pub count: usize,

@@ -101,7 +101,8 @@ impl Kernel for SlowKernel {
 }
 
 fn options(post: &Arc<Post>) -> Options {
-    Options { accelerators: vec![Arc::new(SlowDevice(post.clone()))], ..Options::default() }
+    let device = Arc::new(SlowDevice(post.clone())) as _;
+    Options { accelerators: [device].into_iter().collect(), ..Options::default() }
 }
 
 /// Runs as a browser would, on one thread that never blocks. Returns the results, and how many

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use parking_lot::Mutex;
-use tenrec_core::{Device, Result, err};
+use tenrec_core::{Device, Recovery, Result, err};
 use tenrec_cpu::Cpu;
 use tenrec_gpu::{Driver, Gpu};
 use tenrec_recovery::{Recovering, Reopen, Settings};

@@ -11,6 +11,7 @@ use tenrec_core::{Device, ensure};
 use tenrec_cpu::Cpu;
 use tenrec_gpu::{Adapter, Call, Driver, Fault, Faults, Gpu};
 use tenrec_recovery::{Recovering, Reopen, Settings};
+use tenrec_runtime::device::{Accelerators, Losses};
 use tenrec_runtime::eager::{self, ContextOptions, DeviceSpec, PlacementPolicy};
 use tenrec_runtime::{Engine, Options};
 
@@ -85,9 +86,12 @@ impl Machine {
             machine.tempt_fate(2);
             Box::pin(std::future::ready(machine.open()))
         });
+        let losses = Losses(settings.reports.clone());
+        let full_name = "/job:localhost/replica:0/task:0/device:GPU:0".into();
+        let settings = Settings { full_name, ..settings };
         let gpu = Recovering::new(self.open().unwrap(), reopen, Arc::new(Cpu::new(None)), settings);
         let engine = Engine::new(Options {
-            accelerators: vec![Arc::new(gpu)],
+            accelerators: Accelerators { losses, ..Accelerators::from_iter([Arc::new(gpu) as _]) },
             default_device: DeviceSpec::parse("GPU:0").unwrap(),
             ..Options::default()
         });

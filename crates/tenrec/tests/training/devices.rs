@@ -82,7 +82,8 @@ impl Kernel for Launcher {
 
 fn metered() -> Result<(Context, Arc<Traffic>)> {
     let (traffic, default_device) = (Arc::<Traffic>::default(), DeviceSpec::parse("GPU:0")?);
-    let accelerators = vec![Arc::new(Metered(Cpu::new(None), traffic.clone())) as _];
+    let accelerators =
+        [Arc::new(Metered(Cpu::new(None), traffic.clone())) as _].into_iter().collect();
     let engine = Engine::new(Options { accelerators, default_device, ..Options::default() });
     let context = eager::Context::new(engine, &Default::default())?;
     Ok((tenrec::internal::context(context), traffic))

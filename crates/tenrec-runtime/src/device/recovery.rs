@@ -8,13 +8,15 @@ use tenrec_cpu::Cpu;
 use tenrec_gpu::{Adapter, Gpu};
 use tenrec_recovery::{Recovering, Reopen, Settings};
 
+use super::{Losses, Target};
+
 /// A driver that is still resetting refuses new devices, so it is asked again after each of these.
 const PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1500)];
 
 /// What all GPUs of an engine do about a loss.
 #[derive(Clone)]
-pub(crate) struct Precautions {
+pub(super) struct RecoveryOptions {
     settings: Settings,
     threads: Option<usize>,
 }
@@ -24,9 +26,9 @@ fn variable(name: &str) -> Option<String> {
     Some(text).filter(|text| !text.is_empty())
 }
 
-impl Precautions {
+impl RecoveryOptions {
     /// Without `fail_fast`, the environment decides. `threads` is for the CPU that may take over.
-    pub fn read(fail_fast: Option<bool>, threads: Option<usize>) -> Result<Precautions> {
+    pub fn read(fail_fast: Option<bool>, threads: Option<usize>) -> Result<RecoveryOptions> {
         let mut settings = Settings::default();
         if let Some(text) = variable("TENREC_LOSS_RETRIES") {
             let wrong = |_| err!("TENREC_LOSS_RETRIES: '{text}' is not a count such as 3");
@@ -38,18 +40,24 @@ impl Precautions {
             (None, Some("fail")) => true,
             (None, Some(text)) => bail!("TENREC_ON_LOSS: '{text}' is neither recover nor fail"),
         };
-        Ok(Precautions { settings, threads })
+        Ok(RecoveryOptions { settings, threads })
+    }
+
+    /// Where the GPUs report.
+    pub fn losses(&self) -> Losses {
+        Losses(self.settings.reports.clone())
     }
 
     /// `device` as the engine's `GPU:index`.
     pub fn wrap(&self, index: usize, device: Arc<dyn Device>, reopen: Reopen) -> Recovering {
-        let settings = Settings { name: format!("GPU:{index}"), ..self.settings.clone() };
+        let (name, full_name) = (format!("GPU:{index}"), Target::name_of("GPU", index));
+        let settings = Settings { name, full_name, ..self.settings.clone() };
         Recovering::new(device, reopen, Arc::new(Cpu::new(self.threads)), settings)
     }
 }
 
 /// Opens the device of `adapter` again.
-pub(crate) fn through(adapter: Adapter, settings: tenrec_gpu::Settings) -> Reopen {
+pub(super) fn reopen(adapter: Adapter, settings: tenrec_gpu::Settings) -> Reopen {
     Box::new(move || {
         let try_again = |opened: Result<Gpu>, pause| {
             opened.or_else(|_| {

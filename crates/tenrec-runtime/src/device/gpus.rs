@@ -4,16 +4,15 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use tenrec_core::{Device, Result};
-use tenrec_gpu::{Adapter, Counters, Counts, Driver, Environment, Gpu, Info, OnCompile, Settings};
+use tenrec_gpu::{Adapter, Counters, Driver, Environment, Gpu, Info, OnCompile, Settings};
 
-use crate::devices::Discovery;
-use crate::eager::DeviceSpec;
-use crate::reopen::{self, Precautions};
-use crate::{Engine, Options};
+use super::list::Discovery;
+use super::recovery::{self, RecoveryOptions};
+use super::{Accelerators, DeviceSpec};
 
 /// What a program asks for. Where it is silent, the user's settings decide.
 #[derive(Clone, Default)]
-pub struct Wishes {
+pub struct GpuOptions {
     /// Where ops run unless they are placed. See [`Environment::find`].
     pub device: Option<String>,
     /// The most GPUs to list.
@@ -29,48 +28,29 @@ pub struct Wishes {
     pub counters: Arc<Counters>,
 }
 
-impl fmt::Debug for Wishes {
+impl fmt::Debug for GpuOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Wishes").field("memory_cap", &self.memory_cap).finish_non_exhaustive()
+        f.debug_struct("GpuOptions").field("memory_cap", &self.memory_cap).finish_non_exhaustive()
     }
 }
 
-impl Wishes {
-    /// Adds the machine's GPUs to `options`. No driver is loaded unless the default device is one
-    /// of them: until a program names a GPU or lists its devices, it pays nothing.
-    pub fn grant(mut self, options: Options) -> Result<Options> {
-        match self.host.take() {
-            Some(driver) => self.grant_hosted(driver, options),
-            None => self.grant_in(Environment::read()?, options),
-        }
-    }
-
-    fn grant_in(self, environment: Environment, mut options: Options) -> Result<Options> {
-        let most = self.most.unwrap_or(usize::MAX);
-        options.gpus = self.clone();
-        let precautions = Precautions::read(self.fail_fast, options.threads)?;
-        let (chosen, cpu) = match self.choose(&environment, most > 0)? {
-            Choice::Gpu(adapter) => (Some(adapter), DeviceSpec::default()),
-            Choice::Other(spec) => (None, spec),
-        };
-        let Some(chosen) = chosen else {
-            let search = move || {
-                let unopened = |(index, adapter): (usize, &Adapter)| {
-                    let settings = self.settings(&adapter.info, &environment);
-                    let gpu = adapter.open_later(&settings);
-                    accelerator(&precautions, index, gpu, adapter, settings)
-                };
-                environment.listed().into_iter().take(most).enumerate().map(unopened).collect()
-            };
-            let discovery: Discovery = Arc::new(LazyLock::new(Box::new(search)));
-            return Ok(Options {
-                discovery: (most > 0).then_some(discovery),
-                default_device: cpu,
-                ..options
-            });
+impl GpuOptions {
+    /// The machine's GPUs, and the default device. No driver is loaded unless that is one of them:
+    /// until a program names a GPU or lists its devices, it pays nothing.
+    pub(crate) fn open(&self, threads: Option<usize>) -> Result<(Accelerators, DeviceSpec)> {
+        let (environment, most) = (Environment::read()?, self.most.unwrap_or(usize::MAX));
+        let recovery = RecoveryOptions::read(self.fail_fast, threads)?;
+        let mut gpus = Accelerators { losses: recovery.losses(), ..Accelerators::default() };
+        let chosen = match self.choose(&environment, most > 0)? {
+            Choice::Gpu(adapter) => adapter,
+            Choice::Other(default) => {
+                gpus.discovery =
+                    (most > 0).then(|| self.clone().later(environment, recovery, most));
+                return Ok((gpus, default));
+            }
         };
         let is_chosen = |adapter: &Adapter| std::ptr::eq(adapter, chosen);
-        let mut listed = environment.listed();
+        let (mut listed, mut default) = (environment.listed(), DeviceSpec::default());
         listed.truncate(most);
         if !listed.iter().any(|adapter| is_chosen(adapter)) {
             listed.truncate(most - 1);
@@ -79,14 +59,24 @@ impl Wishes {
         for (index, adapter) in listed.into_iter().enumerate() {
             let settings = self.settings(&adapter.info, &environment);
             let gpu = if is_chosen(adapter) {
-                options.default_device = DeviceSpec::parse(&format!("GPU:{index}"))?;
+                default = DeviceSpec::parse(&format!("GPU:{index}"))?;
                 adapter.open(&settings)?
             } else {
                 adapter.open_later(&settings)
             };
-            options.accelerators.push(accelerator(&precautions, index, gpu, adapter, settings));
+            gpus.devices.push(accelerator(&recovery, index, gpu, adapter, settings));
         }
-        Ok(options)
+        Ok((gpus, default))
+    }
+
+    fn later(self, environment: Environment, recovery: RecoveryOptions, most: usize) -> Discovery {
+        Arc::new(LazyLock::new(Box::new(move || {
+            let unopened = |(index, adapter): (usize, &Adapter)| {
+                let settings = self.settings(&adapter.info, &environment);
+                accelerator(&recovery, index, adapter.open_later(&settings), adapter, settings)
+            };
+            environment.listed().into_iter().take(most).enumerate().map(unopened).collect()
+        })))
     }
 
     fn choose(&self, environment: &Environment, allows_gpus: bool) -> Result<Choice> {
@@ -110,18 +100,11 @@ impl Wishes {
         }
     }
 
-    pub(crate) fn settings(&self, info: &Info, environment: &Environment) -> Settings {
+    pub(super) fn settings(&self, info: &Info, environment: &Environment) -> Settings {
         let mut users = environment.settings(info);
         users.prints_warnings |= self.prints_warnings;
         let (on_compile, counters) = (self.on_compile.clone(), self.counters.clone());
         Settings { memory_cap: self.memory_cap.or(users.memory_cap), on_compile, counters, ..users }
-    }
-}
-
-impl Engine {
-    /// What all its GPUs have asked of their drivers.
-    pub fn gpu_counts(&self) -> Counts {
-        self.options.gpus.counters.get()
     }
 }
 
@@ -149,11 +132,11 @@ impl Choice {
 
 /// The engine's `GPU:index` for `gpu`, which `adapter` and `settings` can open again.
 fn accelerator(
-    precautions: &Precautions,
+    recovery: &RecoveryOptions,
     index: usize,
     gpu: Gpu,
     adapter: &Adapter,
     settings: Settings,
 ) -> Arc<dyn Device> {
-    Arc::new(precautions.wrap(index, Arc::new(gpu), reopen::through(adapter.clone(), settings)))
+    Arc::new(recovery.wrap(index, Arc::new(gpu), recovery::reopen(adapter.clone(), settings)))
 }

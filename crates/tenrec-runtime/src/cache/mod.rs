@@ -1,10 +1,11 @@
 //! A bounded cache that readers use without a lock.
 
+mod key;
+
 use std::sync::Arc;
 
 use arc_swap::{ArcSwapOption, Guard};
-
-use crate::key::Key;
+pub(crate) use key::Key;
 
 pub(crate) struct Entry<T> {
     key: Key,
@@ -26,7 +27,7 @@ impl<T> std::ops::Deref for Hit<T> {
     }
 }
 
-/// Each key has two slots to live in, and pushes out the older tenant.
+/// Each key has two slots to live in, and pushes out the older entry.
 pub(crate) struct Cache<T>(Box<[[ArcSwapOption<Entry<T>>; 2]]>);
 
 impl<T> Cache<T> {

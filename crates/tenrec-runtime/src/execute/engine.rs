@@ -1,120 +1,58 @@
 //! The devices, the caches, and the running of single ops and functions.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
-use tenrec_core::{DType, Device, Result, Value, Values, err};
+use tenrec_core::{DType, Result, Value, Values, ensure, err};
 use tenrec_cpu::Cpu;
 use tenrec_graph::Function;
 use tenrec_graph::compile::Label;
 use tenrec_ops::{Attrs, Flow, FunctionRef, OpDef, Run};
 
-use crate::cache::{Cache, Hit};
-use crate::devices::{Devices, Discovery};
-use crate::eager::DeviceSpec;
-use crate::execute::{Callee, OpPlan, Shortcut, Site};
-use crate::key::Key;
-use crate::losses::Losses;
-use crate::observe::{self, Attachment, Observer, Roster};
-use crate::outcome::attempt;
-use crate::scope::{Scope, Space};
-use crate::target::to_host;
-use crate::{FileAccess, Outcome, Profile, Rendezvous, Target};
+use super::control::LazyFunction;
+use super::direct::Shortcut;
+use super::scope::{Scope, Space};
+use super::site::{OpPlan, Site};
+use super::{Options, Rendezvous, watched_call};
+use crate::cache::{Cache, Hit, Key};
+use crate::device::{DeviceId, DeviceSpec, Devices, Losses, Target, to_host};
+use crate::listeners::{Attachment, Listeners};
+use crate::observe::Observer;
+use crate::outcome::{Outcome, attempt};
+use crate::profile::Profile;
 
 /// Keys and plans above this size are not cached: the work that they stand for dwarfs planning.
 pub(crate) const MAX_CACHED_BYTES: usize = 64 << 10;
 
-#[derive(Clone)]
-pub struct Options {
-    /// The most threads that one kernel uses. `None` leaves it to `TENREC_THREADS` or the machine.
-    pub threads: Option<usize>,
-    /// How many `CPU:n` devices to list. They share the processors and the memory.
-    pub cpus: usize,
-    /// The other devices, which are listed after the CPUs.
-    pub accelerators: Vec<Arc<dyn Device>>,
-    /// Yet more, which are looked for when a program first lists its devices or names a GPU.
-    pub discovery: Option<Discovery>,
-    /// Where work runs unless it is placed. Empty is the first CPU.
-    pub default_device: DeviceSpec,
-    /// Whether the one GPU is the host application's own context.
-    pub is_hosted: bool,
-    /// What the GPUs were asked to be like.
-    #[cfg(feature = "gpu")]
-    pub gpus: crate::gpus::Wishes,
-    /// Whether a primitive that its device does not support is an error, instead of running on
-    /// the CPU.
-    pub strict_device: bool,
-    /// Whether programs are folded and fused. Turning it off is for testing those passes.
-    pub optimize: bool,
-    /// What the program's own ops and graphs may read and write.
-    pub files: FileAccess,
-    /// The same for the ops of a loaded model, which may also read the model's own folder.
-    pub model_files: FileAccess,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        Options {
-            threads: None,
-            cpus: 1,
-            accelerators: vec![],
-            discovery: None,
-            default_device: DeviceSpec::default(),
-            is_hosted: false,
-            #[cfg(feature = "gpu")]
-            gpus: Default::default(),
-            strict_device: false,
-            optimize: true,
-            files: FileAccess::All,
-            model_files: FileAccess::Nothing,
-        }
-    }
-}
-
-/// The position of a device in [`Engine::devices`]. The default is `CPU:0`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct DeviceId(pub usize);
-
-impl DeviceId {
-    pub const CPU: DeviceId = DeviceId(0);
-}
-
 pub struct Engine {
     pub(crate) options: Options,
-    pub(crate) devices: Arc<Devices>,
-    losses: Losses,
+    pub(crate) devices: Devices,
     /// The resources and functions of eager calls. Each session has its own.
     space: Space,
     sites: Cache<Arc<Site>>,
-    callees: Cache<Callee>,
+    functions: Cache<LazyFunction>,
     pub(crate) plans: Cache<Arc<OpPlan>>,
     pub(crate) shortcuts: Cache<Shortcut>,
     /// Held from an op's reading of its variables to its storing them.
     pub(crate) updating: Mutex<()>,
     pub(crate) profile: Profile,
-    pub(crate) observers: Arc<Roster<dyn Observer>>,
+    pub(crate) observers: Arc<Listeners<dyn Observer>>,
 }
 
 impl Engine {
     pub fn new(options: Options) -> Arc<Engine> {
-        static FIRST: Once = Once::new();
-        FIRST.call_once(expect_large_temporaries);
         Engine::in_space(options, Space::default())
     }
 
     pub(crate) fn in_space(options: Options, space: Space) -> Arc<Engine> {
-        let cpu: Arc<dyn Device> = Arc::new(Cpu::new(options.threads));
-        let cpus = std::iter::repeat_n(&cpu, options.cpus.max(1));
-        let devices =
-            Arc::new(Devices::new(cpus.chain(&options.accelerators), options.discovery.clone()));
+        let cpu = Arc::new(Cpu::new(options.threads));
         Arc::new(Engine {
+            devices: Devices::new(cpu, options.cpus.max(1), &options.accelerators),
             options,
-            losses: Losses::of(devices.clone()),
-            devices,
             space,
             sites: Cache::new(1024),
-            callees: Cache::new(256),
+            functions: Cache::new(256),
             plans: Cache::new(2048),
             shortcuts: Cache::new(2048),
             updating: Mutex::default(),
@@ -136,10 +74,7 @@ impl Engine {
     /// Where work runs unless it is placed.
     pub fn default_device(&self) -> Result<DeviceId> {
         let wanted = &self.options.default_device;
-        let is_it =
-            |it: &Arc<Target>| DeviceSpec::parse(&it.name).is_ok_and(|it| wanted.matches(&it));
-        let found = self.devices.known().iter().position(is_it).map(DeviceId);
-        found.ok_or_else(|| err!("no device matches '{wanted}'"))
+        wanted.find(self.devices.known()).ok_or_else(|| err!("no device matches '{wanted}'"))
     }
 
     /// Such as `CPU:0`, for the default device. No other's driver is loaded.
@@ -147,8 +82,18 @@ impl Engine {
         Ok(self.devices.known()[self.default_device()?.0].short_name())
     }
 
+    /// Whether the one GPU is the host application's own context.
     pub fn is_hosted(&self) -> bool {
-        self.options.is_hosted
+        std::cfg_select! {
+            feature = "gpu" => self.options.host_gpu.is_some(),
+            _ => false,
+        }
+    }
+
+    /// What all its GPUs have asked of their drivers.
+    #[cfg(feature = "gpu")]
+    pub fn gpu_counts(&self) -> tenrec_gpu::Counts {
+        self.options.gpu_counters.get()
     }
 
     /// Hands the work that was launched so far to the devices.
@@ -158,7 +103,19 @@ impl Engine {
 
     #[inline]
     pub fn losses(&self) -> &Losses {
-        &self.losses
+        &self.options.accelerators.losses
+    }
+
+    /// Closes the GPU that matches `name` with everything on it, as a driver's reset would.
+    pub fn lose_device(&self, name: &str) -> Result<()> {
+        let wanted = DeviceSpec::parse(name)?;
+        let mut matching = self.devices().iter().filter(|it| wanted.is_met_by(it));
+        let gpu = matching.find_map(|target| target.device.recovery());
+        let gpu = gpu.ok_or_else(|| err!(NotFound, "no GPU matches '{name}'"))?;
+        let was_there = gpu.lose("the program dropped it on purpose");
+        ensure!(was_there, FailedPrecondition, "{name} has been lost already");
+        self.losses().report();
+        Ok(())
     }
 
     /// Where work for `device` runs: there, unless it was lost and the CPU has taken over.
@@ -216,7 +173,7 @@ impl Engine {
     ) -> Outcome<'_, Values> {
         let scope = attempt!(self.eager_scope(device));
         if self.is_observed() {
-            return observe::run_op(scope, op, attrs, inputs);
+            return watched_call::run_op(scope, op, attrs, inputs);
         }
         self.dispatch(scope, op, attrs, inputs)
     }
@@ -248,7 +205,7 @@ impl Engine {
             Some(site) => site,
             None => {
                 let site = eager_site(op, attrs, inputs)?;
-                // A site with callees is tied to one library, and a constant is made only once.
+                // A site with functions is tied to one library, and a constant is made only once.
                 let is_shareable = match site.call.run {
                     Run::Flow(Flow::Const) => false,
                     Run::Flow(_) => std::ptr::eq(scope.space, &self.space),
@@ -293,13 +250,13 @@ impl Engine {
         let mut key = Key::default();
         key.bytes(name.as_bytes());
         key.attrs(attrs);
-        let callee = self.callees.get(&key).unwrap_or_else(|| {
+        let callee = self.functions.get(&key).unwrap_or_else(|| {
             let function = FunctionRef { name: name.into(), attrs: attrs.clone() };
-            self.callees.insert(key, Callee::new(function), true)
+            self.functions.insert(key, LazyFunction::new(function), true)
         });
         let call = |inputs| Outcome::later(async move { callee.serve(scope, inputs).await });
         if self.is_observed() {
-            observe::run_function(scope, name, inputs, call)
+            watched_call::run_function(scope, name, inputs, call)
         } else {
             call(inputs)
         }
@@ -345,7 +302,7 @@ impl Engine {
     /// Drops cached plans and spare memory. Variables and functions stay.
     pub fn clear_caches(&self) {
         self.sites.clear();
-        self.callees.clear();
+        self.functions.clear();
         self.plans.clear();
         self.shortcuts.clear();
         self.devices.known().iter().for_each(|target| target.free_arenas());
@@ -357,14 +314,6 @@ impl Engine {
 
     pub fn to_host(&self, value: Value) -> Outcome<'static, Value> {
         to_host(smallvec![value], |_| true).then(|mut values| Outcome::Ready(Ok(values.remove(0))))
-    }
-}
-
-/// glibc returns freed memory to the system, to be faulted in again by the next run, until it has
-/// seen a block as large go by. Showing it one costs two system calls and touches no memory.
-fn expect_large_temporaries() {
-    if cfg!(target_env = "gnu") {
-        drop(std::hint::black_box(tenrec_core::try_with_capacity::<u8>(8 << 20)));
     }
 }
 

@@ -1,17 +1,19 @@
 //! Where the time goes, and what did not run where it was placed.
 
+mod fence;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use fence::Fences;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenrec_graph::compile::Label;
 
-use crate::Target;
-use crate::fence::Fences;
-use crate::observe::{Attachment, Roster};
+use crate::device::Target;
+use crate::listeners::{Attachment, Listeners};
 
 /// Hears of each piece of work as it ends, on the thread that did it.
 pub trait Timeline: Send + Sync {
@@ -50,7 +52,7 @@ pub struct StepTime {
 pub struct Profile {
     is_on: AtomicBool,
     steps: Mutex<Steps>,
-    timelines: Arc<Roster<dyn Timeline>>,
+    timelines: Arc<Listeners<dyn Timeline>>,
     fences: Fences,
     fallbacks: Mutex<BTreeMap<&'static str, u64>>,
 }
@@ -161,7 +163,10 @@ impl Profile {
     }
 
     fn announce(&self, span: &Span<'_>) {
-        let (seats, _) = self.timelines.seats();
-        seats.iter().filter_map(|seat| seat.listener()).for_each(|timeline| timeline.record(span));
+        let (registrations, _) = self.timelines.registrations();
+        registrations
+            .iter()
+            .filter_map(|registration| registration.listener())
+            .for_each(|timeline| timeline.record(span));
     }
 }

@@ -11,9 +11,12 @@ use tenrec_formats::ModelFolder;
 use tenrec_graph::Library;
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor};
 
-use crate::execute::Callee;
-use crate::observe::{Observer, Roster};
-use crate::{Engine, FileAccess, Outcome, Rendezvous, Target, files};
+use super::{Engine, FileAccess, LazyFunction, Rendezvous, files};
+use crate::device::Target;
+use crate::listeners::Listeners;
+use crate::observe::{Observer, ObserverSet, SetId};
+use crate::outcome::Outcome;
+use crate::plan::Backend;
 
 /// Each level costs native stack, and a program that needs more has most likely lost its base case.
 const MAX_CALL_DEPTH: usize = 32;
@@ -25,7 +28,7 @@ pub(crate) struct Space {
     library: Mutex<Arc<Library>>,
     pub rendezvous: Option<Arc<dyn Rendezvous>>,
     /// Those of a session. An engine keeps its own, which hear its sessions too.
-    pub observers: Arc<Roster<dyn Observer>>,
+    pub observers: Arc<Listeners<dyn Observer>>,
     /// Whether its ops come from a model's file, and not from the program.
     pub is_model: bool,
     pub folder: Option<ModelFolder>,
@@ -77,6 +80,21 @@ impl<'a> Scope<'a> {
         Ok(Scope { depth: self.depth + 1, ..self })
     }
 
+    pub fn backend(self) -> Backend<'a> {
+        let Engine { options, .. } = self.engine;
+        let (optimize, is_strict) = (options.optimize, options.strict_device);
+        Backend { target: self.target, cpu: self.engine.cpu(), optimize, is_strict }
+    }
+
+    #[inline]
+    pub fn observers_id(self) -> SetId {
+        [self.engine.observers.version(), self.space.observers.version()]
+    }
+
+    pub fn observers(self) -> Option<Arc<ObserverSet>> {
+        ObserverSet::of([&self.engine.observers, &self.space.observers], self.engine.cpu())
+    }
+
     fn files(&self) -> &FileAccess {
         let options = &self.engine.options;
         if self.space.is_model { &options.model_files } else { &options.files }
@@ -114,7 +132,7 @@ impl Host for Scope<'_> {
         if let Some(op) = tenrec_ops::find(op) {
             return self.engine.dispatch(scope, op, attrs, inputs).wait();
         }
-        let callee = Callee::new(FunctionRef { name: op.into(), attrs: attrs.clone() });
+        let callee = LazyFunction::new(FunctionRef { name: op.into(), attrs: attrs.clone() });
         Outcome::later(callee.call(scope, inputs)).wait()
     }
 

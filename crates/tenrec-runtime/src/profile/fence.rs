@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tenrec_core::prim::{Expr, Map, Prim, Term};
 use tenrec_core::{DType, Device, Kernel, KernelSpec, Operand, Result, Scalar};
 
-use crate::target::download;
+use crate::device::download;
 
 type Fence = (Weak<dyn Device>, Arc<dyn Kernel>);
 

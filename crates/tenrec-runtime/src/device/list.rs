@@ -5,13 +5,36 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use tenrec_core::Device;
 use tenrec_graph::Node;
 
-use crate::eager::DeviceSpec;
-use crate::{DeviceId, Target};
+use super::{DeviceSpec, Losses, Target};
+
+/// The position of a device in an engine's list. The default is `CPU:0`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct DeviceId(pub usize);
+
+impl DeviceId {
+    pub const CPU: DeviceId = DeviceId(0);
+}
 
 type Search = Box<dyn FnOnce() -> Vec<Arc<dyn Device>> + Send>;
 
 /// Devices that are costly to look for. Engines that share it share them.
 pub type Discovery = Arc<LazyLock<Vec<Arc<dyn Device>>, Search>>;
+
+/// The devices beside the CPUs. Engines that share these share their losses too.
+#[derive(Clone, Default)]
+pub struct Accelerators {
+    pub devices: Vec<Arc<dyn Device>>,
+    /// Yet more, which are looked for when a program first lists its devices or names a GPU.
+    pub discovery: Option<Discovery>,
+    /// Where they report.
+    pub losses: Losses,
+}
+
+impl FromIterator<Arc<dyn Device>> for Accelerators {
+    fn from_iter<I: IntoIterator<Item = Arc<dyn Device>>>(devices: I) -> Accelerators {
+        Accelerators { devices: Vec::from_iter(devices), ..Accelerators::default() }
+    }
+}
 
 pub(crate) struct Devices {
     first: Vec<Arc<Target>>,
@@ -32,11 +55,9 @@ fn extended<'a>(
 }
 
 impl Devices {
-    pub fn new<'a>(
-        devices: impl Iterator<Item = &'a Arc<dyn Device>>,
-        discovery: Option<Discovery>,
-    ) -> Devices {
-        Devices { first: extended(Vec::new(), devices), discovery, all: OnceLock::new() }
+    pub fn new(cpu: Arc<dyn Device>, cpus: usize, others: &Accelerators) -> Devices {
+        let first = extended(Vec::new(), std::iter::repeat_n(&cpu, cpus).chain(&others.devices));
+        Devices { first, discovery: others.discovery.clone(), all: OnceLock::new() }
     }
 
     /// Those that may be in use. Nothing is searched for.
@@ -60,11 +81,18 @@ impl Devices {
         let placed = nodes.into_iter().filter(|node| !node.device.is_empty());
         let on_gpus =
             placed.filter(|node| node.device.contains("GPU") || node.device.contains("gpu"));
-        let wishes = on_gpus.filter_map(|node| DeviceSpec::parse(&node.device).ok());
-        wishes.filter(DeviceSpec::may_be_local_gpu).find_map(|wish| {
-            let has =
-                |it: &Arc<Target>| DeviceSpec::parse(&it.name).is_ok_and(|it| wish.matches(&it));
-            self.all().iter().position(has).map(DeviceId)
-        })
+        let requests = on_gpus.filter_map(|node| DeviceSpec::parse(&node.device).ok());
+        requests.filter(DeviceSpec::may_be_local_gpu).find_map(|it| it.find(self.all()))
+    }
+}
+
+impl DeviceSpec {
+    pub(crate) fn is_met_by(&self, target: &Target) -> bool {
+        DeviceSpec::parse(&target.name).is_ok_and(|name| self.matches(&name))
+    }
+
+    /// The first of `targets` that matches.
+    pub(crate) fn find(&self, targets: &[Arc<Target>]) -> Option<DeviceId> {
+        targets.iter().position(|target| self.is_met_by(target)).map(DeviceId)
     }
 }

@@ -1,14 +1,15 @@
 //! A device as the runtime sees it: with a name, spare arenas, and ways to move values.
 
-use std::any::Any;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tenrec_core::{Buffer, DType, Device, DeviceBuffer, HostBuffer, Result, Stamp, Value, Values};
-use tenrec_recovery::Recovering;
+use tenrec_core::{
+    Buffer, DType, Device, DeviceBuffer, HostBuffer, Recovery, Result, Stamp, Value,
+};
 
-use crate::{Outcome, losses};
+use super::download;
+use crate::outcome::Outcome;
 
 /// Bounds the arenas that are kept between runs, so one huge call does not pin its memory.
 const MAX_SPARE_BYTES: usize = 512 << 20;
@@ -20,8 +21,6 @@ pub struct Target {
     pub name: String,
     pub device: Arc<dyn Device>,
     pub(crate) uses_host_memory: bool,
-    /// The same device, if it survives a loss.
-    pub(crate) recovering: Option<Recovering>,
     /// Shared by all plans, so memory follows the largest plan and not their number.
     arenas: Mutex<Vec<HostBuffer>>,
     /// The weights that plans hold on the device.
@@ -30,23 +29,25 @@ pub struct Target {
 
 impl Target {
     pub(crate) fn new(device: Arc<dyn Device>, index: usize) -> Arc<Target> {
-        let name = format!("/job:localhost/replica:0/task:0/device:{}:{index}", device.kind());
+        let name = Target::name_of(device.kind(), index);
         let uses_host_memory = device.uses_host_memory();
-        let recovering = (&*device as &dyn Any).downcast_ref().cloned();
         Arc::new(Target {
             name,
             device,
             uses_host_memory,
-            recovering,
             arenas: Mutex::default(),
             constants: Mutex::default(),
         })
     }
 
+    pub(super) fn name_of(kind: &str, index: usize) -> String {
+        format!("/job:localhost/replica:0/task:0/device:{kind}:{index}")
+    }
+
     /// Whether the device was lost, and the CPU does its work.
     #[inline]
     pub(crate) fn has_moved(&self) -> bool {
-        self.recovering.as_ref().is_some_and(Recovering::is_on_cpu)
+        self.device.recovery().is_some_and(Recovery::is_on_cpu)
     }
 
     /// Whether `buffer` can be an operand here. A CPU is not even asked.
@@ -134,42 +135,4 @@ impl Target {
             Value::from_buffer(value.dtype(), value.shape().clone(), buffer)
         })
     }
-}
-
-pub(crate) async fn download(buffer: &Buffer) -> Result<HostBuffer> {
-    match buffer {
-        Buffer::Host(bytes) => Ok(bytes.clone()),
-        Buffer::Device(remote) => match remote.host_copy.get() {
-            Some(bytes) => Ok(bytes.clone()),
-            None => remote.memory.download().await.inspect(|bytes| {
-                // Its bytes are on the host anyway, and this lets plans fold and pack them.
-                if losses::has_moved(buffer) {
-                    remote.host_copy.get_or_init(|| bytes.clone());
-                }
-            }),
-        },
-    }
-}
-
-/// Brings those of `values` whose position is `wanted` into host memory.
-#[inline]
-pub(crate) fn to_host<'a>(
-    mut values: Values,
-    wanted: impl Fn(usize) -> bool + 'a,
-) -> Outcome<'a, Values> {
-    let must_move = move |position: usize, value: &Value| {
-        matches!(value.buffer(), Some(Buffer::Device(_))) && wanted(position)
-    };
-    if !values.iter().enumerate().any(|(position, value)| must_move(position, value)) {
-        return Outcome::Ready(Ok(values));
-    }
-    Outcome::later(async move {
-        for (position, value) in values.iter_mut().enumerate() {
-            if let Some(buffer) = value.buffer().filter(|_| must_move(position, value)) {
-                let bytes = Buffer::Host(download(buffer).await?);
-                *value = Value::from_buffer(value.dtype(), value.shape().clone(), bytes)?;
-            }
-        }
-        Ok(values)
-    })
 }

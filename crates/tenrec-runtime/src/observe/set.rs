@@ -6,39 +6,34 @@ use std::sync::Arc;
 use tenrec_core::{Buffer, DType, Result, Value};
 use tenrec_graph::compile::{Interests, Passages};
 
-use super::roster::Seat;
 use super::{Event, Interest, Label, Observer, Operands, Tap, Watched};
-use crate::Target;
-use crate::scope::Scope;
+use crate::device::Target;
+use crate::listeners::{Listeners, Registration};
 
-/// The versions of the engine's and the session's rosters. It stands for a set of watched nodes.
-pub(crate) type AudienceId = [u64; 2];
+/// The versions of the engine's and the session's listeners. It stands for a set of watched nodes.
+pub(crate) type SetId = [u64; 2];
 
-pub(crate) struct Audience {
-    pub id: AudienceId,
+pub(crate) struct ObserverSet {
+    pub id: SetId,
     /// In the order of [`Watched::interests`].
-    seats: Vec<Arc<Seat<dyn Observer>>>,
+    registrations: Vec<Arc<Registration<dyn Observer>>>,
+    cpu: Arc<Target>,
 }
 
 thread_local! {
     static IS_IN_OBSERVER: Cell<bool> = const { Cell::new(false) };
 }
 
-impl Audience {
-    pub const NOBODY: AudienceId = [0, 0];
-
-    #[inline]
-    pub fn id_of(scope: Scope<'_>) -> AudienceId {
-        [scope.engine.observers.version(), scope.space.observers.version()]
-    }
+impl ObserverSet {
+    pub const NOBODY: SetId = [0, 0];
 
     /// `None` if there are no observers, or if it is one of them that asks for the work.
-    pub fn of(scope: Scope<'_>) -> Option<Arc<Audience>> {
-        let ((mut seats, first), (own, second)) =
-            (scope.engine.observers.seats(), scope.space.observers.seats());
-        seats.extend(own);
-        let is_heard = !seats.is_empty() && !Audience::is_calling();
-        is_heard.then(|| Arc::new(Audience { id: [first, second], seats }))
+    pub fn of(lists: [&Listeners<dyn Observer>; 2], cpu: &Arc<Target>) -> Option<Arc<ObserverSet>> {
+        let [(mut registrations, first), (own, second)] = lists.map(Listeners::registrations);
+        registrations.extend(own);
+        let is_heard = !registrations.is_empty() && !ObserverSet::is_calling();
+        is_heard
+            .then(|| Arc::new(ObserverSet { id: [first, second], registrations, cpu: cpu.clone() }))
     }
 
     /// Whether this thread is inside an observer.
@@ -47,19 +42,25 @@ impl Audience {
     }
 
     pub fn interests(&self, label: &Label) -> Interests {
-        let ask = |seat: &Arc<_>| call(seat, |observer| observer.interest(label));
-        self.seats.iter().map(|seat| ask(seat).unwrap_or(Interest::Nothing)).collect()
+        let ask = |registration: &Arc<_>| call(registration, |observer| observer.interest(label));
+        self.registrations
+            .iter()
+            .map(|registration| ask(registration).unwrap_or(Interest::Nothing))
+            .collect()
     }
 
     /// Reports an execution. `outputs` are needed only if somebody wants them, and may be dead.
     pub async fn report(
         &self,
         node: &Arc<Watched>,
-        scope: Scope<'_>,
+        target: &Target,
         outputs: &[Option<Value>],
     ) -> Result<()> {
-        let (device, mut taps) = (device_of(scope, outputs.iter().flatten()), Vec::new());
-        if self.listeners(node, Interest::Values).any(|seat| seat.listener().is_some()) {
+        let (device, mut taps) = (self.device_of(target, outputs.iter().flatten()), Vec::new());
+        if self
+            .listeners(node, Interest::Values)
+            .any(|registration| registration.listener().is_some())
+        {
             for (&slot, output) in node.slots.iter().zip(outputs) {
                 if let Some(value) = output {
                     taps.push(Tap::of_output(node.label.op, slot, value).await);
@@ -75,36 +76,39 @@ impl Audience {
     pub async fn screen(
         &self,
         node: &Arc<Watched>,
-        scope: Scope<'_>,
+        target: &Target,
         inputs: &[Option<Value>],
         outputs: &[Option<Value>],
     ) -> Result<()> {
-        self.screen_all(node, scope, inputs, outputs, &[]).await
+        self.screen_all(node, target, inputs, outputs, &[]).await
     }
 
     /// Like [`screen`](Self::screen), for an op that may also have updated variables.
     pub async fn screen_op(
         &self,
         node: &Arc<Watched>,
-        scope: Scope<'_>,
+        target: &Target,
         operands: &Operands,
         outputs: &[Option<Value>],
     ) -> Result<()> {
-        self.screen_all(node, scope, &operands.values, outputs, &operands.updated()).await
+        self.screen_all(node, target, &operands.values, outputs, &operands.updated()).await
     }
 
     async fn screen_all(
         &self,
         node: &Arc<Watched>,
-        scope: Scope<'_>,
+        target: &Target,
         inputs: &[Option<Value>],
         outputs: &[Option<Value>],
         variables: &[Option<Value>],
     ) -> Result<()> {
-        if self.listeners(node, Interest::NonFinite).all(|seat| seat.listener().is_none()) {
+        if self
+            .listeners(node, Interest::NonFinite)
+            .all(|registration| registration.listener().is_none())
+        {
             return Ok(());
         }
-        let device = device_of(scope, outputs.iter().chain(variables).flatten());
+        let device = self.device_of(target, outputs.iter().chain(variables).flatten());
         let mut outputs = Tap::of_numbers(outputs, is_float).await?;
         let variables = Tap::of_numbers(variables, is_float).await?;
         outputs.extend(variables.into_iter().map(|tap| Tap { is_variable: true, ..tap }));
@@ -119,7 +123,7 @@ impl Audience {
     pub async fn screen_passages(
         &self,
         passages: &Passages,
-        scope: Scope<'_>,
+        target: &Target,
         arguments: &[Value],
         results: &[Value],
     ) -> Result<()> {
@@ -133,7 +137,7 @@ impl Audience {
             let given = [arguments.get(*position).cloned()];
             let taps = Tap::of_numbers(&given, is_float).await?;
             if taps.iter().any(|tap| bad.iter().any(|result| result.has_bits_of(tap))) {
-                let device = device_of(scope, given.iter().flatten());
+                let device = self.device_of(target, given.iter().flatten());
                 let event = Event { node, device, outputs: &taps, inputs: &taps };
                 self.tell(Interest::NonFinite, &event)?;
             }
@@ -145,16 +149,29 @@ impl Audience {
         &self,
         node: &Watched,
         interest: Interest,
-    ) -> impl Iterator<Item = &Seat<dyn Observer>> {
-        let seats = self.seats.iter().zip(&node.interests);
-        seats.filter(move |(_, wanted)| **wanted == interest).map(|(seat, _)| &**seat)
+    ) -> impl Iterator<Item = &Registration<dyn Observer>> {
+        let registrations = self.registrations.iter().zip(&node.interests);
+        registrations
+            .filter(move |(_, wanted)| **wanted == interest)
+            .map(|(registration, _)| &**registration)
+    }
+
+    /// Outputs that are all in host memory were not computed by an accelerator.
+    fn device_of<'a, 'v>(
+        &'a self,
+        target: &'a Target,
+        outputs: impl Iterator<Item = &'v Value>,
+    ) -> &'a Target {
+        let on_device = outputs.map(|value| matches!(value.buffer(), Some(Buffer::Device(_))));
+        if on_device.max() == Some(false) && !target.uses_host_memory { &self.cpu } else { target }
     }
 
     /// All hear of it, even if one stops the run.
     fn tell(&self, interest: Interest, event: &Event<'_>) -> Result<()> {
         let mut outcome = Ok(());
-        for seat in self.listeners(event.node, interest) {
-            outcome = outcome.and(call(seat, |observer| observer.observe(event)).unwrap_or(Ok(())));
+        for registration in self.listeners(event.node, interest) {
+            outcome = outcome
+                .and(call(registration, |observer| observer.observe(event)).unwrap_or(Ok(())));
         }
         outcome
     }
@@ -164,7 +181,10 @@ fn is_float(dtype: DType) -> bool {
     dtype.real().is_float()
 }
 
-fn call<T>(seat: &Seat<dyn Observer>, call: impl FnOnce(&dyn Observer) -> T) -> Option<T> {
+fn call<T>(
+    registration: &Registration<dyn Observer>,
+    call: impl FnOnce(&dyn Observer) -> T,
+) -> Option<T> {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -172,14 +192,5 @@ fn call<T>(seat: &Seat<dyn Observer>, call: impl FnOnce(&dyn Observer) -> T) -> 
         }
     }
     let _restore = Restore(IS_IN_OBSERVER.replace(true));
-    seat.listener().map(|observer| call(&*observer))
-}
-
-/// Outputs that are all in host memory were not computed by an accelerator.
-fn device_of<'a, 'v>(scope: Scope<'a>, outputs: impl Iterator<Item = &'v Value>) -> &'a Target {
-    let on_device = outputs.map(|value| matches!(value.buffer(), Some(Buffer::Device(_)))).max();
-    match on_device {
-        Some(false) if !scope.target.uses_host_memory => scope.engine.cpu(),
-        _ => scope.target,
-    }
+    registration.listener().map(|observer| call(&*observer))
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use tenrec_core::Values;
 use tenrec_ops::{Attrs, OpDef, Run};
 
-use super::{Audience, Interest, Label, Operands, Watched};
-use crate::Outcome;
+use super::{Scope, Site};
 use crate::cache::Hit;
-use crate::execute::Site;
-use crate::scope::Scope;
+use crate::observe::{Interest, Label, Operands, Watched};
+use crate::outcome::Outcome;
 
 #[cold]
-pub(crate) fn run_op<'a>(
+pub(super) fn run_op<'a>(
     scope: Scope<'a>,
     op: &'static OpDef,
     attrs: &Attrs,
@@ -26,7 +25,7 @@ pub(crate) fn run_op<'a>(
 }
 
 #[cold]
-pub(crate) fn run_function<'a>(
+pub(super) fn run_function<'a>(
     scope: Scope<'a>,
     name: &str,
     inputs: Values,
@@ -43,8 +42,8 @@ fn run<'a>(
     inputs: Values,
     work: impl FnOnce(Values) -> Outcome<'a, Values>,
 ) -> Outcome<'a, Values> {
-    let Some(audience) = Audience::of(scope) else { return work(inputs) };
-    let (interests, sources) = (audience.interests(&label), vec![None; inputs.len()]);
+    let Some(observers) = scope.observers() else { return work(inputs) };
+    let (interests, sources) = (observers.interests(&label), vec![None; inputs.len()]);
     let mut node = Watched { label, inputs: sources, interests, ..Watched::default() };
     let kept =
         (computes && node.has(Interest::NonFinite)).then(|| Operands::of(node.label.op, &inputs));
@@ -53,9 +52,9 @@ fn run<'a>(
         let outputs = Vec::from_iter(outcome.get().await?.into_iter().map(Some));
         node.slots.extend(0..outputs.len());
         let node = Arc::new(node);
-        audience.report(&node, scope, &outputs).await?;
+        observers.report(&node, scope.target, &outputs).await?;
         if let Some(operands) = kept {
-            audience.screen_op(&node, scope, &operands, &outputs).await?;
+            observers.screen_op(&node, scope.target, &operands, &outputs).await?;
         }
         Ok(outputs.into_iter().flatten().collect())
     })
