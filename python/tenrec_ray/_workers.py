@@ -14,6 +14,7 @@ class Workers:
     """The tasks of one job, which run until `stop` is called or the driver ends.
 
     A worker that dies comes back on the same node and port, unless the node is gone too.
+    It serves the driver, and the nodes that Ray had when it was first started.
 
     Args:
         count: How many tasks to start.
@@ -61,9 +62,12 @@ class Workers:
                 "max_restarts": restarts,
                 "max_task_retries": -1,
             }
+            # Only now, since Ray may have added nodes to make room.
+            nodes = {node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}
+            peers = ",".join(sorted(nodes | {ray.util.get_node_ip_address()}))
             for index, port in enumerate(ray.get(asked, timeout=timeout)):
                 placed = keeper.options(scheduling_strategy=places[index], **options)
-                line = [*command, "--job", job, "--task", str(index)]
+                line = [*command, "--job", job, "--task", str(index), "--allow-from", peers]
                 self._keepers.append(placed.remote(line, port))
             self.cluster_spec()
         except BaseException:

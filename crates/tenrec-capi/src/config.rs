@@ -18,18 +18,23 @@ pub(crate) struct GpuOptions {
     pub host: Option<Arc<dyn tenrec_gpu::Driver>>,
 }
 
-/// What the program's runs may use, and what a SavedModel may while it loads. A program that names
-/// the ops to run has allowed them, as in TensorFlow; one that loads a model has named none yet.
-fn file_access() -> Result<(FileAccess, FileAccess)> {
-    const VARIABLE: &str = "TENREC_ALLOW_FILES";
-    let setting = std::env::var_os(VARIABLE).unwrap_or_default();
-    let access = match setting.to_str() {
-        Some("") => return Ok((FileAccess::All, FileAccess::Nothing)),
-        Some("all") => FileAccess::All,
-        Some("none") => FileAccess::Nothing,
-        _ => FileAccess::below(setting.as_ref()).map_err(|error| error.within(VARIABLE))?,
-    };
-    Ok((access.clone(), access))
+const ALLOW_FILES: &str = "TENREC_ALLOW_FILES";
+
+/// What the environment allows to all ops, if it says.
+fn allowed_files() -> Result<Option<FileAccess>> {
+    let setting = std::env::var_os(ALLOW_FILES).unwrap_or_default();
+    Ok(Some(match setting.to_str() {
+        Some("") => return Ok(None),
+        Some("all") => FileAccess::ALL,
+        Some("none") => FileAccess::NOTHING,
+        _ => FileAccess::below(setting.as_ref()).map_err(|error| error.within(ALLOW_FILES))?,
+    }))
+}
+
+/// Whether a SavedModel may use the paths that its caller names. A setting allows no more than it
+/// says, since a service may feed what strangers sent.
+pub(crate) fn allows_named_paths() -> bool {
+    std::env::var_os(ALLOW_FILES).unwrap_or_default().is_empty()
 }
 
 /// Ops run one after another, so only the intra-op thread count has an effect.
@@ -41,7 +46,10 @@ pub(crate) fn engine(config: &ConfigProto, gpus: &GpuOptions) -> Result<Arc<Engi
         (1..=MAX_CPUS).contains(&cpus),
         "device_count asks for {cpus} CPUs, not 1 to {MAX_CPUS}"
     );
-    let (files, model_files) = file_access()?;
+    // A program that names its ops has allowed them, as in TensorFlow. A model's ops are its own.
+    let allowed = allowed_files()?;
+    let files = allowed.clone().unwrap_or(FileAccess::ALL);
+    let model_files = allowed.unwrap_or(FileAccess::NOTHING);
     let options =
         Options { threads, cpus: cpus as usize, files, model_files, ..Options::default() };
     #[cfg(feature = "gpu")]

@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::{Map, Value as Json, json};
 use tenrec::{Cancellation, TensorSpec, internal};
 use tenrec_core::{DType, Result, Value, bail, ensure, err};
-use tenrec_formats::StagedFile;
+use tenrec_fs::StagedFile;
 
 #[cfg(feature = "debug")]
 use crate::debugging::{DebugArguments, Watched};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use tenrec::{Context, Result};
-use tenrec_cluster::{Limits, Settings, Tls, Worker, WorkerOptions};
+use tenrec_cluster::{Admission, Hosts, Limits, Settings, Tls, Worker, WorkerOptions};
 use tenrec_core::{Charge, err};
 use tenrec_runtime::{FileAccess, Options};
 
@@ -24,6 +24,10 @@ pub struct Arguments {
     /// [default: TENREC_CLUSTER_TLS]
     #[arg(long, value_name = "FOLDER")]
     tls: Option<PathBuf>,
+    /// Serve these networks, addresses or hosts too, such as 10.0.0.0/24
+    /// [default: only loopback and the hosts in TF_CONFIG, or with TLS any]
+    #[arg(long, value_name = "NETWORK", value_delimiter = ',')]
+    allow_from: Vec<Hosts>,
     /// Let ops read and write files below this folder. Without it they can use none
     #[arg(long, value_name = "FOLDER")]
     allow_files: Option<PathBuf>,
@@ -59,13 +63,26 @@ fn machine_memory() -> Option<usize> {
     Some(kibibytes.saturating_mul(1024).min(container.unwrap_or(usize::MAX)))
 }
 
+/// The content of `TF_CONFIG`.
+fn parse_config(text: &str) -> Result<Value> {
+    let text = Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty());
+    serde_json::from_str(text.unwrap_or("{}"))
+        .map_err(|error| err!("TF_CONFIG is not JSON: {error}"))
+}
+
+/// The hosts of all tasks. A job is a list of addresses, or a map from indices to them.
+fn hosts(cluster: &Value) -> Vec<Hosts> {
+    match cluster {
+        Value::String(address) => vec![Hosts::of_task(address)],
+        Value::Array(tasks) => tasks.iter().flat_map(hosts).collect(),
+        Value::Object(parts) => parts.values().flat_map(hosts).collect(),
+        _ => Vec::new(),
+    }
+}
+
 impl Arguments {
-    /// The job, the index and the address. Flags go before `config`, the text of `TF_CONFIG`.
-    fn task(&self, config: &str) -> Result<(String, i32, String)> {
-        let config =
-            Some(config.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty());
-        let config: Value = serde_json::from_str(config.unwrap_or("{}"))
-            .map_err(|error| err!("TF_CONFIG is not JSON: {error}"))?;
+    /// The job, the index and the address. Flags go before `config`.
+    fn task(&self, config: &Value) -> Result<(String, i32, String)> {
         let job = self.job.as_deref().or(config["task"]["type"].as_str()).unwrap_or("worker");
         let index = match (self.task, &config["task"]["index"]) {
             (Some(index), _) => Some(index),
@@ -75,7 +92,6 @@ impl Arguments {
         };
         let index =
             index.ok_or_else(|| err!("the task's index in TF_CONFIG is not a small number"))?;
-        // A job is a list of addresses, or a map from indices to them.
         let tasks = &config["cluster"][job];
         let listed = tasks.get(usize::from(index)).or(tasks.get(index.to_string()));
         let unknown = || err!("give --listen, or a TF_CONFIG with the address of {job} {index}");
@@ -88,18 +104,25 @@ impl Arguments {
         let builder =
             self.threads.into_iter().fold(Context::builder(), |builder, n| builder.threads(n));
         let files =
-            self.allow_files.as_deref().map_or(Ok(FileAccess::Nothing), FileAccess::below)?;
+            self.allow_files.as_deref().map_or(Ok(FileAccess::NOTHING), FileAccess::below)?;
         Ok(Options { files, ..tenrec::internal::engine(&builder.build()?).options().clone() })
     }
 }
 
 /// Serves until a signal says to stop. The log goes to standard error, one event a line.
 pub fn serve(arguments: &Arguments, json: bool) -> Result<()> {
-    let (job, index, address) = arguments.task(&std::env::var("TF_CONFIG").unwrap_or_default())?;
+    let config = parse_config(&std::env::var("TF_CONFIG").unwrap_or_default())?;
+    let (job, index, address) = arguments.task(&config)?;
     let mut settings = Settings::from_environment()?;
     if let Some(folder) = &arguments.tls {
         settings.tls = Some(Tls::from_folder(folder)?);
     }
+    let admission = match settings.tls.is_some() && arguments.allow_from.is_empty() {
+        true => Admission::everyone(),
+        false => {
+            Admission::default().with(hosts(&config["cluster"])).with(arguments.allow_from.clone())
+        }
+    };
     let memory =
         arguments.max_memory.or(machine_memory().map(|all| all / 4 * 3)).unwrap_or(usize::MAX);
     Charge::set_limit(memory);
@@ -116,6 +139,7 @@ pub fn serve(arguments: &Arguments, json: bool) -> Result<()> {
         job,
         index,
         address,
+        admission,
         engine: arguments.engine()?,
         settings,
         limits,
@@ -135,7 +159,7 @@ mod tests {
     }
 
     fn task(flags: &[&str], config: &str) -> Result<(String, i32, String)> {
-        Line::parse_from([&["worker"], flags].concat()).arguments.task(config)
+        Line::parse_from([&["worker"], flags].concat()).arguments.task(&parse_config(config)?)
     }
 
     #[test]
@@ -149,6 +173,12 @@ mod tests {
         for config in ["", "{", "[]", r#"{"task": {"index": -1}}"#] {
             assert!(task(&[], config).is_err(), "{config}");
         }
+    }
+
+    #[test]
+    fn the_hosts_of_every_job_are_in_the_cluster() {
+        let cluster = serde_json::json!({"ps": ["a:1", "192.0.2.4:2"], "worker": {"7": "[::1]:3"}});
+        assert_eq!(hosts(&cluster), ["a", "192.0.2.4", "::1"].map(|host| host.parse().unwrap()));
     }
 
     #[test]

@@ -21,5 +21,5 @@ mod view;
 mod worker;
 
 pub use client::{Client, Joining, Settings};
-pub use net::Tls;
+pub use net::{Admission, Hosts, Tls};
 pub use worker::{IsolatedWorker, Limits, Worker, WorkerOptions};

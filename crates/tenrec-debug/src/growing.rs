@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process;
 
 use tenrec_core::{Error, Result};
-use tenrec_formats::StagedFile;
+use tenrec_fs::StagedFile;
 
 /// Nothing is buffered, so a program that never ends, or crashes, leaves all that it has added.
 pub(crate) struct GrowingFile {

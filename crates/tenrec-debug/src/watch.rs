@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tenrec_core::{Error, Result, Value, ensure};
-use tenrec_formats::{StagedFile, write_npy};
+use tenrec_formats::write_npy;
+use tenrec_fs::StagedFile;
 use tenrec_runtime::observe::{Content, Event, Interest, Label, Observer, TensorName};
 
 use crate::pattern::Pattern;

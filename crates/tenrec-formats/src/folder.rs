@@ -3,8 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use tenrec_core::{Result, ensure};
-
-use crate::file::about;
+use tenrec_fs::Location;
 
 #[derive(Clone, Debug)]
 pub struct ModelFolder {
@@ -31,12 +30,12 @@ impl ModelFolder {
 
     /// The prefix of a SavedModel's checkpoint. The model does not choose it, so it may be a link
     /// to anywhere.
-    pub fn variables(&self) -> PathBuf {
+    pub(crate) fn variables(&self) -> PathBuf {
         self.path.join("variables").join("variables")
     }
 
     /// The file that the model calls `name`, which need not exist. A relative name starts here.
-    pub fn file(&self, name: &Path) -> Result<PathBuf> {
+    pub(crate) fn file(&self, name: &Path) -> Result<Location> {
         let (full, name) = (self.path.join(name), name.display());
         let is_below = |rest: &Path| {
             let mut parts = rest.components();
@@ -47,16 +46,15 @@ impl ModelFolder {
             PermissionDenied,
             "the model names '{name}', which is outside its folder"
         );
-        let existing = full.ancestors().find(|part| part.exists()).unwrap_or(&self.path);
-        let real = existing.canonicalize().map_err(about(existing))?;
+        let file = Location::confined(full, [self.path.clone(), self.store.clone()]);
         ensure!(
-            real.starts_with(&self.path) || real.starts_with(&self.store),
+            file.check().is_ok(),
             PermissionDenied,
             "the model names '{name}', which links to {}, outside its folder; if that is meant, \
              use a copy of the folder made with `cp -RL`",
-            real.display()
+            tenrec_fs::resolve(file.path())?.display()
         );
-        Ok(full)
+        Ok(file)
     }
 }
 
@@ -85,9 +83,9 @@ mod tests {
         }
         let folder = ModelFolder::of(&at("model/main")).unwrap();
         for name in ["words".into(), "./words".into(), at("model/words")] {
-            assert_eq!(folder.file(&name).unwrap(), at("model/words"));
+            assert_eq!(folder.file(&name).unwrap().path(), at("model/words"));
         }
-        assert_eq!(folder.file("a/b".as_ref()).unwrap(), at("model/a/b"));
+        assert_eq!(folder.file("a/b".as_ref()).unwrap().path(), at("model/a/b"));
         let outside = ["", ".", "../private", "a/../../private", "out", "up/private", "up/absent"];
         for name in outside.map(PathBuf::from).into_iter().chain([at("private"), at("model2/a")]) {
             assert_eq!(folder.file(&name).unwrap_err().code(), Code::PermissionDenied, "{name:?}");

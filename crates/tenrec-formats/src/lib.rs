@@ -5,6 +5,7 @@
 //!
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
+mod access;
 mod attr;
 mod bundle;
 mod file;
@@ -22,7 +23,6 @@ mod op_def;
 mod safetensors;
 mod saved_model;
 mod snapshot;
-mod staged;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -31,9 +31,9 @@ mod text;
 pub mod tfjs;
 mod trainable;
 
+pub use access::FileAccess;
 pub use attr::{AttrMap, attr_from_proto, attr_to_proto, attrs_from_proto, attrs_to_proto};
-pub use bundle::{Bundle, merge_bundles, write_bundle};
-pub use file::read as read_file;
+pub use bundle::write_bundle;
 pub use folder::ModelFolder;
 pub use foreign::refuse_lfs_pointer;
 pub use function_def::{callers_resolved, function_from_def, function_to_def, library_to_def};
@@ -44,6 +44,5 @@ pub use model::{DEFAULT_SIGNATURE, Endpoint, Format, ModelFile, SetupRun, Signat
 pub use npy::{NPY_MAGIC, npy_kind, write_npy};
 pub use op_def::{op_to_def, op_to_kernel_def};
 pub use snapshot::{Snapshot, write_snapshot};
-pub use staged::StagedFile;
 pub use text::decode_text;
 pub use trainable::Trainable;

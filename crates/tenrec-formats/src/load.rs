@@ -44,7 +44,7 @@ fn parse(
         }
     } else if has_extension(path, "json") || is_json(start) {
         check_file_size(size, MAX_JSON_FILE)?;
-        let read_file = |name: &str| file::read(&folder.file(name.as_ref())?);
+        let read_file = |name: &str| file::read(folder.file(name.as_ref())?);
         tfjs::parse_at(path, &file::read_rest(file)?, &read_file)
     } else if start.starts_with(SAVED_MODEL_START) || is_bare_saved_model(start, path) {
         saved_model::parse(file::read_rest(file)?, size, folder, tags)

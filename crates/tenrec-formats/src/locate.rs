@@ -67,7 +67,7 @@ fn cached_revision(folder: &Path) -> Option<PathBuf> {
     if !(snapshots.is_dir() && folder.join("blobs").is_dir()) {
         return None;
     }
-    let main = file::read(&folder.join("refs").join("main")).ok();
+    let main = file::read(folder.join("refs").join("main")).ok();
     let main = main.and_then(|name| {
         Some(snapshots.join(Path::new(str::from_utf8(&name).ok()?.trim()).file_name()?))
     });

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value as Json, json};
 use tenrec_core::{DType, Result, Shape, Value, ensure, err, try_filled};
+use tenrec_fs::{Location, Locks, StagedFile};
 
-use crate::StagedFile;
 use crate::file::{self, about, damaged};
 
 const METADATA: &str = "__metadata__";
@@ -71,7 +71,10 @@ pub(crate) fn write(
     header.insert(METADATA.into(), metadata.into());
     let mut header = Json::from(header).to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
-    let staged = StagedFile::write(path, |out| {
+    let location = Location::from(path);
+    let _turn = Locks::of(&location);
+    StagedFile::sweep(&location);
+    let staged = StagedFile::write(location, |out| {
         out.write_all(&(header.len() as u64).to_le_bytes())?;
         out.write_all(&header)?;
         tensors.iter().try_for_each(|(_, value)| Ok(out.write_all(value.bytes()?)?))

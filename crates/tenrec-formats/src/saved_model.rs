@@ -155,7 +155,7 @@ fn setup(meta: &MetaGraphDef, graph: &Graph, folder: &ModelFolder) -> Result<Vec
     let mut runs = Vec::new();
     if let Some(saver) = meta.saver_def.as_ref().filter(|saver| !saver.restore_op_name.is_empty()) {
         let prefix = folder.variables();
-        match file::open(&file::with_suffix(&prefix, ".index")) {
+        match file::open(prefix.with_extension("index")) {
             Ok(_) => {
                 let mut feeds = assets.clone();
                 feeds.push((tensor(graph, &saver.filename_tensor_name)?, path_value(&prefix)));
@@ -197,13 +197,13 @@ fn asset_feeds(
     // Some exports list their assets in both places.
     let mut feeds = BTreeMap::new();
     for asset in assets {
-        let path = folder.file(&Path::new("assets").join(&asset.filename))?;
+        let asset_file = folder.file(&Path::new("assets").join(&asset.filename))?;
+        let path = asset_file.path();
         // A table would take the lines of a Git LFS pointer for its words.
         if path.is_file() {
-            file::open(&path)?;
+            file::open(asset_file.clone())?;
         }
-        feeds
-            .insert(tensor(graph, &asset.tensor_info.unwrap_or_default().name)?, path_value(&path));
+        feeds.insert(tensor(graph, &asset.tensor_info.unwrap_or_default().name)?, path_value(path));
     }
     Ok(feeds.into_iter().collect())
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use tenrec_core::{Code, Error, Result, Value, ensure};
 use tenrec_ops::{Checkpoint, SavedTensor};
 
-use crate::bundle::sweep_bundle;
+use crate::bundle::Bundle;
 use crate::safetensors::{self, Safetensors};
-use crate::{Bundle, file, staged, write_bundle};
+use crate::{file, write_bundle};
 
 /// A string tensor in a bundle, and an item of the metadata in safetensors. Other writers have none.
 const VERSION_KEY: &str = "_TENREC_CHECKPOINT_VERSION";
@@ -22,7 +22,6 @@ fn is_safetensors(path: &Path) -> bool {
 /// prefix. Wherever it is stopped, the old checkpoint or the new one is whole.
 pub fn write_snapshot(path: &Path, tensors: &BTreeMap<String, Value>) -> Result<()> {
     if is_safetensors(path) {
-        staged::sweep(path);
         return safetensors::write(path, tensors, (VERSION_KEY, VERSION));
     }
     let is_folder = path.is_dir()
@@ -31,7 +30,6 @@ pub fn write_snapshot(path: &Path, tensors: &BTreeMap<String, Value>) -> Result<
     ensure!(!is_folder, "'{}' is a folder: add a name for the checkpoint in it", path.display());
     let version = Value::string(VERSION);
     let named = tensors.iter().map(|(key, value)| (&**key, value)).chain([(VERSION_KEY, &version)]);
-    sweep_bundle(path);
     write_bundle(
         path,
         &Vec::from_iter(named.map(|(key, value)| SavedTensor { key, value, block: None })),
@@ -87,6 +85,38 @@ impl Snapshot {
         match &self.0 {
             Files::Bundle(bundle) => read(bundle, key),
             Files::Safetensors(file) => file.tensor(key),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    /// Each save opens its lock anew, so threads meet just as processes do.
+    #[test]
+    fn one_of_several_saves_wins_whole_and_readers_get_one() {
+        for (name, files) in [("run", 2), ("run.safetensors", 1)] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = &folder.path().join(name);
+            let save = |size: usize| {
+                let value = Value::vector(&vec![size as i64; size]).unwrap();
+                write_snapshot(path, &[("a".into(), value.clone()), ("b".into(), value)].into())
+            };
+            save(1).unwrap();
+            thread::scope(|scope| {
+                let saver = |size| scope.spawn(move || (0..20).try_for_each(|_| save(size)));
+                let savers = [2, 300, 40_000].map(saver);
+                while !savers.iter().all(|saver| saver.is_finished()) {
+                    let snapshot = Snapshot::open(path).unwrap();
+                    thread::yield_now();
+                    assert_eq!(snapshot.tensor("a").unwrap(), snapshot.tensor("b").unwrap());
+                }
+                savers.into_iter().for_each(|saver| saver.join().unwrap().unwrap());
+            });
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), files);
         }
     }
 }

@@ -95,7 +95,8 @@ fn sound<T>(result: Result<T>) -> Result<T> {
 
 /// For an engine whose ops reach no file outside `folder`.
 fn options(folder: &Path) -> Options {
-    Options { threads: Some(1), files: FileAccess::Below(folder.into()), ..Options::default() }
+    let files = FileAccess::below(folder).unwrap_or(FileAccess::NOTHING);
+    Options { threads: Some(1), files, ..Options::default() }
 }
 
 fn engine(folder: &Path) -> Arc<Engine> {

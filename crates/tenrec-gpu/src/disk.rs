@@ -4,10 +4,10 @@
 //! binary. Numbers have four bytes, the lowest first. The key is the driver's identity and the
 //! whole source, so neither a collision of names nor damage can give a wrong program.
 
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use crate::files::replace;
 use crate::{Info, Source};
 
 /// Its last byte is the format's version.
@@ -42,9 +42,12 @@ impl Shelf {
         decode(&fs::read(path).ok()?, &key).map(Vec::from)
     }
 
-    pub fn put(&self, source: &Source, binary: &[u8]) -> io::Result<()> {
+    pub fn put(&self, source: &Source, binary: &[u8]) -> tenrec_core::Result<()> {
         let (path, key) = self.entry(source);
-        replace(&path, &encode(&key, binary))
+        // An entry has a checksum and can be made again, so nothing waits for the disk.
+        let (staged, mut file) = tenrec_fs::StagedFile::create(path)?;
+        file.write_all(&encode(&key, binary))?;
+        staged.publish_unsynced()
     }
 }
 

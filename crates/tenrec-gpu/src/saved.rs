@@ -60,7 +60,7 @@ impl Saved {
         change(&mut saved);
         saved.0.insert("version".into(), VERSION.into());
         let text = format!("{:#}\n", Value::Object(saved.0));
-        files::replace(&path, text.as_bytes()).map_err(blame)?;
+        tenrec_fs::replace(&path, text.as_bytes())?;
         Ok(path)
     }
 

@@ -13,7 +13,7 @@ use crate::cache::Cache;
 use crate::cache::Key;
 use crate::device::DeviceId;
 use crate::device::to_host;
-use crate::execute::{Engine, Scope, Space, Variants};
+use crate::execute::{Engine, FileAccess, Scope, Space, Variants};
 use crate::observe::{Attachment, Observer};
 use crate::outcome::Outcome;
 use crate::outcome::attempt;
@@ -28,6 +28,7 @@ pub struct Session {
     downloads_results: bool,
     graph: Mutex<Arc<Graph>>,
     space: Space,
+    files: FileAccess,
     requests: Cache<Variants>,
 }
 
@@ -37,6 +38,7 @@ impl Session {
         let (device, placed, space) = (None, Mutex::default(), Space::default());
         space.set_library(library);
         Session {
+            files: engine.options.files.clone(),
             engine,
             device,
             placed,
@@ -52,7 +54,7 @@ impl Session {
     pub fn load(engine: Arc<Engine>, model: &mut ModelFile) -> Result<Session> {
         let (graph, library) = (take(&mut model.graph), take(&mut model.library));
         let mut session = Session::new(engine, Arc::new(graph), Arc::new(library));
-        (session.space.is_model, session.space.folder) = (true, model.folder.clone());
+        session.files = session.engine.options.model_files.for_model(model.folder.clone());
         // Weights that start on the host can be folded and packed for any device.
         let session = session.on(DeviceId::CPU);
         for SetupRun { feeds, targets } in take(&mut model.setup) {
@@ -61,12 +63,6 @@ impl Session {
         }
         session.requests.clear();
         Ok(Session { device: None, ..session })
-    }
-
-    /// The same session, whose ops may use the files that the program's own may.
-    pub fn trusted(mut self) -> Session {
-        self.space.is_model = false;
-        self
     }
 
     /// The same session, computing on `device` wherever its nodes are placed.
@@ -104,7 +100,12 @@ impl Session {
 
     /// What a host function needs to find this session's resources by name.
     pub fn host(&self) -> Result<impl tenrec_ops::Host> {
-        self.engine.scope(&self.space, DeviceId::CPU)
+        Ok(Scope { files: &self.files, ..self.engine.scope(&self.space, DeviceId::CPU)? })
+    }
+
+    /// What its ops may read and write.
+    pub fn files(&self) -> &FileAccess {
+        &self.files
     }
 
     pub fn library(&self) -> Arc<Library> {
@@ -131,7 +132,19 @@ impl Session {
         fetches: &[Output],
         targets: &[NodeId],
     ) -> Outcome<'_, Values> {
-        self.run_cached(key_of(feeds, fetches, targets), values, || {
+        self.run_with_files(self.files.for_run([]), feeds, values, fetches, targets)
+    }
+
+    /// Like [`run`](Self::run), with other files than the session's.
+    pub fn run_with_files(
+        &self,
+        files: FileAccess,
+        feeds: &[Output],
+        values: Values,
+        fetches: &[Output],
+        targets: &[NodeId],
+    ) -> Outcome<'_, Values> {
+        self.run_cached(files, key_of(feeds, fetches, targets), values, || {
             let (feeds, fetches, targets) = (feeds.into(), fetches.into(), targets.into());
             Request { feeds, fetches, targets, ..Request::default() }
         })
@@ -144,16 +157,18 @@ impl Session {
             add_outputs(&mut key, &request.searched);
             request.inner_fetches.iter().for_each(|name| key.bytes(name.as_bytes()));
         }
-        self.run_cached(key, values, || request.clone())
+        self.run_cached(self.files.for_run([]), key, values, || request.clone())
     }
 
     fn run_cached(
         &self,
+        files: FileAccess,
         key: Key,
         values: Values,
         request: impl FnOnce() -> Request,
     ) -> Outcome<'_, Values> {
         let scope = attempt!(self.engine.scope(&self.space, attempt!(self.device())));
+        let scope = Scope { files: &self.files, ..scope };
         let compile = |filter: Filter<'_>| self.compile(&request(), scope, filter);
         let executable = match self.requests.get(&key) {
             Some(variants) => attempt!(variants.get(scope, compile)),
@@ -165,7 +180,7 @@ impl Session {
             }
         };
         Outcome::later(async move {
-            let results = match executable.serve(scope, values).await {
+            let results = match executable.serve(Scope { files: &files, ..scope }, values).await {
                 Ok(results) => to_host(results, |_| self.downloads_results).get().await,
                 failure => failure,
             };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tenrec::{DType, Result, Tensor};
 use tenrec_core::{ensure, try_filled};
-use tenrec_formats::StagedFile;
+use tenrec_fs::StagedFile;
 
 use crate::sweep::{Sweep, Tile};
 use crate::{

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use tenrec::Result;
 use tenrec_core::{bail, ensure};
-use tenrec_formats::StagedFile;
+use tenrec_fs::StagedFile;
 
 use crate::files::{self, about};
 use crate::forest::Forest;

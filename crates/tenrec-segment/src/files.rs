@@ -3,13 +3,9 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use tenrec::{Error, Result};
+use tenrec::Result;
 use tenrec_core::{ensure, err};
-
-/// Makes an error name the file that it is about.
-pub(crate) fn about<E: Into<Error>>(path: &Path) -> impl Fn(E) -> Error {
-    |error| error.into().within(path.display())
-}
+pub(crate) use tenrec_fs::about;
 
 /// A pipe or a device might never end, and could not be read twice.
 pub(crate) fn open(path: &Path) -> Result<File> {

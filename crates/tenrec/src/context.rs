@@ -66,7 +66,7 @@ impl ContextBuilder {
     pub fn build(self) -> Result<Context> {
         let (threads, strict_device) = (self.threads, self.is_strict);
         let model_files =
-            self.open_folder.as_deref().map_or(Ok(FileAccess::Nothing), FileAccess::below)?;
+            self.open_folder.as_deref().map_or(Ok(FileAccess::NOTHING), FileAccess::below)?;
         let options = Options { threads, strict_device, model_files, ..Options::default() };
         let device = Some(self.device).filter(|device| !device.is_empty());
         #[cfg(feature = "gpu")]

@@ -11,7 +11,7 @@ mod while_loop;
 
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use tenrec_core::Values;
@@ -24,12 +24,14 @@ use tenrec_runtime::{DeviceId, Engine, Options};
 
 use crate::guard::Failure;
 use crate::prelude::*;
+use crate::session::LoadedModel;
 
 /// A graph. Its sessions keep it alive after the client has deleted it.
 pub struct TF_Graph {
     state: Mutex<State>,
     /// Counts the edits, so that a session can tell without a lock that it is up to date.
     revision: AtomicU64,
+    pub(crate) model: OnceLock<LoadedModel>,
     /// For the condition of an unfinished loop, where the loop goes.
     unfinished_loop: Option<while_loop::Site>,
 }
@@ -103,7 +105,8 @@ impl TF_Graph {
     fn create(unfinished_loop: Option<while_loop::Site>) -> *mut TF_Graph {
         let draft = Draft::new(Arc::default(), Arc::default(), evaluate);
         let state = Mutex::new(State { draft, operations: Vec::new() });
-        let graph = TF_Graph { state, revision: AtomicU64::new(0), unfinished_loop };
+        let (revision, model) = Default::default();
+        let graph = TF_Graph { state, revision, model, unfinished_loop };
         Arc::into_raw(Arc::new(graph)).cast_mut()
     }
 

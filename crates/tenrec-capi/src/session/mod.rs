@@ -1,5 +1,6 @@
 //! `TF_Session`: making, loading and ending one.
 
+mod model;
 mod options;
 mod run;
 
@@ -8,11 +9,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use tenrec_core::Cancellation;
+use tenrec_core::{Cancellation, Value};
 use tenrec_formats::Format;
-use tenrec_runtime::Session;
+use tenrec_graph::{NodeId, Output};
 use tenrec_runtime::device::Subscription;
+use tenrec_runtime::{FileAccess, Session};
 
+pub(crate) use self::model::LoadedModel;
 pub(crate) use self::options::TF_SessionOptions;
 use crate::devices::TF_DeviceList;
 use crate::graph::TF_Graph;
@@ -41,6 +44,15 @@ impl TF_Session {
     #[inline]
     fn stoppable<T>(&self, own_timeout: i64, work: impl FnOnce() -> T) -> T {
         self.closing.scope(|| options::timed([own_timeout, self.timeout], work))
+    }
+
+    /// What a run may read and write, if its caller gave it `fed`.
+    #[inline]
+    fn files_for_run(&self, fed: &[Value], fetches: &[Output], targets: &[NodeId]) -> FileAccess {
+        match self.graph.model.get() {
+            Some(model) => model.files_for_run(&self.session, fed, fetches, targets),
+            None => self.session.files().for_run([]),
+        }
     }
 
     /// The session, open and with all of its graph.
@@ -98,10 +110,11 @@ pub unsafe extern "C" fn TF_LoadSessionFromSavedModel(
                 "{folder} is a {}, not a SavedModel",
                 model.format
             );
-            let session = options::timed(timeouts, || Session::load(engine, &mut model))?.trusted();
+            let session = options::timed(timeouts, || Session::load(engine, &mut model))?;
             if !meta_graph_def.is_null() {
                 TF_Buffer::fill(meta_graph_def, model.meta_graph.unwrap_or_default().into())?;
             }
+            graph.model.get_or_init(|| LoadedModel::new(&session));
             state.replace(session.graph(), session.library());
             Ok(session)
         })?;

@@ -20,7 +20,8 @@ use crate::prelude::*;
 #[derive(Default)]
 pub(super) struct PartialRuns {
     started: u64,
-    open: HashMap<CString, Arc<Mutex<PartialRun>>>,
+    /// Each with what the caller has fed to it so far.
+    open: HashMap<CString, Arc<Mutex<(PartialRun, Values)>>>,
 }
 
 /// A list of tensors as C passes it.
@@ -97,8 +98,9 @@ pub unsafe extern "C" fn TF_SessionRun(
                 (target_opers, ntargets),
             )?;
             let options = options::for_run(run_options)?;
-            let run =
-                || session.run(&request.feeds, values, &request.fetches, &request.targets).wait();
+            let Request { feeds, fetches, targets } = &request;
+            let files = this.files_for_run(&values, fetches, targets);
+            let run = || session.run_with_files(files, feeds, values, fetches, targets).wait();
             let run = || this.stoppable(options.timeout_in_ms, run);
             let Some(buffer) = run_metadata.as_ref() else { return run() };
             ensure!(buffer.data.is_null(), "the buffer to fill must be empty");
@@ -136,7 +138,7 @@ pub unsafe extern "C" fn TF_SessionPRunSetup(
         let mut runs = session.partial_runs.lock();
         runs.started += 1;
         let name = c_string(&format!("partial run {}", runs.started));
-        runs.open.insert(name.clone(), Arc::new(run.into()));
+        runs.open.insert(name.clone(), Arc::new(Mutex::new((run, Values::new()))));
         *handle = name.into_raw();
         Ok(())
     })
@@ -170,14 +172,18 @@ pub unsafe extern "C" fn TF_SessionPRun(
             let handle = c_string(text(handle, "the handle")?);
             let run = partial_runs.lock().open.get(&handle).cloned();
             let run = run.ok_or_else(|| err!("{handle:?} is finished, or was never set up"))?;
-            let mut run = run.lock();
+            let (run, fed) = &mut *run.lock();
+            // A step is also fed what earlier ones computed, and those are not the caller's paths.
+            fed.extend(values.iter().cloned());
             let results = run.step(
                 &session.graph(),
                 (&request.feeds, values),
                 &request.fetches,
                 &request.targets,
                 &|feeds, values, fetches, targets| {
-                    this.stoppable(0, || session.run(feeds, values, fetches, targets).wait())
+                    let files = this.files_for_run(fed, &request.fetches, &request.targets);
+                    let run = || session.run_with_files(files, feeds, values, fetches, targets);
+                    this.stoppable(0, || run().wait())
                 },
             )?;
             if run.is_finished() {

@@ -98,9 +98,9 @@ static void expect_writes(int while_loading, int when_told) {
   TF_DeleteGraph(graphs[1]);
 }
 
-CASE(a_model_writes_when_it_is_told_to_unless_the_environment_says_otherwise) {
+CASE(a_model_writes_its_own_paths_only_where_the_environment_allows) {
   unsetenv("TENREC_ALLOW_FILES");
-  expect_writes(0, 1);
+  expect_writes(0, 0);
   setenv("TENREC_ALLOW_FILES", "all", 1);
   expect_writes(1, 1);
   setenv("TENREC_ALLOW_FILES", "none", 1);
@@ -109,4 +109,68 @@ CASE(a_model_writes_when_it_is_told_to_unless_the_environment_says_otherwise) {
   expect_writes(0, 0);
   setenv("TENREC_ALLOW_FILES", getenv("OUTPUT"), 1);
   expect_writes(1, 1);
+}
+
+static TF_Tensor *written_path(void) {
+  TF_Tensor *path = TF_AllocateTensor(TF_STRING, NULL, 0, sizeof(TF_TString));
+  TF_StringInit(TF_TensorData(path));
+  TF_StringCopy(TF_TensorData(path), getenv("WRITTEN"), strlen(getenv("WRITTEN")));
+  return path;
+}
+
+static TF_Output named(TF_Graph *graph, const char *name) {
+  return (TF_Output){TF_GraphOperationByName(graph, name), 0};
+}
+
+static int writes(TF_Session *session, const TF_Operation *target, TF_Output *feed) {
+  TF_Tensor *path = written_path();
+  TF_SessionRun(session, NULL, feed, &path, !!feed, NULL, NULL, 0, &target, 1, NULL, st);
+  int has_written = !unlink(getenv("WRITTEN"));
+  EXPECT(TF_GetCode(st) == (has_written ? TF_OK : TF_PERMISSION_DENIED));
+  TF_DeleteTensor(path);
+  return has_written;
+}
+
+CASE(a_model_uses_a_path_in_the_run_that_names_it) {
+  unsetenv("TENREC_ALLOW_FILES");
+  TF_Graph *graph = TF_NewGraph();
+  TF_Session *session = GET(load("serve", graph));
+  TF_Output path = named(graph, "path");
+  const TF_Operation *write = named(graph, "write").oper;
+  EXPECT(writes(session, write, &path) && !writes(session, write, NULL));
+
+  // What the model computed in one step of a partial run is not the caller's in the next.
+  const char *handle;
+  TF_Tensor *value;
+  DO(TF_SessionPRunSetup(session, NULL, 0, &path, 1, &write, 1, &handle, st));
+  DO(TF_SessionPRun(session, handle, NULL, NULL, 0, &path, &value, 1, NULL, 0, st));
+  FAILS(TF_PERMISSION_DENIED,
+        TF_SessionPRun(session, handle, NULL, NULL, 0, NULL, NULL, 0, &write, 1, st));
+  TF_DeletePRunHandle(handle);
+
+  TF_OperationDescription *description = TF_NewOperation(graph, "Const", "added_path");
+  TF_SetAttrType(description, "dtype", TF_STRING);
+  DO(TF_SetAttrTensor(description, "value", value, st));
+  TF_Output added = {GET(TF_FinishOperation(description, st)), 0};
+  EXPECT(writes(session, OP(graph, "WriteFile", "added_write", added, added).oper, NULL));
+  EXPECT(!writes(session, write, NULL));
+  TF_DeleteTensor(value);
+  DO(TF_DeleteSession(session, st));
+
+  TF_SessionOptions *options = TF_NewSessionOptions();
+  session = GET(TF_NewSession(graph, options, st));
+  EXPECT(writes(session, write, &path) && !writes(session, write, NULL));
+  TF_DeleteSessionOptions(options);
+  DO(TF_DeleteSession(session, st));
+  TF_DeleteGraph(graph);
+}
+
+CASE(a_setting_allows_no_named_path) {
+  setenv("TENREC_ALLOW_FILES", "none", 1);
+  TF_Graph *graph = TF_NewGraph();
+  TF_Session *session = GET(load("serve", graph));
+  TF_Output path = named(graph, "path");
+  EXPECT(!writes(session, named(graph, "write").oper, &path));
+  DO(TF_DeleteSession(session, st));
+  TF_DeleteGraph(graph);
 }

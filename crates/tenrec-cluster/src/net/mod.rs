@@ -1,5 +1,6 @@
 //! gRPC over HTTP/2, on one thread that starts when it is first needed.
 
+mod admission;
 mod codec;
 mod peer;
 mod server;
@@ -8,6 +9,7 @@ mod tls;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
+pub use admission::{Admission, Hosts};
 pub(crate) use codec::{MAX_MESSAGE, Outgoing, checked_length};
 pub(crate) use peer::{Failure, Peer, Route, is_loss};
 pub(crate) use server::{Call, Service, serve};

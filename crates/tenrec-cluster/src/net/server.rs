@@ -2,17 +2,18 @@
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::body::Incoming;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use prost::Message;
-use tenrec_core::{Bytes, Code, Error, Result, err};
+use tenrec_core::{Bytes, Code, Error, Result, ensure, err};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::JoinSet;
@@ -23,7 +24,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::codec::{Codec, status};
 use super::tls::Io;
-use super::{CONNECTION_WINDOW, FRAME_SIZE, Outgoing, Owned, STREAM_WINDOW, Tls};
+use super::{Admission, CONNECTION_WINDOW, FRAME_SIZE, Outgoing, Owned, STREAM_WINDOW, Tls};
 
 /// Calls wait for each other's tensors, so far more must fit than are usual.
 const MAX_CALLS: u32 = 16 << 10;
@@ -129,19 +130,40 @@ impl<S: Service> StreamingService<Bytes> for Dispatch<S> {
     }
 }
 
+/// The peers whose refusal has been logged lately. Clients retry ten times a second.
+struct RefusalLog {
+    since: Instant,
+    peers: Vec<IpAddr>,
+}
+
+impl RefusalLog {
+    const PERIOD: Duration = Duration::from_secs(60);
+    const MAX_PEERS: usize = 16;
+
+    fn is_due(&mut self, peer: IpAddr, now: Instant) -> bool {
+        if now >= self.since + Self::PERIOD {
+            *self = RefusalLog { since: now, peers: Vec::new() };
+        }
+        let is_due = self.peers.len() < Self::MAX_PEERS && !self.peers.contains(&peer);
+        self.peers.extend(is_due.then_some(peer));
+        is_due
+    }
+}
+
 /// Serves until the service is stopping.
-pub(crate) async fn serve<S: Service>(listener: TcpListener, service: Arc<S>) {
-    let mut connections = JoinSet::new();
+pub(crate) async fn serve<S: Service>(
+    listener: TcpListener,
+    admission: Admission,
+    service: Arc<S>,
+) {
+    let (admission, mut connections) = (Arc::new(admission), JoinSet::new());
+    let mut refusals = RefusalLog { since: Instant::now(), peers: Vec::new() };
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((socket, from)) => {
-                    let talk = converse(socket, service.clone());
-                    connections.spawn(async move {
-                        if let Err(error) = talk.await {
-                            tracing::warn!(%from, %error, "connection refused");
-                        }
-                    });
+                    let talk = converse(socket, from.ip(), admission.clone(), service.clone());
+                    connections.spawn(async move { talk.await.map_err(|error| (from, error)) });
                 }
                 // Most likely there are no file descriptors, until some connection ends.
                 Err(error) => {
@@ -149,7 +171,11 @@ pub(crate) async fn serve<S: Service>(listener: TcpListener, service: Arc<S>) {
                     sleep(Duration::from_millis(100)).await;
                 }
             },
-            Some(_) = connections.join_next() => {}
+            Some(ended) = connections.join_next() => {
+                if let Ok(Err((from, error))) = ended && refusals.is_due(from.ip(), Instant::now()) {
+                    tracing::warn!(%from, %error, "connection refused");
+                }
+            }
             _ = service.stopping().wait() => break,
         }
     }
@@ -157,7 +183,18 @@ pub(crate) async fn serve<S: Service>(listener: TcpListener, service: Arc<S>) {
     _ = timeout(FAREWELL, connections.join_all()).await;
 }
 
-async fn converse<S: Service>(socket: TcpStream, service: Arc<S>) -> Result<()> {
+async fn converse<S: Service>(
+    socket: TcpStream,
+    peer: IpAddr,
+    admission: Arc<Admission>,
+    service: Arc<S>,
+) -> Result<()> {
+    ensure!(
+        admission.admits(peer).await,
+        PermissionDenied,
+        "the peer is not in the cluster spec; to serve it, start the worker with --allow-from {}",
+        peer.to_canonical()
+    );
     socket.set_nodelay(true)?;
     let io: Box<dyn Io> = match service.tls() {
         Some(tls) => {
@@ -190,4 +227,18 @@ async fn converse<S: Service>(socket: TcpStream, service: Arc<S>) -> Result<()> 
     }
     _ = connection.await;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_peer_is_logged_once_a_minute() {
+        let (start, peer) = (Instant::now(), |n| IpAddr::from([192, 0, 2, n]));
+        let mut log = RefusalLog { since: start, peers: Vec::new() };
+        assert!(log.is_due(peer(0), start) && !log.is_due(peer(0), start));
+        assert_eq!((1..200).filter(|&n| log.is_due(peer(n), start)).count(), 15);
+        assert!(log.is_due(peer(0), start + RefusalLog::PERIOD));
+    }
 }

@@ -16,7 +16,7 @@ use tenrec_runtime::eager::{Context, ContextOptions, Handle, Handles, Operation}
 use tenrec_runtime::{Engine, Options};
 
 use crate::messages::{ClusterDef, JobDef, ServerDef};
-use crate::{Client, Joining, Limits, Settings, Worker, WorkerOptions};
+use crate::{Admission, Client, Joining, Settings, Worker, WorkerOptions};
 
 const HERE: &str = "/job:localhost/replica:0/task:0/device:CPU:0";
 const W0: &str = "/job:worker/replica:0/task:0/device:CPU:0";
@@ -26,18 +26,24 @@ fn settings() -> Settings {
     Settings { time_limit: Duration::from_secs(60), recovery: None, tls: None }
 }
 
-fn start(index: i32, settings: Settings) -> Worker {
-    let (job, address) = ("worker".into(), "127.0.0.1:0".into());
+fn options(index: i32, settings: Settings) -> WorkerOptions {
+    let (job, address, (admission, limits)) =
+        ("worker".into(), "127.0.0.1:0".into(), Default::default());
     let engine = Options { threads: Some(1), cpus: 2, ..Options::default() };
-    Worker::start(WorkerOptions {
-        job,
-        index,
-        address,
-        engine,
-        settings,
-        limits: Limits::default(),
-    })
-    .unwrap()
+    WorkerOptions { job, index, address, admission, engine, settings, limits }
+}
+
+fn start(index: i32, settings: Settings) -> Worker {
+    Worker::start(options(index, settings)).unwrap()
+}
+
+#[test]
+fn a_peer_that_is_not_admitted_gets_no_answer() {
+    let admission = Admission::of([]);
+    let worker = Worker::start(WorkerOptions { admission, ..options(0, settings()) }).unwrap();
+    // A server that served it would send its settings first.
+    let mut socket = std::net::TcpStream::connect(worker.address()).unwrap();
+    assert_eq!(std::io::Read::read(&mut socket, &mut [0]).unwrap(), 0);
 }
 
 fn server_def(workers: &[Worker], job: &str) -> ServerDef {

@@ -25,7 +25,7 @@ use tokio::task::JoinHandle;
 use crate::messages::DeviceAttributes;
 use crate::net::Route;
 use crate::topology::{own_devices, task_name};
-use crate::{Settings, net};
+use crate::{Admission, Settings, net};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -44,6 +44,7 @@ pub struct WorkerOptions {
     pub index: i32,
     /// The one `host:port` to listen on.
     pub address: String,
+    pub admission: Admission,
     /// For each client's engine: the devices, and the files that ops may use.
     pub engine: Options,
     /// For calls to other tasks. Its TLS is required of callers too.
@@ -79,13 +80,13 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(options: WorkerOptions) -> Result<Worker> {
-        let WorkerOptions { job, index, address, engine, settings, limits } = options;
+        let WorkerOptions { job, index, address, admission, engine, settings, limits } = options;
         let shared =
             Arc::new(Shared::new(task_name(&job, index)?, engine, settings.route(), limits));
         let blame = |error| Error::from(error).within(format_args!("cannot listen on {address}"));
         let listener = net::block_on(async { TcpListener::bind(&address).await.map_err(blame) })?;
         let (address, is_tls) = (listener.local_addr()?, settings.tls.is_some());
-        let server = net::runtime()?.spawn(net::serve(listener, shared.clone()));
+        let server = net::runtime()?.spawn(net::serve(listener, admission, shared.clone()));
         tracing::info!(task = shared.task, %address, tls = is_tls, devices = shared.devices.len(), "serving");
         Ok(Worker { shared, address, server })
     }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use prost::Message;
 use tenrec_core::{PartialShape, Result, Value, err};
-use tenrec_formats::{StagedFile, graph_to_def, write_npy};
+use tenrec_formats::{graph_to_def, write_npy};
+use tenrec_fs::StagedFile;
 use tenrec_graph::{Graph, Library, Node, Output};
 use tenrec_ops::attrs;
 

@@ -2,6 +2,9 @@
 //!
 //! `PREFIX.index` is a sorted table. Its empty key holds a header, and every other key the type,
 //! shape, checksum and place of a tensor in one of the files `PREFIX.data-0000i-of-0000N`.
+//!
+//! Writers take turns, and never touch a shard that the current index names. Readers need no lock:
+//! the shards that they opened while one index stayed in place belong to that index.
 
 mod read;
 mod slices;
@@ -10,22 +13,23 @@ mod table;
 mod tests;
 mod write;
 
-use std::path::{Path, PathBuf};
-
-pub use read::Bundle;
+pub(crate) use read::Bundle;
 use tenrec_core::{Bytes, Result, err};
+use tenrec_fs::Location;
 use tenrec_proto::masked_crc as masked;
-pub(crate) use write::sweep_bundle;
-pub use write::{merge_bundles, write_bundle};
+pub(crate) use write::merge_bundles;
+pub use write::write_bundle;
 
-use crate::file::with_suffix;
-
-fn index_path(prefix: &Path) -> PathBuf {
-    with_suffix(prefix, ".index")
+fn index_file(prefix: &Location) -> Location {
+    prefix.with_suffix(".index")
 }
 
-fn shard_path(prefix: &Path, shard: i32, shards: i32) -> PathBuf {
-    with_suffix(prefix, &format!(".data-{shard:05}-of-{shards:05}"))
+fn shard_file(prefix: &Location, shard: i32, shards: i32) -> Location {
+    prefix.with_suffix(&format!(".data-{shard:05}-of-{shards:05}"))
+}
+
+fn shard_files(prefix: &Location, count: i32) -> impl Iterator<Item = Location> {
+    (0..count).map(move |shard| shard_file(prefix, shard, count))
 }
 
 /// The checksum of a string tensor's lengths, which are summed as numbers of fixed width.

@@ -1,45 +1,66 @@
 //! Reading a bundle.
 
-use std::cell::RefCell;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use tenrec_core::{Bytes, DType, Result, Shape, Value, ensure, err, try_filled};
+use parking_lot::Mutex;
+use tenrec_core::{
+    Bytes, DType, Result, Shape, Value, check_cancellation, ensure, err, try_filled,
+};
+use tenrec_fs::Location;
 use tenrec_ops::Checkpoint;
 use tenrec_proto::{BundleEntryProto, BundleHeaderProto, decode, dtype_from_number};
 
 use super::table::{self, Table};
-use super::{index_path, lengths_crc, masked, shard_path, slices, take_varint};
+use super::{index_file, lengths_crc, masked, shard_file, shard_files, slices, take_varint};
 use crate::file::{self, about, damaged};
 
 /// A tensor is read in pieces that are still in the cache when their checksum is taken.
 const PIECE_SIZE: usize = 256 << 10;
 
-/// An open checkpoint. Every tensor is verified against its checksum as it is read.
-pub struct Bundle {
-    pub(super) prefix: PathBuf,
+/// Shards past this many are opened when they are needed, since a process has few descriptors.
+const MAX_EARLY_SHARDS: usize = 128;
+
+/// An open checkpoint, which a later save to its prefix does not change. Every tensor is verified
+/// against its checksum as it is read. Cloning shares it.
+#[derive(Clone, Debug)]
+pub(crate) struct Bundle {
+    prefix: Location,
     pub(super) shards: i32,
-    pub(super) entries: Table,
+    pub(super) entries: Arc<Table>,
     /// The shards that have been opened, with their lengths.
-    files: RefCell<BTreeMap<i32, (File, u64)>>,
+    files: Arc<Mutex<BTreeMap<i32, (File, u64)>>>,
 }
 
 impl Bundle {
-    /// Reads `PREFIX.index`.
-    pub fn open(prefix: impl AsRef<Path>) -> Result<Bundle> {
-        let (prefix, path) = (prefix.as_ref(), index_path(prefix.as_ref()));
-        let parse = |content| -> Result<(Table, BundleHeaderProto)> {
-            let mut entries = table::parse(content)?;
-            let header = entries.remove(&[][..]).ok_or_else(|| err!("it has no header"))?;
-            Ok((entries, decode(header)?))
-        };
-        let (entries, header) =
-            parse(&file::read(&path)?).map_err(damaged).map_err(about(&path))?;
-        ensure!(header.endianness == 0, Unimplemented, "{} is big-endian", path.display());
-        let files = RefCell::default();
-        Ok(Bundle { prefix: prefix.into(), shards: header.num_shards, entries, files })
+    /// Reads `PREFIX.index`. A shard that is missing is an error only when it is needed.
+    pub fn open(prefix: impl Into<Location>) -> Result<Bundle> {
+        let prefix = prefix.into();
+        let index = index_file(&prefix);
+        loop {
+            let (file, _) = file::open(index.clone())?;
+            let bundle = Bundle::parse(&prefix, &file).map_err(about(index.path()))?;
+            let shards = shard_files(&prefix, bundle.shards).take(MAX_EARLY_SHARDS).zip(0..);
+            bundle
+                .files
+                .lock()
+                .extend(shards.flat_map(|(it, id)| Some((id, file::open(it).ok()?))));
+            if !index.has_lost(&file) {
+                return Ok(bundle);
+            }
+            check_cancellation()?;
+        }
+    }
+
+    fn parse(prefix: &Location, index: &File) -> Result<Bundle> {
+        let mut entries = table::parse(&file::read_rest(index)?).map_err(damaged)?;
+        let header = entries.remove(&[][..]).ok_or_else(|| err!("it has no header"));
+        let header: BundleHeaderProto = header.and_then(decode).map_err(damaged)?;
+        ensure!(header.endianness == 0, Unimplemented, "it is big-endian");
+        let (prefix, entries, files) = (prefix.clone(), Arc::new(entries), Arc::default());
+        Ok(Bundle { prefix, shards: header.num_shards, entries, files })
     }
 
     /// The names of the tensors, in order.
@@ -52,7 +73,7 @@ impl Bundle {
         let entry =
             self.entries.get(key).ok_or_else(|| err!(NotFound, "it is not in the checkpoint"));
         let entry = entry.and_then(|entry| decode(entry.clone()).map_err(damaged));
-        entry.map_err(|error| error.within(index_path(&self.prefix).display()))
+        entry.map_err(about(index_file(&self.prefix).path()))
     }
 
     fn read_whole(&self, key: &str) -> Result<Value> {
@@ -64,17 +85,17 @@ impl Bundle {
         let pieces = entry.slices.iter().map(piece).collect::<Result<Vec<_>>>()?;
         let assembled =
             describe(&entry).and_then(|(dtype, shape)| slices::join(dtype, shape, &pieces));
-        assembled.map_err(damaged).map_err(about(&index_path(&self.prefix)))
+        assembled.map_err(damaged).map_err(about(index_file(&self.prefix).path()))
     }
 
     fn read(&self, entry: &BundleEntryProto) -> Result<Value> {
-        let path = || shard_path(&self.prefix, entry.shard_id, self.shards);
-        let mut files = self.files.borrow_mut();
+        let shard = || shard_file(&self.prefix, entry.shard_id, self.shards);
+        let mut files = self.files.lock();
         let (file, length) = match files.entry(entry.shard_id) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(place) => place.insert(file::open(&path())?),
+            Entry::Vacant(place) => place.insert(file::open(shard())?),
         };
-        read_tensor(file, *length, entry).map_err(|error| error.within(path().display()))
+        read_tensor(file, *length, entry).map_err(|error| error.within(shard().path().display()))
     }
 }
 

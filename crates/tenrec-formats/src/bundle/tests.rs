@@ -1,9 +1,15 @@
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use tenrec_core::{Code, DType, Value};
 use tenrec_ops::{Checkpoint, SavedTensor};
 
 use super::*;
+
+fn merge(sources: &[impl AsRef<Path>], prefix: &Path) -> Result<()> {
+    let sources = Vec::from_iter(sources.iter().map(Location::from));
+    merge_bundles(&sources, &prefix.into(), Default::default())
+}
 
 fn samples() -> [(&'static str, Value); 3] {
     [
@@ -45,8 +51,8 @@ fn merging_moves_the_shards() {
     save(&parts[0], &samples()[..1]);
     save(&parts[1], &samples()[1..]);
     let prefix = folder.path().join("ckpt");
-    assert!(merge_bundles(&[&parts[0], &parts[0]], &prefix).is_err());
-    merge_bundles(&parts, &prefix).unwrap();
+    assert!(merge(&[&parts[0], &parts[0]], &prefix).is_err());
+    merge(&parts, &prefix).unwrap();
     restore(&prefix).unwrap();
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }
@@ -63,18 +69,18 @@ fn save_parts(folder: &Path, tensors: &[(&str, Value)]) -> [PathBuf; 2] {
 fn a_merge_that_is_stopped_leaves_the_old_bundle_and_the_sources() {
     let folder = tempfile::tempdir().unwrap();
     let prefix = folder.path().join("ckpt");
-    merge_bundles(&save_parts(folder.path(), &samples()), &prefix).unwrap();
+    merge(&save_parts(folder.path(), &samples()), &prefix).unwrap();
     let newer = [("first", Value::string("1")), ("second", Value::string("2"))];
     let parts = save_parts(folder.path(), &newer);
     for shard in 0..3 {
-        let obstacle = shard_path(&prefix, shard, 3);
+        let obstacle = shard_file(&Location::from(&prefix), shard, 3).path().to_owned();
         fs::create_dir(&obstacle).unwrap();
-        assert!(merge_bundles(&parts, &prefix).is_err());
+        assert!(merge(&parts, &prefix).is_err());
         fs::remove_dir(obstacle).unwrap();
         restore(&prefix).unwrap();
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
     }
-    merge_bundles(&parts, &prefix).unwrap();
+    merge(&parts, &prefix).unwrap();
     let bundle = Bundle::open(&prefix).unwrap();
     for (key, value) in newer {
         assert_eq!(bundle.tensor(key).unwrap(), value);
@@ -89,8 +95,8 @@ fn a_bundle_can_be_merged_into_itself_however_it_is_spelt() {
         ["ckpt", "temp/../ckpt", "temp/other"].map(|name| folder.path().join(name));
     save(&prefix, &samples()[..1]);
     save(&other, &samples()[1..]);
-    merge_bundles(&[&alias], &prefix).unwrap();
-    merge_bundles(&[&alias, &other], &prefix).unwrap();
+    merge(&[&alias], &prefix).unwrap();
+    merge(&[&alias, &other], &prefix).unwrap();
     restore(&prefix).unwrap();
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }
@@ -100,7 +106,8 @@ fn any_damage_is_harmless_or_reported_with_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let prefix = folder.path().join("ckpt");
     save(&prefix, &samples());
-    for (path, has_padding) in [(index_path(&prefix), true), (shard_path(&prefix, 0, 1), false)] {
+    for (extension, has_padding) in [("index", true), ("data-00000-of-00001", false)] {
+        let path = prefix.with_extension(extension);
         let intact = fs::read(&path).unwrap();
         for at in 0..intact.len() {
             let mut flipped = intact.clone();

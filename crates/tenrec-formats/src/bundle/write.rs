@@ -3,23 +3,24 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
 use tenrec_core::{DType, Result, Value, ensure};
+use tenrec_fs::{Location, Locks, StagedFile, about};
 use tenrec_ops::SavedTensor;
 use tenrec_proto::{BundleEntryProto, BundleHeaderProto, Message, VersionDef};
 
 use super::table::{self, Table};
-use super::{Bundle, index_path, lengths_crc, masked, put_varint, shard_path, slices};
+use super::{Bundle, index_file, lengths_crc, masked, put_varint, shard_file, shard_files, slices};
 use crate::file;
-use crate::staged::{StagedFile, duplicate, sweep, sync_folder_of};
 
 type Entries = BTreeMap<Vec<u8>, BundleEntryProto>;
 
 /// Saves tensors that are on the host. Wherever it is stopped, the old bundle or the new one is whole.
-pub fn write_bundle(prefix: impl AsRef<Path>, tensors: &[SavedTensor<'_>]) -> Result<()> {
-    let (prefix, mut entries) = (prefix.as_ref(), Entries::new());
-    let data = StagedFile::write(&shard_path(prefix, 0, 1), |out| {
+pub fn write_bundle(prefix: impl Into<Location>, tensors: &[SavedTensor<'_>]) -> Result<()> {
+    let (prefix, mut entries) = (&prefix.into(), Entries::new());
+    let _turn = Locks::of(prefix);
+    sweep(prefix);
+    let data = StagedFile::write(shard_file(prefix, 0, 1), |out| {
         let mut offset = 0;
         for SavedTensor { key, value, block } in tensors {
             ensure!(!key.is_empty(), "a tensor has no name");
@@ -42,7 +43,7 @@ pub fn write_bundle(prefix: impl AsRef<Path>, tensors: &[SavedTensor<'_>]) -> Re
     let index = stage_index(prefix, 1, &entries)?;
     let old_shards = shards_at(prefix);
     if old_shards == 1 {
-        take_over(prefix, &[data.temporary_path().into()], 2, &entries)?;
+        take_over(prefix, &[data.temporary().clone()], 2, &entries)?;
     }
     data.publish()?;
     index.publish()?;
@@ -51,12 +52,8 @@ pub fn write_bundle(prefix: impl AsRef<Path>, tensors: &[SavedTensor<'_>]) -> Re
 }
 
 /// How many shards the bundle at `prefix` has, which is 0 without one.
-fn shards_at(prefix: &Path) -> i32 {
-    Bundle::open(prefix).map_or(0, |bundle| bundle.shards)
-}
-
-fn shard_paths(prefix: &Path, count: i32) -> impl Iterator<Item = PathBuf> {
-    (0..count).map(move |shard| shard_path(prefix, shard, count))
+fn shards_at(prefix: &Location) -> i32 {
+    Bundle::open(prefix.clone()).map_or(0, |bundle| bundle.shards)
 }
 
 /// Replaces the bundle at `prefix` in one step by one of `count` shards: those in `contents`, and
@@ -65,35 +62,40 @@ fn shard_paths(prefix: &Path, count: i32) -> impl Iterator<Item = PathBuf> {
 /// Several files cannot be replaced in one step, but a shard's name includes the number of shards.
 /// So a new bundle that has as many as the old one first takes over with one more, which frees the
 /// names that it needs.
-fn take_over(prefix: &Path, contents: &[PathBuf], count: i32, entries: &Entries) -> Result<()> {
+fn take_over(
+    prefix: &Location,
+    contents: &[Location],
+    count: i32,
+    entries: &Entries,
+) -> Result<()> {
     let index = stage_index(prefix, count, entries)?;
-    let place = |(shard, path): (usize, PathBuf)| match contents.get(shard) {
-        Some(content) => duplicate(content, &path),
-        None => StagedFile::write(&path, |_| Ok(()))?.publish(),
+    let place = |(shard, file): (usize, Location)| match contents.get(shard) {
+        Some(content) => content.duplicate(&file).map_err(about(file.path())),
+        None => StagedFile::write(file, |_| Ok(()))?.publish(),
     };
-    let published = shard_paths(prefix, count).enumerate().try_for_each(place).and_then(|()| {
-        sync_folder_of(index.path());
+    let published = shard_files(prefix, count).enumerate().try_for_each(place).and_then(|()| {
+        prefix.sync_folder();
         index.publish()
     });
     published.inspect_err(|_| remove_shards(prefix, count))
 }
 
-fn remove_shards(prefix: &Path, count: i32) {
+fn remove_shards(prefix: &Location, count: i32) {
     // A damaged index may claim any number.
-    shard_paths(prefix, count).take_while(|path| fs::remove_file(path).is_ok()).for_each(drop);
+    shard_files(prefix, count).take_while(|file| file.remove().is_ok()).for_each(drop);
 }
 
 /// Removes what no index names any more, now that a bundle of `count` shards has replaced the old.
-fn remove_stale_shards(prefix: &Path, old_count: i32, count: i32) {
+fn remove_stale_shards(prefix: &Location, old_count: i32, count: i32) {
     for stale in [old_count, count + 1].into_iter().filter(|&stale| stale != count) {
         remove_shards(prefix, stale);
     }
 }
 
 /// Removes the temporary files that a writer left if it was killed.
-pub(crate) fn sweep_bundle(prefix: &Path) {
-    let paths = [index_path(prefix), shard_path(prefix, 0, 1), shard_path(prefix, 1, 2)];
-    paths.iter().for_each(|path| sweep(path));
+fn sweep(prefix: &Location) {
+    let files = [index_file(prefix), shard_file(prefix, 0, 1), shard_file(prefix, 1, 2)];
+    files.iter().for_each(StagedFile::sweep);
 }
 
 fn write_tensor(out: &mut dyn Write, value: &Value, offset: i64) -> Result<BundleEntryProto> {
@@ -125,49 +127,59 @@ fn write_tensor(out: &mut dyn Write, value: &Value, offset: i64) -> Result<Bundl
     })
 }
 
-fn stage_index(prefix: &Path, num_shards: i32, entries: &Entries) -> Result<StagedFile> {
+fn stage_index(prefix: &Location, num_shards: i32, entries: &Entries) -> Result<StagedFile> {
     let version = Some(VersionDef { producer: 1, min_consumer: 0 });
     let header = BundleHeaderProto { num_shards, endianness: 0, version };
     let mut table: Table =
         entries.iter().map(|(key, entry)| (key.clone(), entry.encode_to_vec().into())).collect();
     table.insert(Vec::new(), header.encode_to_vec().into());
-    StagedFile::write(&index_path(prefix), |out| Ok(out.write_all(&table::encode(&table))?))
+    StagedFile::write(index_file(prefix), |out| Ok(out.write_all(&table::encode(&table))?))
 }
 
 /// Moves the bundles at `sources` into one at `prefix`, and removes the folders that this empties.
 /// Wherever it is stopped, the new bundle is whole, or else the old one and the sources are.
-pub fn merge_bundles(sources: &[impl AsRef<Path>], prefix: impl AsRef<Path>) -> Result<()> {
-    let prefix = prefix.as_ref();
-    let (mut entries, mut shards, mut parts) = (Entries::new(), Vec::new(), Vec::new());
+/// `locks` are those that the caller has for the purpose, if any.
+pub(crate) fn merge_bundles(
+    sources: &[Location],
+    prefix: &Location,
+    mut locks: Locks,
+) -> Result<()> {
+    // A lock would make the folder of a source that is missing.
+    sources.iter().try_for_each(|source| file::open(index_file(source)).map(drop))?;
+    locks.hold(sources.iter().chain([prefix]));
+    sweep(prefix);
+    let (mut entries, mut shards, mut counts) = (Entries::new(), Vec::new(), Vec::new());
     for source in sources {
-        let (bundle, first_shard) = (Bundle::open(source)?, shards.len() as i32);
-        for path in shard_paths(&bundle.prefix, bundle.shards) {
-            file::open(&path)?;
-            shards.push(path);
+        let (bundle, first_shard) = (Bundle::open(source.clone())?, shards.len() as i32);
+        for shard in shard_files(source, bundle.shards) {
+            file::open(shard.clone())?;
+            shards.push(shard);
         }
         for key in bundle.entries.keys() {
             let mut entry = bundle.entry(key)?;
             entry.shard_id = entry.shard_id.saturating_add(first_shard);
             add_entry(&mut entries, key, entry)?;
         }
-        parts.push((source.as_ref(), bundle.shards));
+        counts.push(bundle.shards);
     }
     let (count, old_count) = (shards.len() as i32, shards_at(prefix));
     if old_count == count {
         take_over(prefix, &shards, count + 1, &entries)?;
         // The old bundle may have been the source.
-        shards = shard_paths(prefix, count + 1).collect();
+        shards = shard_files(prefix, count + 1).collect();
     }
     take_over(prefix, &shards, count, &entries)?;
     remove_stale_shards(prefix, old_count, count);
-    // What is left behind here is only litter.
-    let place_of = |prefix: &Path| fs::canonicalize(index_path(prefix)).ok();
+    // The merge is complete, whatever fails from here on.
+    let place_of = |prefix: &Location| fs::canonicalize(index_file(prefix).path()).ok();
     let merged = place_of(prefix);
-    for (source, count) in parts.into_iter().filter(|(source, _)| place_of(source) != merged) {
-        let _ = fs::remove_file(index_path(source));
+    for (source, count) in sources.iter().zip(counts).filter(|(it, _)| place_of(it) != merged) {
+        let _ = index_file(source).remove();
         remove_shards(source, count);
-        let _ = source.parent().map(fs::remove_dir);
     }
+    // The files of the sources' locks are in those folders.
+    locks.hold([prefix]);
+    sources.iter().for_each(|source| _ = source.remove_folder());
     Ok(())
 }
 

@@ -153,7 +153,7 @@ impl Engine {
         let target = self.devices.get(self.serving(device));
         let target =
             target.ok_or_else(|| err!(NotFound, "there is no device number {}", device.0))?;
-        Ok(Scope { engine: self, space, target, depth: 0 })
+        Ok(Scope { engine: self, space, target, files: &self.options.files, depth: 0 })
     }
 
     #[inline]

@@ -45,8 +45,8 @@ impl Default for Options {
             gpu_counters: Default::default(),
             strict_device: false,
             optimize: true,
-            files: FileAccess::All,
-            model_files: FileAccess::Nothing,
+            files: FileAccess::ALL,
+            model_files: FileAccess::NOTHING,
         }
     }
 }

@@ -1,17 +1,15 @@
 //! Where work runs, and what its ops can reach.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenrec_core::{Bytes, Object, Result, Values, ensure};
-use tenrec_formats::ModelFolder;
 use tenrec_graph::Library;
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor};
 
-use super::{Engine, FileAccess, LazyFunction, Rendezvous, files};
+use super::{Engine, FileAccess, LazyFunction, Rendezvous};
 use crate::device::Target;
 use crate::listeners::Listeners;
 use crate::observe::{Observer, ObserverSet, SetId};
@@ -29,9 +27,6 @@ pub(crate) struct Space {
     pub rendezvous: Option<Arc<dyn Rendezvous>>,
     /// Those of a session. An engine keeps its own, which hear its sessions too.
     pub observers: Arc<Listeners<dyn Observer>>,
-    /// Whether its ops come from a model's file, and not from the program.
-    pub is_model: bool,
-    pub folder: Option<ModelFolder>,
 }
 
 impl Space {
@@ -69,6 +64,7 @@ pub(crate) struct Scope<'a> {
     pub engine: &'a Engine,
     pub space: &'a Space,
     pub target: &'a Arc<Target>,
+    pub files: &'a FileAccess,
     /// How many calls, branches and loops enclose the work.
     pub depth: usize,
 }
@@ -93,19 +89,6 @@ impl<'a> Scope<'a> {
 
     pub fn observers(self) -> Option<Arc<ObserverSet>> {
         ObserverSet::of([&self.engine.observers, &self.space.observers], self.engine.cpu())
-    }
-
-    fn files(&self) -> &FileAccess {
-        let options = &self.engine.options;
-        if self.space.is_model { &options.model_files } else { &options.files }
-    }
-
-    fn writable(&self, path: &str) -> Result<String> {
-        self.files().resolve(path)
-    }
-
-    fn readable(&self, path: &str) -> Result<PathBuf> {
-        self.files().resolve_to_read(path, self.space.folder.as_ref())
     }
 }
 
@@ -137,31 +120,27 @@ impl Host for Scope<'_> {
     }
 
     fn read_file(&self, path: &str) -> Result<Bytes> {
-        tenrec_formats::read_file(&self.readable(path)?)
+        self.files.read(path)
     }
 
     fn write_file(&self, path: &str, content: &[u8]) -> Result<()> {
-        files::replace(&self.writable(path)?, content)
+        self.files.replace(path, content)
     }
 
     fn append_to_file(&self, path: &str, content: &[u8]) -> Result<()> {
-        files::append(&self.writable(path)?, content)
+        self.files.append(path, content)
     }
 
     fn open_checkpoint(&self, prefix: &str) -> Result<Box<dyn Checkpoint>> {
-        let own = self.space.folder.as_ref().map(ModelFolder::variables);
-        let prefix = own.filter(|own| own == prefix).map_or_else(|| self.readable(prefix), Ok)?;
-        Ok(Box::new(tenrec_formats::Bundle::open(prefix)?))
+        self.files.open_checkpoint(prefix)
     }
 
     fn write_checkpoint(&self, prefix: &str, tensors: &[SavedTensor<'_>]) -> Result<()> {
-        tenrec_formats::write_bundle(&self.writable(prefix)?, tensors)
+        self.files.write_checkpoint(prefix, tensors)
     }
 
     fn merge_checkpoints(&self, sources: &[&str], prefix: &str) -> Result<()> {
-        let sources = sources.iter().map(|path| self.writable(path)).collect::<Result<Vec<_>>>()?;
-        let sources: Vec<&str> = sources.iter().map(String::as_str).collect();
-        tenrec_formats::merge_bundles(&sources, &self.writable(prefix)?)
+        self.files.merge_checkpoints(sources, prefix)
     }
 
     fn print(&self, text: &str) {

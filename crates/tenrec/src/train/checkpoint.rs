@@ -66,7 +66,8 @@ impl Checkpoint {
     }
 
     /// Writes the variables' contents. If that fails, or the process is killed, the checkpoint that
-    /// was at `path` is either still whole or wholly replaced. One writer may use a path at a time.
+    /// was at `path` is either still whole or wholly replaced.
+    /// Saves to one path take turns, also between processes.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let download =
             |(name, content): (&str, Tensor)| Ok((name.into(), content.handle.to_host()?));

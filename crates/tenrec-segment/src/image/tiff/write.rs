@@ -9,7 +9,7 @@ use std::path::Path;
 
 use tenrec::{DType, Result};
 use tenrec_core::{ensure, err};
-use tenrec_formats::StagedFile;
+use tenrec_fs::StagedFile;
 
 use super::directory::{kind, tag};
 use crate::files::about;
