@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use tenrec::{Context, Result};
 use tenrec_cluster::{Admission, Hosts, Limits, Settings, Tls, Worker, WorkerOptions};
-use tenrec_core::{Charge, err};
+use tenrec_core::{Charge, err, parse_bytes};
 use tenrec_runtime::{FileAccess, Options};
 
 #[derive(clap::Args)]
@@ -45,14 +45,8 @@ pub struct Arguments {
     threads: Option<usize>,
 }
 
-/// A number of bytes, or of binary K, M, G or T.
 fn size(text: &str) -> Result<usize> {
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(unit));
-    let scale = power.and_then(|power| 1024usize.checked_pow(power as u32));
-    let bytes = scale.and_then(|scale| number.parse::<usize>().ok()?.checked_mul(scale));
-    bytes.filter(|&bytes| bytes > 0).ok_or_else(|| err!("that is not a size such as 512M or 16G"))
+    Ok(parse_bytes(text)?.try_into().unwrap_or(usize::MAX))
 }
 
 /// The memory of the machine or of its container, where Linux tells it.
@@ -179,13 +173,5 @@ mod tests {
     fn the_hosts_of_every_job_are_in_the_cluster() {
         let cluster = serde_json::json!({"ps": ["a:1", "192.0.2.4:2"], "worker": {"7": "[::1]:3"}});
         assert_eq!(hosts(&cluster), ["a", "192.0.2.4", "::1"].map(|host| host.parse().unwrap()));
-    }
-
-    #[test]
-    fn sizes_have_binary_units() {
-        assert_eq!(["12", "2k", "3G"].map(|text| size(text).unwrap()), [12, 2048, 3 << 30]);
-        assert!(
-            ["", "0", "G", "1.5G", "-1", "99999999999T"].iter().all(|text| size(text).is_err())
-        );
     }
 }

@@ -15,6 +15,7 @@ pub mod prim;
 mod program;
 mod rows;
 mod shape;
+mod size;
 mod strings;
 mod value;
 
@@ -32,5 +33,6 @@ pub use memory::{HostBuffer, try_filled, try_with_capacity};
 pub use num_complex::{Complex32, Complex64};
 pub use program::{Program, Slot, SlotId, Step};
 pub use shape::{Dim, MAX_RANK, PartialShape, Shape};
+pub use size::parse_bytes;
 pub use strings::{NewStrings, share_strings};
 pub use value::{Object, Stamp, Value, Values};

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use tenrec_core::{DType, Result, Value, bail, err};
 use tenrec_formats::{Snapshot, write_bundle, write_npy};
-use tenrec_gpu::{Saved, parse_bytes};
+use tenrec_gpu::Saved;
 use tenrec_ops::SavedTensor;
 use tenrec_runtime::eager::DeviceSpec;
 
@@ -73,7 +73,7 @@ pub(crate) fn check(input: &Input, folder: &Path) -> Result<()> {
         }
         "text" => tenrec_formats::decode_text(file).map(drop),
         "device" => DeviceSpec::parse(&String::from_utf8_lossy(file)).map(drop),
-        "size" => parse_bytes(&String::from_utf8_lossy(file)).map(drop),
+        "size" => tenrec_core::parse_bytes(&String::from_utf8_lossy(file)).map(drop),
         "settings" => Saved::parse(file).map(drop),
         name => bail!("no file is called '{name}'"),
     }

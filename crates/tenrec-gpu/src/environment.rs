@@ -46,22 +46,6 @@ fn apis(text: &str) -> Result<Vec<Api>> {
     Ok(apis)
 }
 
-/// A number of bytes such as `4096`, `512M` or `1.5GiB`. Every prefix is a power of 1024.
-pub fn parse_bytes(text: &str) -> Result<u64> {
-    let lower = text.to_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
-    let power = ["", "k", "m", "g", "t"].iter().position(|&known| known == prefix);
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| number * 1024f64.powi(power as i32));
-    let bytes = bytes.filter(|&bytes| bytes >= 1.0);
-    bytes.map(|bytes| bytes as u64).ok_or_else(|| err!("'{text}' is not a size such as 512M"))
-}
-
 /// Whether the machine may have a GPU. On Linux each has a file in `/dev`, and looking there saves
 /// loading three APIs' libraries only to find their software devices.
 fn may_have_hardware() -> bool {
@@ -84,7 +68,7 @@ impl Environment {
             apis: variable("TENREC_BACKENDS", apis)?.unwrap_or(Api::NATIVE.into()),
             lists_software: variable("TENREC_SOFTWARE_GPUS", switch)?.unwrap_or(false),
             device: variable("TENREC_DEVICE", |name| Ok(name.into()))?,
-            memory_cap: variable("TENREC_GPU_MEMORY", parse_bytes)?,
+            memory_cap: variable("TENREC_GPU_MEMORY", tenrec_core::parse_bytes)?,
             prints_warnings: variable("TENREC_WARNINGS", switch)?.unwrap_or(false),
             has_gpu_shaders: variable("TENREC_GPU_SHADERS", switch)?.unwrap_or(false),
             saved,
@@ -146,18 +130,6 @@ impl Environment {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn sizes_take_binary_prefixes() {
-        for (text, bytes) in
-            [("4096", 4096), ("2k", 2048), ("512 MB", 512 << 20), ("1.5GiB", 3 << 29)]
-        {
-            assert_eq!(parse_bytes(text), Ok(bytes));
-        }
-        for text in ["", "0", "-1G", "G", "1X", "nan", "inf", "1 gig"] {
-            assert!(parse_bytes(text).is_err(), "{text}");
-        }
-    }
 
     #[test]
     fn apis_keep_their_order() {

@@ -37,7 +37,7 @@ pub use counters::{Counters, Counts};
 pub use device::Gpu;
 pub use discovery::{Adapter, adapters};
 pub use driver::{Api, Binding, Class, Dispatch, Driver, Info, Resource, resource_as};
-pub use environment::{Environment, parse_bytes};
+pub use environment::Environment;
 pub use faults::{Call, Fault, Faults};
 pub use saved::Saved;
 pub use settings::{OnCompile, Settings};
