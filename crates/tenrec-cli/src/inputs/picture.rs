@@ -3,9 +3,13 @@
 use std::io::Cursor;
 
 use clap::Args;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use libjpeg_turbo_rs::common::exif;
+use libjpeg_turbo_rs::{DecodeLimits, Decoder};
 use tenrec::{Op, Tensor, internal};
 use tenrec_core::{DType, Dim, Result, Value, bail, ensure, err};
+
+const PNG_START: &[u8] = b"\x89PNG\r\n\x1a\n";
+const JPEG_START: &[u8] = b"\xff\xd8\xff";
 
 #[derive(Args)]
 pub struct PictureArguments {
@@ -32,7 +36,7 @@ fn range(text: &str) -> Result<[f64; 2], &'static str> {
 }
 
 pub fn is_picture(file: &[u8]) -> bool {
-    matches!(image::guess_format(file), Ok(ImageFormat::Png | ImageFormat::Jpeg))
+    file.starts_with(PNG_START) || file.starts_with(JPEG_START)
 }
 
 /// How an input's shape arranges a picture.
@@ -76,15 +80,8 @@ impl PictureArguments {
             return Value::from_strings(vec![1; shape.map_or(0, <[Dim]>::len)], vec![file.into()]);
         }
         let layout = Layout::of(shape)?;
-        let picture = decode(&file).map_err(|error| err!(DataLoss, "bad picture: {error}"))?;
-        let own = [picture.width(), picture.height()].map(|side| side as usize);
-        let samples = match layout.channels {
-            1 => picture.into_rgb16().pixels().map(|pixel| grey(pixel.0)).collect(),
-            3 => picture.into_rgb16().into_raw(),
-            _ => picture.into_rgba16().into_raw(),
-        };
-        let mut pixels =
-            Tensor::new([1, own[1], own[0], layout.channels], &samples)?.cast(DType::F32)?;
+        let mut pixels = decode(file, layout.channels)?;
+        let own = [pixels.shape()?[2], pixels.shape()?[1]];
         let fixed = [layout.width.unwrap_or(own[0]), layout.height.unwrap_or(own[1])];
         let [width, height] = self.resize.unwrap_or(fixed);
         if [width, height] != own {
@@ -117,18 +114,57 @@ impl PictureArguments {
     }
 }
 
+/// `[1, height, width, channels]` floats from 0 to 65535, turned as the picture is meant to be seen.
+fn decode(file: Vec<u8>, channels: usize) -> Result<Tensor> {
+    let (is_png, orientation) = (file.starts_with(PNG_START), orientation(&file));
+    let decoder = match is_png {
+        true => {
+            Op::new("DecodePng").attr("dtype", DType::U16).attr("channels", channels.max(3) as i64)
+        }
+        // As Pillow and OpenCV decode it.
+        false => Op::new("DecodeJpeg").attr("dct_method", "INTEGER_ACCURATE").attr("channels", 3),
+    };
+    let picture = decoder.input(&internal::tensor(Value::string(file))).run();
+    let picture = picture.map_err(|error| err!(DataLoss, "bad picture: {error}"))?.remove(0);
+    let picture = internal::value(&upright(picture, orientation.unwrap_or(1))?)?;
+    let samples: Vec<u16> = match is_png {
+        true => picture.as_slice()?.into(),
+        false => picture.bytes()?.iter().map(|&byte| u16::from(byte) * 257).collect(),
+    };
+    let colours = || samples.as_chunks::<3>().0.iter();
+    let samples = match channels {
+        1 => colours().map(grey).collect(),
+        4 if !is_png => {
+            colours().flat_map(|&[red, green, blue]| [red, green, blue, u16::MAX]).collect()
+        }
+        _ => samples,
+    };
+    Tensor::new([1, picture.shape()[0], picture.shape()[1], channels], &samples)?.cast(DType::F32)
+}
+
 /// With the weights of TensorFlow, Pillow and OpenCV (BT.601), which made what models learned from.
-fn grey(colour: [u16; 3]) -> u16 {
+fn grey(colour: &[u16; 3]) -> u16 {
     let [red, green, blue] = colour.map(u32::from);
     ((299 * red + 587 * green + 114 * blue + 500) / 1000) as u16
 }
 
-/// The picture as it is meant to be seen: cameras record a rotation instead of making it.
-fn decode(file: &[u8]) -> Result<DynamicImage, ImageError> {
-    let mut decoder = ImageReader::new(Cursor::new(file)).with_guessed_format()?.into_decoder()?;
-    image::Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut picture = DynamicImage::from_decoder(decoder)?;
-    picture.apply_orientation(orientation);
-    Ok(picture)
+/// The EXIF orientation. Cameras record a rotation instead of making it.
+fn orientation(file: &[u8]) -> Option<u8> {
+    if file.starts_with(PNG_START) {
+        let reader = png::Decoder::new(Cursor::new(file)).read_info().ok()?;
+        return exif::parse_orientation(reader.info().exif_metadata.as_ref()?);
+    }
+    Decoder::new_header_only(file, DecodeLimits::default()).ok()?.exif_orientation()
+}
+
+fn upright(picture: Tensor, orientation: u8) -> Result<Tensor> {
+    let flipped: &[i32] = match orientation {
+        2 | 6 => &[1],
+        3 | 7 => &[0, 1],
+        4 | 8 => &[0],
+        _ => &[],
+    };
+    let picture = if orientation >= 5 { picture.transpose(&[1, 0, 2])? } else { picture };
+    let axes = Tensor::new([flipped.len()], flipped)?;
+    Ok(Op::new("ReverseV2").inputs([&picture, &axes]).run()?.remove(0))
 }

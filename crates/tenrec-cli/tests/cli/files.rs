@@ -129,17 +129,23 @@ fn a_picture_is_the_same_in_any_encoding() {
 
 #[test]
 fn a_picture_is_turned_as_its_exif_says() {
-    fn lying_down(mut encoder: impl ImageEncoder) {
-        // One entry: the orientation is 6, a quarter turn clockwise.
-        let exif = b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0";
-        encoder.set_exif_metadata(exif.into()).unwrap();
-        seven().rotate270().write_with_encoder(encoder).unwrap();
+    fn write(mut encoder: impl ImageEncoder, orientation: u8) {
+        let one_entry = b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0";
+        encoder.set_exif_metadata([one_entry, &[orientation][..], &[0; 7]].concat()).unwrap();
+        // Each undoes itself, except for the two quarter turns.
+        let inverse = if matches!(orientation, 6 | 8) { 14 - orientation } else { orientation };
+        let mut picture = seven();
+        picture.apply_orientation(image::metadata::Orientation::from_exif(inverse).unwrap());
+        picture.write_with_encoder(encoder).unwrap();
     }
     let scratch = tempfile::tempdir().unwrap();
     let file = |name| fs::File::create(scratch.path().join(name)).unwrap();
-    lying_down(PngEncoder::new(file("x.png")));
-    sees_a_seven("run model -i {}/x.png", scratch.path());
-    lying_down(JpegEncoder::new_with_quality(file("x.jpg"), 100));
+    let pixels = |orientation| {
+        write(PngEncoder::new(file("x.png")), orientation);
+        outcome("run model -i {}/x.png -o serving_default_image", scratch.path()).0
+    };
+    (2..=8).for_each(|orientation| assert_eq!(pixels(orientation), pixels(1), "{orientation}"));
+    write(JpegEncoder::new_with_quality(file("x.jpg"), 100), 6);
     assert!(outcome("run model -i {}/x.jpg", scratch.path()).0[0][7].as_f64().unwrap() > 0.999);
 }
 
