@@ -60,5 +60,5 @@ pub(crate) fn engine(config: &ConfigProto, gpus: &GpuOptions) -> Result<Arc<Engi
             tenrec_runtime::device::GpuOptions { most, fail_fast, host, ..Default::default() };
         options.with_gpus(gpus)?
     };
-    crate::debugging::equipped(Engine::new(options))
+    crate::debugging::with_debug_tools(Engine::new(options))
 }

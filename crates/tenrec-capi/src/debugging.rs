@@ -8,7 +8,7 @@ use tenrec_runtime::Engine;
 use crate::prelude::*;
 
 /// A new engine, with the tools that the environment asks for.
-pub(crate) fn equipped(engine: Arc<Engine>) -> Result<Arc<Engine>> {
+pub(crate) fn with_debug_tools(engine: Arc<Engine>) -> Result<Arc<Engine>> {
     #[cfg(feature = "debug")]
     tenrec_debug::attach_from_environment(&engine)?;
     Ok(engine)

@@ -11,7 +11,7 @@ use crate::tstring::TF_TString;
 const ALIGNMENT: usize = 64;
 
 /// A client's memory, which goes back to it when this is dropped.
-pub(crate) struct Loan {
+pub(crate) struct BorrowedBuffer {
     pub data: *mut c_void,
     pub len: usize,
     pub release: Option<unsafe extern "C" fn(*mut c_void, usize, *mut c_void)>,
@@ -19,11 +19,11 @@ pub(crate) struct Loan {
 }
 
 // SAFETY: the C API lets the library call a deallocator from any thread.
-unsafe impl Send for Loan {}
+unsafe impl Send for BorrowedBuffer {}
 // SAFETY: nothing is done through a shared reference.
-unsafe impl Sync for Loan {}
+unsafe impl Sync for BorrowedBuffer {}
 
-impl Drop for Loan {
+impl Drop for BorrowedBuffer {
     fn drop(&mut self) {
         if let Some(release) = self.release {
             // SAFETY: these are the arguments that the client asked for, passed once.
@@ -32,7 +32,7 @@ impl Drop for Loan {
     }
 }
 
-impl Loan {
+impl BorrowedBuffer {
     /// The memory itself if it has the `alignment`, or else a copy, which ends the loan at once.
     pub unsafe fn into_buffer(self, alignment: usize) -> Result<HostBuffer> {
         let content = bytes(self.data, self.len, "the data")?;
@@ -205,7 +205,7 @@ pub unsafe extern "C" fn TF_NewTensor(
     deallocator_arg: *mut c_void,
 ) -> *mut TF_Tensor {
     quietly(|| {
-        let loan = Loan { data, len, release: deallocator, argument: deallocator_arg };
+        let loan = BorrowedBuffer { data, len, release: deallocator, argument: deallocator_arg };
         let (dtype, shape) = (dtype(data_type)?, shape(dims, num_dims)?);
         check_room(dtype, &shape, len)?;
         // A copy of string elements would point into text that the deallocator frees.

@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::{Value as Json, json};
 use tenrec::{Context, Signature, internal};
 use tenrec_core::{Result, Value, ensure};
-use tenrec_debug::{Seen, Settings, Tools};
+use tenrec_debug::{Settings, Tools, WatchedOutput};
 use tenrec_runtime::observe::Content;
 
 use crate::{json, npy, run};
@@ -35,7 +35,7 @@ pub struct DebugArguments {
 }
 
 /// The outputs of the watched nodes.
-pub struct Watched(Vec<Seen>);
+pub struct Watched(Vec<WatchedOutput>);
 
 impl DebugArguments {
     /// Does `work`, which runs `signature` of the model at `path`.
@@ -71,7 +71,7 @@ impl Watched {
     }
 
     pub fn text(&self) -> String {
-        let describe = |Seen { name, executions, latest, file, .. }: &Seen| {
+        let describe = |WatchedOutput { name, executions, latest, file, .. }: &WatchedOutput| {
             let times =
                 if *executions > 1 { format!(", the last of {executions}") } else { String::new() };
             let rest = match (latest, file) {
@@ -85,7 +85,7 @@ impl Watched {
     }
 
     pub fn added_to(&self, mut report: Json) -> Result<Json> {
-        for Seen { name, executions, latest, file, .. } in &self.0 {
+        for WatchedOutput { name, executions, latest, file, .. } in &self.0 {
             let fields = &mut report["watched"][name];
             *fields = match (latest, file) {
                 (Content::Tensor(value), _) => {

@@ -20,6 +20,6 @@ mod topology;
 mod view;
 mod worker;
 
-pub use client::{Client, Joining, Settings};
+pub use client::{Client, JoinRequest, Settings};
 pub use net::{Admission, Hosts, Tls};
 pub use worker::{IsolatedWorker, Limits, Worker, WorkerOptions};

@@ -16,12 +16,12 @@ use crate::{Settings, Tools};
 /// the process share them, and so write to the same files.
 pub fn attach_from_environment(engine: &Engine) -> Result<()> {
     static TOOLS: LazyLock<Result<Option<Tools>>> = LazyLock::new(start);
-    static REMINDER: Mutex<Weak<Reminder>> = Mutex::new(Weak::new());
+    static REMINDER: Mutex<Weak<UnmatchedPatternWarning>> = Mutex::new(Weak::new());
     let Some(tools) = TOOLS.as_ref().map_err(Clone::clone)? else { return Ok(()) };
     tools.attach(engine).into_iter().for_each(Attachment::keep);
     if tools.check_patterns().is_err() {
         let mut shared = REMINDER.lock();
-        let reminder = shared.upgrade().unwrap_or_else(|| Arc::new(Reminder(tools)));
+        let reminder = shared.upgrade().unwrap_or_else(|| Arc::new(UnmatchedPatternWarning(tools)));
         *shared = Arc::downgrade(&reminder);
         engine.observe(reminder).keep();
     }
@@ -67,9 +67,9 @@ fn settings(variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Result<Set
 
 /// Goes with the last engine. No call can fail for a pattern that has matched nothing, since the
 /// next graph might have the node, so this is the only way to tell the user who set it.
-struct Reminder(&'static Tools);
+struct UnmatchedPatternWarning(&'static Tools);
 
-impl Observer for Reminder {
+impl Observer for UnmatchedPatternWarning {
     fn interest(&self, _: &Label) -> Interest {
         Interest::Nothing
     }
@@ -79,7 +79,7 @@ impl Observer for Reminder {
     }
 }
 
-impl Drop for Reminder {
+impl Drop for UnmatchedPatternWarning {
     fn drop(&mut self) {
         if let Err(error) = self.0.check_patterns() {
             _ = writeln!(std::io::stderr(), "tenrec: {error}");

@@ -19,4 +19,4 @@ mod watch;
 pub use environment::attach_from_environment;
 pub use step_stats::with_step_stats;
 pub use tools::{Settings, Tools};
-pub use watch::Seen;
+pub use watch::WatchedOutput;

@@ -12,7 +12,7 @@ use crate::numerics::NumericsCheck;
 use crate::pattern::Pattern;
 use crate::report::Report;
 use crate::trace::Trace;
-use crate::watch::{Seen, Watch};
+use crate::watch::{Watch, WatchedOutput};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -104,7 +104,7 @@ impl Tools {
             .try_for_each(Pattern::check_used)
     }
 
-    pub fn watched(&self) -> Vec<Seen> {
+    pub fn watched(&self) -> Vec<WatchedOutput> {
         self.watch.as_ref().map_or_else(Vec::new, |watch| watch.seen())
     }
 }

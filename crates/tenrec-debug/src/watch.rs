@@ -23,14 +23,14 @@ pub struct Watch {
     /// Where each execution's value is written.
     folder: Option<PathBuf>,
     /// By the stem of their files if there are any, and otherwise by name.
-    seen: Mutex<BTreeMap<String, Seen>>,
+    seen: Mutex<BTreeMap<String, WatchedOutput>>,
     /// The files that the folder had of later executions, by stem, until this run gets to them.
     stale: Mutex<BTreeMap<String, Vec<PathBuf>>>,
 }
 
 /// One output of a watched node.
 #[derive(Clone)]
-pub struct Seen {
+pub struct WatchedOutput {
     /// `node`, or `node:1` and so on.
     pub name: String,
     pub executions: usize,
@@ -46,7 +46,7 @@ impl Watch {
         Watch { pattern, folder, seen: Mutex::default(), stale }
     }
 
-    pub fn seen(&self) -> Vec<Seen> {
+    pub fn seen(&self) -> Vec<WatchedOutput> {
         self.seen.lock().values().cloned().collect()
     }
 
@@ -62,7 +62,7 @@ impl Watch {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let (name, source, latest) = (name.clone(), source.clone(), content.clone());
-                entry.insert(Seen { name, executions: 0, latest, file: None, source })
+                entry.insert(WatchedOutput { name, executions: 0, latest, file: None, source })
             }
         };
         ensure!(

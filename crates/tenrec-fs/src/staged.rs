@@ -37,7 +37,8 @@ impl StagedFile {
             // A file system without locks lets nobody else take one either.
             let _ = file.lock();
             if !staged.temporary().has_lost(&file) {
-                staged.lock = Some(file.try_clone().map_err(about(path))?);
+                // On Windows a lock keeps readers out too, so there it ends with the writing.
+                staged.lock = file.try_clone().ok().filter(|_| cfg!(unix));
                 return Ok((staged, file));
             }
             // Another writer swept it before it was locked, and may be using the name.

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use tenrec::{Context, DType, Result};
 use tenrec_segment::{
-    Classifier, DEFAULT_SIGMAS, Extent, Family, FeatureSet, Growth, Image, Labels, Outputs, Region,
-    TiffWriter, Workers, apply, train,
+    Classifier, DEFAULT_SIGMAS, Extent, Family, FeatureSet, ForestOptions, Image, Labels, Outputs,
+    Region, TiffWriter, Workers, apply, train,
 };
 
 /// A ball in each cell of a lattice, of a size that varies from cell to cell.
@@ -44,7 +44,7 @@ fn trained(workers: &Workers, folder: &Path) -> Result<Classifier> {
     };
     let labels = Labels::read(&write(&folder.join("labels.tif"), [60; 3], stroke)?.path, &image)?;
     let features = FeatureSet::new(&image, &Family::DEFAULT, &DEFAULT_SIGMAS, false)?;
-    Ok(train(workers, &image, &labels, features, Growth::default(), &drop)?.classifier)
+    Ok(train(workers, &image, &labels, features, ForestOptions::default(), &drop)?.classifier)
 }
 
 /// Of the whole process so far, where Linux tells it.

@@ -43,12 +43,13 @@ pub fn apply(
     ensure!(fits_png || !is_png, "a PNG holds only the labels of one slice: write a .tif");
     ensure!(!outputs.probabilities || outputs.overlay.is_none(), "an overlay needs labels");
     let overlay = outputs.overlay.map(StagedFile::create_locked).transpose()?;
-    let (voters, job) = (forest.voters(classes.len())?, Job { workers, image, features, progress });
+    let (predictor, job) =
+        (forest.predictor(classes.len())?, Job { workers, image, features, progress });
     if outputs.probabilities {
         let extent = Extent { channels: classes.len(), ..image.extent };
         let mut tiff = TiffWriter::create(path, extent, DType::F32, &image.calibration)?;
         let page = |z, class| z * classes.len() + class;
-        job.write(&mut tiff, classes.len(), page, |x| floats(&voters.probabilities(x)?))?;
+        job.write(&mut tiff, classes.len(), page, |x| floats(&predictor.probabilities(x)?))?;
         return tiff.publish();
     }
 
@@ -57,7 +58,7 @@ pub fn apply(
     let extent = Extent { channels: 1, ..image.extent };
     let mut tiff = TiffWriter::create(path, extent, dtype, &image.calibration)?;
     let labels = |features: &Tensor| {
-        let winners = voters.winners(features)?.to_vec::<i32>()?;
+        let winners = predictor.predict(features)?.to_vec::<i32>()?;
         let values = winners.into_iter().map(|class| classes[class as usize].value);
         Ok(match is_wide {
             true => values.flat_map(u16::to_le_bytes).collect(),

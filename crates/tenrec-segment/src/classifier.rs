@@ -36,7 +36,7 @@ pub struct Classifier {
 
 /// What tells the kinds and versions of file apart.
 #[derive(Deserialize)]
-struct Heading {
+struct Header {
     format: Option<String>,
     version: Option<u32>,
     classifier: Option<IgnoredAny>,
@@ -58,7 +58,7 @@ impl Classifier {
 
     fn parse(text: &str) -> Result<Classifier> {
         let classifier = match files::parse_json(text, "a model")? {
-            Heading { format: Some(format), version: Some(version), .. } if format == FORMAT => {
+            Header { format: Some(format), version: Some(version), .. } if format == FORMAT => {
                 ensure!(
                     version == VERSION,
                     Unimplemented,
@@ -66,7 +66,7 @@ impl Classifier {
                 );
                 files::parse_json(text, "a sound model")?
             }
-            Heading { classifier: Some(_), .. } => labkit::classifier(text)?,
+            Header { classifier: Some(_), .. } => labkit::classifier(text)?,
             _ => bail!("it is neither a model of `tenrec segment train` nor a Labkit classifier"),
         };
         let Classifier { classes, features, forest } = &classifier;

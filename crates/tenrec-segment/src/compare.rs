@@ -51,13 +51,13 @@ fn wait_for(tensor: &Tensor) -> Result<()> {
 /// The times of one pass, and each pixel's class.
 fn pass(workers: &Workers, classifier: &Classifier, image: &Image) -> Result<(Timing, Vec<u8>)> {
     let (features, whole) = (&classifier.features, image.extent.region());
-    let voters = classifier.forest.voters(classifier.classes.len())?;
+    let predictor = classifier.forest.predictor(classifier.classes.len())?;
     let compute = |tile: &Tile<'_>| {
         let started = Instant::now();
         let channels = tile.upload()?;
         channels.iter().try_for_each(wait_for)?;
         let uploaded = Instant::now();
-        let winners = voters.winners(&tile.features(&channels)?)?;
+        let winners = predictor.predict(&tile.features(&channels)?)?;
         wait_for(&winners)?;
         let computing = uploaded.elapsed();
         Ok((winners.to_vec::<i32>()?, started..Instant::now(), computing))

@@ -26,7 +26,7 @@ pub use apply::{Outputs, apply, write_features};
 pub use classifier::{Class, Classifier};
 pub use compare::{Timing, compare_devices};
 pub use features::{DEFAULT_SIGMAS, Family, FeatureSet};
-pub use forest::Growth;
+pub use forest::ForestOptions;
 pub use image::{Calibration, Extent, Image, TiffWriter};
 pub use labels::Labels;
 pub use overwrite::check_outputs;

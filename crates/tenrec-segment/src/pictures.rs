@@ -67,7 +67,7 @@ pub(crate) fn labels(labels: &Image, is_wide: bool, out: &mut dyn Write) -> Resu
 }
 
 /// Every `step`th pixel of the first `channels`.
-fn thinned(image: &Image, channels: usize, step: usize) -> Result<Vec<Vec<f32>>> {
+fn subsampled(image: &Image, channels: usize, step: usize) -> Result<Vec<Vec<f32>>> {
     let mut kept = vec![Vec::new(); channels];
     for_bands(image, |band, pixels| {
         for (kept, plane) in kept.iter_mut().zip(pixels.chunks_exact(band.count())) {
@@ -97,10 +97,10 @@ pub(crate) fn overlay(
 ) -> Result<()> {
     let [_, height, width] = image.extent.frame();
     let step = height.max(width).div_ceil(LONGEST_SIDE);
-    let mut shown = thinned(image, if image.extent.channels == 3 { 3 } else { 1 }, step)?;
+    let mut shown = subsampled(image, if image.extent.channels == 3 { 3 } else { 1 }, step)?;
     shown.iter_mut().for_each(|channel| stretch(channel));
     let mut bytes = Vec::new();
-    for (at, &label) in thinned(labels, 1, step)?[0].iter().enumerate() {
+    for (at, &label) in subsampled(labels, 1, step)?[0].iter().enumerate() {
         let class = classes.iter().position(|class| f32::from(class.value) == label).unwrap_or(0);
         let color = classes[class].color.unwrap_or(PALETTE[class % PALETTE.len()]);
         let blend = |(tint, channel): (u8, &Vec<f32>)| {

@@ -5,7 +5,7 @@ use tenrec_core::{ensure, try_filled};
 
 use crate::forest::Samples;
 use crate::sweep::{Sweep, Tile};
-use crate::{Classifier, FeatureSet, Growth, Image, Labels, Progress, Workers};
+use crate::{Classifier, FeatureSet, ForestOptions, Image, Labels, Progress, Workers};
 
 const MAX_TREES: usize = 100_000;
 
@@ -22,13 +22,13 @@ pub fn train(
     image: &Image,
     labels: &Labels,
     features: FeatureSet,
-    growth: Growth,
+    options: ForestOptions,
     progress: Progress<'_>,
 ) -> Result<Training> {
-    ensure!((1..=MAX_TREES).contains(&growth.trees), "a forest has 1 to {MAX_TREES} trees");
+    ensure!((1..=MAX_TREES).contains(&options.trees), "a forest has 1 to {MAX_TREES} trees");
     let samples = sample(workers, image, labels, &features, &|done| progress(done / 2.0))?;
     let (forest, out_of_bag_accuracy) =
-        growth.grow(&samples, workers.threads, &|done| progress(0.5 + done / 2.0))?;
+        options.grow(&samples, workers.threads, &|done| progress(0.5 + done / 2.0))?;
     let classifier = Classifier { classes: labels.classes.clone(), features, forest };
     Ok(Training { classifier, out_of_bag_accuracy })
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tenrec_cluster::messages::{
     ClusterDef, ClusterDeviceFilters, JobDef, JobDeviceFilters, ServerDef, TaskDeviceFilters,
 };
-use tenrec_cluster::{Client, Joining, Settings, Tls};
+use tenrec_cluster::{Client, JoinRequest, Settings, Tls};
 use tenrec_core::{Bytes, Result, err};
 
 use crate::Context;
@@ -86,7 +86,7 @@ impl Cluster {
         })
     }
 
-    fn joining(&self) -> Result<Joining> {
+    fn joining(&self) -> Result<JoinRequest> {
         let number =
             |index: u32| i32::try_from(index).map_err(|_| err!("there is no task {index}"));
         let (mut job, mut jobs) = (Vec::new(), Vec::new());
@@ -113,7 +113,7 @@ impl Cluster {
             cluster_device_filters: Some(ClusterDeviceFilters { jobs }),
             ..ServerDef::default()
         };
-        Ok(Joining { server, lease: 0, patience: None, evicts_others: false })
+        Ok(JoinRequest { server, lease: 0, patience: None, evicts_others: false })
     }
 }
 

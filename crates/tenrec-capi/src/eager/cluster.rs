@@ -9,7 +9,7 @@ use crate::prelude::*;
 /// How a `ServerDef` is applied.
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
-struct Terms {
+struct JoinOptions {
     is_update: bool,
     /// In milliseconds. If it is not positive, the default holds.
     patience: i64,
@@ -18,17 +18,17 @@ struct Terms {
 
 #[cfg(feature = "cluster")]
 mod backend {
-    use tenrec_cluster::{Client, Joining, Settings};
+    use tenrec_cluster::{Client, JoinRequest, Settings};
     use tenrec_runtime::eager::Context;
 
     use super::*;
 
-    pub fn join(context: &Context, server: Bytes, lease: i64, terms: Terms) -> Result<()> {
-        let patience = u64::try_from(terms.patience).ok().filter(|&millis| millis > 0);
+    pub fn join(context: &Context, server: Bytes, lease: i64, options: JoinOptions) -> Result<()> {
+        let patience = u64::try_from(options.patience).ok().filter(|&millis| millis > 0);
         let patience = patience.map(std::time::Duration::from_millis);
-        let (server, evicts_others) = (tenrec_proto::decode(server)?, terms.evicts_others);
-        let joining = Joining { server, lease, patience, evicts_others };
-        match terms.is_update {
+        let (server, evicts_others) = (tenrec_proto::decode(server)?, options.evicts_others);
+        let joining = JoinRequest { server, lease, patience, evicts_others };
+        match options.is_update {
             true => Client::update(context, &joining),
             false => Client::join(context, &joining, Settings::from_environment()?),
         }
@@ -45,7 +45,7 @@ mod backend {
 
     use super::*;
 
-    pub fn join(context: &Context, _: Bytes, _: i64, _: Terms) -> Result<()> {
+    pub fn join(context: &Context, _: Bytes, _: i64, _: JoinOptions) -> Result<()> {
         is_alive(context, "").map(drop)
     }
 
@@ -58,12 +58,12 @@ unsafe fn apply(
     ctx: *mut TFE_Context,
     keep_alive_secs: c_int,
     (proto, proto_len): (*const c_void, usize),
-    terms: Terms,
+    options: JoinOptions,
     status: *mut TF_Status,
 ) {
     guard(status, || {
         let server = owned(bytes(proto, proto_len, "the server def")?)?;
-        join(&*context(ctx)?, server, keep_alive_secs.into(), terms)
+        join(&*context(ctx)?, server, keep_alive_secs.into(), options)
     })
 }
 
@@ -76,7 +76,7 @@ pub unsafe extern "C" fn TFE_ContextSetServerDef(
     proto_len: usize,
     status: *mut TF_Status,
 ) {
-    apply(ctx, keep_alive_secs, (proto, proto_len), Terms::default(), status)
+    apply(ctx, keep_alive_secs, (proto, proto_len), JoinOptions::default(), status)
 }
 
 /// Waits at most `init_timeout_in_ms` for the workers to appear.
@@ -91,8 +91,8 @@ pub unsafe extern "C" fn TFE_ContextSetServerDefWithTimeout(
     clear_existing_contexts: bool,
 ) {
     let (patience, evicts_others) = (init_timeout_in_ms, clear_existing_contexts);
-    let terms = Terms { is_update: false, patience, evicts_others };
-    apply(ctx, keep_alive_secs, (proto, proto_len), terms, status)
+    let options = JoinOptions { is_update: false, patience, evicts_others };
+    apply(ctx, keep_alive_secs, (proto, proto_len), options, status)
 }
 
 /// Waits `init_timeout_in_ms` for the workers, and as long again for each retry.
@@ -108,8 +108,9 @@ pub unsafe extern "C" fn TFE_ContextSetServerDefWithTimeoutAndRetries(
     clear_existing_contexts: bool,
 ) {
     let patience = init_timeout_in_ms.saturating_mul(i64::from(retries.max(0)) + 1);
-    let terms = Terms { is_update: false, patience, evicts_others: clear_existing_contexts };
-    apply(ctx, keep_alive_secs, (proto, proto_len), terms, status)
+    let options =
+        JoinOptions { is_update: false, patience, evicts_others: clear_existing_contexts };
+    apply(ctx, keep_alive_secs, (proto, proto_len), options, status)
 }
 
 /// Follows workers that were added, removed or replaced. Tensors on the others stay.
@@ -134,8 +135,9 @@ pub unsafe extern "C" fn TFE_ContextUpdateServerDefWithTimeout(
     init_timeout_in_ms: i64,
     status: *mut TF_Status,
 ) {
-    let terms = Terms { is_update: true, patience: init_timeout_in_ms, evicts_others: false };
-    apply(ctx, keep_alive_secs, (proto, proto_len), terms, status)
+    let options =
+        JoinOptions { is_update: true, patience: init_timeout_in_ms, evicts_others: false };
+    apply(ctx, keep_alive_secs, (proto, proto_len), options, status)
 }
 
 /// Whether a worker answers for a task such as `/job:worker/replica:0/task:1`.

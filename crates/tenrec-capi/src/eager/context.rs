@@ -115,8 +115,9 @@ pub unsafe extern "C" fn TFE_NewContextFromSession(
     status: *mut TF_Status,
 ) -> *mut TFE_Context {
     guard(status, || {
-        let engine =
-            crate::debugging::equipped(arg(session, "the session")?.session.eager_engine())?;
+        let engine = crate::debugging::with_debug_tools(
+            arg(session, "the session")?.session.eager_engine(),
+        )?;
         Context::new(engine, &arg(options, "the options")?.eager).map(TFE_Context::create)
     })
 }

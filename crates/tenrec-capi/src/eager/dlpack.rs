@@ -5,7 +5,7 @@ use tenrec_core::Shape;
 use super::context::TFE_Context;
 use super::handle::{TFE_TensorHandle, address, borrowed, handle};
 use crate::prelude::*;
-use crate::tensor::Loan;
+use crate::tensor::BorrowedBuffer;
 
 const CPU: i32 = 1;
 
@@ -117,7 +117,7 @@ pub unsafe extern "C" fn TFE_HandleFromDLPack(
         }
         bytes(source.data, len, "the DLPack tensor's data")?;
         let data = source.data.wrapping_byte_add(source.byte_offset as usize);
-        let loan = Loan { data, len, release: Some(release_import), argument: dlm };
+        let loan = BorrowedBuffer { data, len, release: Some(release_import), argument: dlm };
         Ok(TFE_TensorHandle::create(borrowed(dtype, shape, loan)?.into()))
     })
 }

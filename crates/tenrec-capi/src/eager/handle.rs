@@ -7,7 +7,7 @@ use tenrec_runtime::eager::Handle;
 use super::context::{TFE_Context, context};
 use super::custom::ClientTensor;
 use crate::prelude::*;
-use crate::tensor::Loan;
+use crate::tensor::BorrowedBuffer;
 
 /// A tensor on some device, perhaps still being computed. Any number of threads may use it.
 pub struct TFE_TensorHandle;
@@ -40,7 +40,7 @@ pub(super) unsafe fn shared(h: *const TFE_TensorHandle) -> Result<Handle> {
 pub(super) unsafe fn borrowed(
     dtype: DType,
     shape: tenrec_core::Shape,
-    loan: Loan,
+    loan: BorrowedBuffer,
 ) -> Result<Value> {
     ensure!(!dtype.is_opaque(), "{dtype} elements cannot live in borrowed memory");
     TF_Tensor::over(dtype, shape, loan.into_buffer(dtype.real().size())?, false)?.to_value()
@@ -70,7 +70,7 @@ pub unsafe extern "C" fn TFE_NewTensorHandleFromDeviceMemory(
     status: *mut TF_Status,
 ) -> *mut TFE_TensorHandle {
     guard(status, || {
-        let loan = Loan { data, len, release: deallocator, argument: deallocator_arg };
+        let loan = BorrowedBuffer { data, len, release: deallocator, argument: deallocator_arg };
         let device = text(device_name, "the device name")?;
         let kind = tenrec_runtime::eager::DeviceSpec::parse(device)?.kind;
         ensure!(

@@ -33,7 +33,7 @@ pub struct TF_Graph {
     revision: AtomicU64,
     pub(crate) model: OnceLock<LoadedModel>,
     /// For the condition of an unfinished loop, where the loop goes.
-    unfinished_loop: Option<while_loop::Site>,
+    unfinished_loop: Option<while_loop::LoopParent>,
 }
 
 pub(crate) struct State {
@@ -102,7 +102,7 @@ impl State {
 }
 
 impl TF_Graph {
-    fn create(unfinished_loop: Option<while_loop::Site>) -> *mut TF_Graph {
+    fn create(unfinished_loop: Option<while_loop::LoopParent>) -> *mut TF_Graph {
         let draft = Draft::new(Arc::default(), Arc::default(), evaluate);
         let state = Mutex::new(State { draft, operations: Vec::new() });
         let (revision, model) = Default::default();

@@ -11,7 +11,7 @@ use crate::guard::Failure;
 use crate::prelude::*;
 
 /// Where an unfinished loop goes.
-pub(super) struct Site {
+pub(super) struct LoopParent {
     parent: Arc<TF_Graph>,
     inputs: Vec<Output>,
 }
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn TF_NewWhile(
         ensure!(!inputs.is_empty(), "a loop needs at least one variable");
         let dtypes = inputs.iter().map(|&input| parent.state().draft.dtype(input));
         let dtypes = dtypes.collect::<Result<Vec<_>>>()?;
-        let cond_graph = TF_Graph::create(Some(Site { parent, inputs }));
+        let cond_graph = TF_Graph::create(Some(LoopParent { parent, inputs }));
         let body_graph = TF_Graph::create(None);
         Ok(TF_WhileParams {
             ninputs,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value as Json, json};
 use tenrec::Result;
-use tenrec_segment::{Class, Growth, Image, Labels, Training, check_outputs};
+use tenrec_segment::{Class, ForestOptions, Image, Labels, Training, check_outputs};
 
 use super::{FilterArguments, PlaceArguments, with_progress};
 use crate::Report;
@@ -24,10 +24,10 @@ pub struct Arguments {
     #[command(flatten)]
     filters: FilterArguments,
     /// The number of trees
-    #[arg(long, value_name = "N", default_value_t = Growth::default().trees)]
+    #[arg(long, value_name = "N", default_value_t = ForestOptions::default().trees)]
     trees: usize,
     /// The same seed gives the same model
-    #[arg(long, value_name = "N", default_value_t = Growth::default().seed)]
+    #[arg(long, value_name = "N", default_value_t = ForestOptions::default().seed)]
     seed: u64,
     #[command(flatten)]
     place: PlaceArguments,
@@ -45,9 +45,9 @@ pub fn train(arguments: Arguments) -> Result<Trained> {
     check_outputs(&[&image, &labels], &[&output])?;
     let image = Image::open(&image)?;
     let (labels, features) = (Labels::read(&labels, &image)?, filters.for_image(&image)?);
-    let (workers, growth) = (place.workers()?, Growth { trees, seed });
+    let (workers, options) = (place.workers()?, ForestOptions { trees, seed });
     let training = with_progress(&image.path, |bar| {
-        tenrec_segment::train(&workers, &image, &labels, features, growth, bar)
+        tenrec_segment::train(&workers, &image, &labels, features, options, bar)
     })?;
     training.classifier.save(&output)?;
     Ok(Trained { output, training, counts: labels.counts() })

@@ -8,14 +8,14 @@ use tenrec_runtime::eager::{Context, DeviceName};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::settings::bounded;
-use super::{Joining, Settings};
+use super::{JoinRequest, Settings};
 use crate::link::{Link, OpIds, Recovery};
 use crate::messages::{
     CloseContextRequest, ContextId, CreateContextRequest, DeviceAttributes, DeviceList,
     KeepAliveResponse, ServerDef, UpdateContextRequest,
 };
 use crate::net::{
-    self, CLOSE_CONTEXT, CREATE_CONTEXT, GET_STATUS, KEEP_ALIVE, Owned, Peer, UPDATE_CONTEXT,
+    self, AbortOnDrop, CLOSE_CONTEXT, CREATE_CONTEXT, GET_STATUS, KEEP_ALIVE, Peer, UPDATE_CONTEXT,
 };
 use crate::topology::{Topology, own_devices, task_of};
 use crate::view::View;
@@ -23,7 +23,7 @@ use crate::view::View;
 const DEFAULT_LEASE: i64 = 600;
 const RETRY_PERIOD: Duration = Duration::from_millis(100);
 /// A context that is not closed in this time expires by itself.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Membership {
     settings: Settings,
@@ -33,7 +33,7 @@ pub(super) struct Membership {
 }
 
 /// A worker that has answered.
-struct Found {
+struct ProbedWorker {
     peer: Arc<Peer>,
     devices: Vec<DeviceAttributes>,
     /// The link that goes on serving it.
@@ -46,7 +46,7 @@ struct Found {
 async fn all<T: Send + 'static>(
     work: impl IntoIterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
 ) -> Result<Vec<T>> {
-    let tasks: Vec<_> = work.into_iter().map(|work| Owned(tokio::spawn(work))).collect();
+    let tasks: Vec<_> = work.into_iter().map(|work| AbortOnDrop(tokio::spawn(work))).collect();
     let mut results = Vec::with_capacity(tasks.len());
     for task in tasks {
         results.push(task.result().await?);
@@ -55,7 +55,7 @@ async fn all<T: Send + 'static>(
 }
 
 /// Waits for a worker to appear, and asks whether it has the context of `old`.
-async fn find(peer: Arc<Peer>, old: Option<Arc<Link>>, patience: Duration) -> Result<Found> {
+async fn find(peer: Arc<Peer>, old: Option<Arc<Link>>, patience: Duration) -> Result<ProbedWorker> {
     let deadline = Instant::now() + patience;
     let devices = loop {
         match timeout_at(deadline, peer.call::<DeviceList>(GET_STATUS, ())).await {
@@ -83,7 +83,7 @@ async fn find(peer: Arc<Peer>, old: Option<Arc<Link>>, patience: Duration) -> Re
             Err(error) => return Err(error),
         }
     }
-    Ok(Found { peer, devices, kept, view_id })
+    Ok(ProbedWorker { peer, devices, kept, view_id })
 }
 
 /// Makes the tensors of `links` stale, and closes their contexts if that can be done quickly.
@@ -92,7 +92,7 @@ pub(super) async fn leave(links: Vec<Arc<Link>>, reason: &str) -> Result<()> {
         link.close(err!(FailedPrecondition, "the tensor is stale: {reason}"));
         let request = CloseContextRequest { context_id: link.context_id(), view_id: u64::MAX };
         async move {
-            _ = timeout(FAREWELL, link.peer.call::<()>(CLOSE_CONTEXT, request)).await;
+            _ = timeout(CLOSE_TIMEOUT, link.peer.call::<()>(CLOSE_CONTEXT, request)).await;
             link.peer.disconnect();
             Ok(())
         }
@@ -109,7 +109,7 @@ impl Membership {
     pub async fn reach(
         &mut self,
         context: &Context,
-        joining: &Joining,
+        joining: &JoinRequest,
         old: Option<&View>,
     ) -> Result<View> {
         let (topology, route) = (Topology::new(&joining.server)?, self.settings.route());
@@ -148,8 +148,11 @@ impl Membership {
         });
         let requests: Vec<_> = requests.collect();
         self.next_view += 1;
-        all(found.iter().zip(&requests).map(|(found, create)| enrol(found, create.clone())))
-            .await?;
+        all(found
+            .iter()
+            .zip(&requests)
+            .map(|(found, create)| create_or_update(found, create.clone())))
+        .await?;
 
         let mut links = Vec::new();
         for (found, create) in found.into_iter().zip(requests) {
@@ -189,7 +192,10 @@ impl Membership {
 }
 
 /// Makes a context on a new worker, or tells an old one of the change.
-fn enrol(found: &Found, create: CreateContextRequest) -> impl Future<Output = Result<()>> + use<> {
+fn create_or_update(
+    found: &ProbedWorker,
+    create: CreateContextRequest,
+) -> impl Future<Output = Result<()>> + use<> {
     let (peer, is_kept, view_id) = (found.peer.clone(), found.kept.is_some(), found.view_id);
     async move {
         match view_id {

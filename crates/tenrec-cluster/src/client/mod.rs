@@ -22,7 +22,7 @@ use crate::view::{Request, View};
 
 /// A request to join a cluster, or to follow a change in it.
 #[derive(Clone)]
-pub struct Joining {
+pub struct JoinRequest {
     pub server: ServerDef,
     /// How many seconds a worker keeps the context of a client that has fallen silent. If it is
     /// not positive, that is ten minutes.
@@ -54,7 +54,7 @@ impl Client {
 
     /// Gives `context` the devices of a cluster. Its tensors in an earlier one become stale. If
     /// this fails, nothing has changed.
-    pub fn join(context: &Context, joining: &Joining, settings: Settings) -> Result<()> {
+    pub fn join(context: &Context, joining: &JoinRequest, settings: Settings) -> Result<()> {
         let client = Client::of(context)?;
         let mut membership = client.membership.lock();
         _ = context.executor().wait();
@@ -71,7 +71,7 @@ impl Client {
     }
 
     /// Follows added, removed and replaced workers. Tensors on the others stay.
-    pub fn update(context: &Context, joining: &Joining) -> Result<()> {
+    pub fn update(context: &Context, joining: &JoinRequest) -> Result<()> {
         let client = Client::joined(context)?;
         let mut membership = client.membership.lock();
         let (membership, old) = (membership.as_mut().ok_or_else(not_joined)?, client.view()?);

@@ -21,7 +21,7 @@ const BYTE_LIMIT: usize = 8 * BYTE_BUDGET;
 const ENTRY_SIZE: usize = 256;
 
 /// The outputs of one item, of which some are alive.
-struct Made {
+struct LiveOutputs {
     /// `None` once it is released.
     outputs: Vec<Option<DType>>,
     device: DeviceName,
@@ -30,7 +30,7 @@ struct Made {
     recipe: Option<Bytes>,
 }
 
-impl Made {
+impl LiveOutputs {
     /// Tables, lists and the like live in the task's memory in a form that cannot be read.
     fn is_unreadable(&self) -> bool {
         let is_object = |dtype| matches!(dtype, DType::Resource | DType::Variant);
@@ -54,7 +54,7 @@ pub(super) struct Journal {
     is_behind: bool,
     /// Why the last checkpoint was not taken.
     failure: Option<Error>,
-    alive: BTreeMap<i64, Made>,
+    alive: BTreeMap<i64, LiveOutputs>,
     unreadable: usize,
     functions: BTreeMap<String, Bytes>,
 }
@@ -70,7 +70,7 @@ impl Journal {
                     dtypes.into_iter().map(Some).collect(),
                     is_recipe.then(|| item.message.clone()),
                 );
-                let made = Made { outputs, device, origin, recipe };
+                let made = LiveOutputs { outputs, device, origin, recipe };
                 self.unreadable += usize::from(made.is_unreadable());
                 if !made.outputs.is_empty() {
                     self.alive.insert(op_id, made);

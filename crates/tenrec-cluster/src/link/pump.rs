@@ -93,7 +93,7 @@ impl Pump<'_> {
             doubt = None;
             let outcome = async {
                 self.checkpoint().await?;
-                self.converse().await
+                self.run_stream().await
             };
             let Err(failure) = outcome.await else { continue };
             let is_lost = match &failure {
@@ -162,7 +162,7 @@ impl Pump<'_> {
     }
 
     /// Runs one stream. It ends well only to make way for a checkpoint.
-    async fn converse(&self) -> Result<(), Failure> {
+    async fn run_stream(&self) -> Result<(), Failure> {
         let (link, (sender, receiver)) = (self.link, mpsc::unbounded_channel());
         let read = async {
             let mut responses = link.peer.open(STREAMING_ENQUEUE, Requests(receiver)).await?;

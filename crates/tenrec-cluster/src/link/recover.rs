@@ -41,7 +41,7 @@ impl Recovery {
         loop {
             let late = |_| Err(link.peer.silent_for(self.patience));
             let attempt = async {
-                timeout_at(deadline, self.start_afresh(link)).await.unwrap_or_else(late)?;
+                timeout_at(deadline, self.recreate_context(link)).await.unwrap_or_else(late)?;
                 tokio::select! {
                     outcome = replay(link, items.clone()) => outcome,
                     error = link.peer.watch(|| true) => Err(error),
@@ -56,7 +56,7 @@ impl Recovery {
     }
 
     /// The old context is still there if only the connection was lost, but how far it got is unknown.
-    async fn start_afresh(&self, link: &Link) -> Result<()> {
+    async fn recreate_context(&self, link: &Link) -> Result<()> {
         let close = CloseContextRequest { context_id: link.context_id(), view_id: u64::MAX };
         link.peer.call::<()>(CLOSE_CONTEXT, close).await?;
         let context_id = net::random();

@@ -63,15 +63,15 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// A task that is cancelled when it is dropped.
-pub(crate) struct Owned<T>(pub JoinHandle<T>);
+pub(crate) struct AbortOnDrop<T>(pub JoinHandle<T>);
 
-impl<T> Drop for Owned<T> {
+impl<T> Drop for AbortOnDrop<T> {
     fn drop(&mut self) {
         self.0.abort();
     }
 }
 
-impl<T> Owned<Result<T>> {
+impl<T> AbortOnDrop<Result<T>> {
     pub async fn result(mut self) -> Result<T> {
         (&mut self.0).await.map_err(stopped)?
     }
@@ -82,7 +82,7 @@ fn stopped(error: JoinError) -> Error {
 }
 
 /// Runs `work` where it does not hold up the network.
-pub(crate) async fn aside<T: Send + 'static>(
+pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(stopped)?

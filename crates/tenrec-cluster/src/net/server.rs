@@ -24,7 +24,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::codec::{Codec, status};
 use super::tls::Io;
-use super::{Admission, CONNECTION_WINDOW, FRAME_SIZE, Outgoing, Owned, STREAM_WINDOW, Tls};
+use super::{AbortOnDrop, Admission, CONNECTION_WINDOW, FRAME_SIZE, Outgoing, STREAM_WINDOW, Tls};
 
 /// Calls wait for each other's tensors, so far more must fit than are usual.
 const MAX_CALLS: u32 = 16 << 10;
@@ -32,7 +32,7 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(30);
 /// How often a silent client is asked whether it is there, and how long it has to answer.
 const PING_PERIOD: Duration = Duration::from_secs(600);
 /// How long clients get to hear that the server stops.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const UNSENT_REPLIES: usize = 256;
 
 pub(crate) trait Service: Send + Sync + 'static {
@@ -111,7 +111,7 @@ impl<S: Service> StreamingService<Bytes> for Dispatch<S> {
         let requests = Box::pin(request.into_inner());
         let call = Call { method: method.clone(), requests, replies: replies.clone() };
         // A task of its own, so that even a panic ends in a status.
-        let answer = Owned(tokio::spawn(service.clone().answer(call)));
+        let answer = AbortOnDrop(tokio::spawn(service.clone().answer(call)));
         tokio::spawn(async move {
             let outcome = tokio::select! {
                 outcome = answer.result() => outcome,
@@ -162,7 +162,7 @@ pub(crate) async fn serve<S: Service>(
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((socket, from)) => {
-                    let talk = converse(socket, from.ip(), admission.clone(), service.clone());
+                    let talk = serve_connection(socket, from.ip(), admission.clone(), service.clone());
                     connections.spawn(async move { talk.await.map_err(|error| (from, error)) });
                 }
                 // Most likely there are no file descriptors, until some connection ends.
@@ -180,10 +180,10 @@ pub(crate) async fn serve<S: Service>(
         }
     }
     drop(listener);
-    _ = timeout(FAREWELL, connections.join_all()).await;
+    _ = timeout(CLOSE_TIMEOUT, connections.join_all()).await;
 }
 
-async fn converse<S: Service>(
+async fn serve_connection<S: Service>(
     socket: TcpStream,
     peer: IpAddr,
     admission: Arc<Admission>,

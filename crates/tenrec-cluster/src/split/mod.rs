@@ -3,8 +3,8 @@
 //! A piece is an ordinary function, and what passes between pieces is copied like any other tensor.
 //! So pieces are queued, journaled and replayed like ops, and none ever waits inside a worker.
 
-mod carve;
 mod nested;
+mod partition;
 mod piece;
 mod place;
 
@@ -77,8 +77,9 @@ pub(crate) fn plan(
         |old: &Arc<Function>| library.get(&old.name).is_some_and(|f| Arc::ptr_eq(f, old));
     plans.retain(|_, known| is_current(&known.function));
     let placed = place::place(view, &library, function, attrs, &key.2, device)?;
-    let plan =
-        placed.map(|placed| carve::carve(view, &library, &placed).map(Arc::new)).transpose()?;
+    let plan = placed
+        .map(|placed| partition::partition(view, &library, &placed).map(Arc::new))
+        .transpose()?;
     plans.insert(
         key,
         Planned { function: function.clone(), attrs: attrs.clone(), plan: plan.clone() },

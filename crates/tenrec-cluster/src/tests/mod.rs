@@ -16,7 +16,7 @@ use tenrec_runtime::eager::{Context, ContextOptions, Handle, Handles, Operation}
 use tenrec_runtime::{Engine, Options};
 
 use crate::messages::{ClusterDef, JobDef, ServerDef};
-use crate::{Admission, Client, Joining, Settings, Worker, WorkerOptions};
+use crate::{Admission, Client, JoinRequest, Settings, Worker, WorkerOptions};
 
 const HERE: &str = "/job:localhost/replica:0/task:0/device:CPU:0";
 const W0: &str = "/job:worker/replica:0/task:0/device:CPU:0";
@@ -55,7 +55,7 @@ fn server_def(workers: &[Worker], job: &str) -> ServerDef {
 fn join(server: ServerDef, settings: Settings) -> Result<Context> {
     let engine = Engine::new(Options { threads: Some(1), ..Options::default() });
     let context = Context::new(engine, &ContextOptions::default())?;
-    let joining = Joining { server, lease: 0, patience: None, evicts_others: false };
+    let joining = JoinRequest { server, lease: 0, patience: None, evicts_others: false };
     Client::join(&context, &joining, settings).map(|()| context)
 }
 

@@ -16,22 +16,22 @@ use crate::split::{self, Plan, Step, StepWork};
 const MAX_DEPTH: usize = 32;
 
 /// One level of calls that span tasks, on this thread.
-struct Level;
+struct DepthGuard;
 
 thread_local! {
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
 
-impl Level {
-    fn enter() -> Result<Level> {
+impl DepthGuard {
+    fn enter() -> Result<DepthGuard> {
         let fits = DEPTH.get() < MAX_DEPTH;
         ensure!(fits, ResourceExhausted, "calls nest more than {MAX_DEPTH} deep");
         DEPTH.set(DEPTH.get() + 1);
-        Ok(Level)
+        Ok(DepthGuard)
     }
 }
 
-impl Drop for Level {
+impl Drop for DepthGuard {
     fn drop(&mut self) {
         DEPTH.set(DEPTH.get() - 1);
     }
@@ -62,7 +62,7 @@ impl View {
     }
 
     fn follow(&self, context: &Context, plan: &Plan, inputs: &[Handle]) -> Result<Handles> {
-        let _level = Level::enter()?;
+        let _level = DepthGuard::enter()?;
         let arguments = (0..).map(|node| Output { node, index: 0 }).zip(inputs.iter().cloned());
         let mut values: FxHashMap<_, _> = arguments.collect();
         let gather = |values: &FxHashMap<Output, Handle>, wanted: &[Output]| -> Result<Handles> {

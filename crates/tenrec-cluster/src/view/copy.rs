@@ -7,15 +7,15 @@ use tenrec_ops::{Attrs, attrs};
 use tenrec_runtime::DeviceId;
 use tenrec_runtime::eager::{DeviceName, Handle};
 
-use super::{Held, View, Work};
+use super::{TaskTensor, View, Work};
 use crate::link::{self, Effect, Item, Link, Origin, Stored};
 use crate::messages::{self, CleanupFunctionOp, Command, Input, SendTensorOp};
 use crate::net;
-use crate::worker::Exchange;
+use crate::worker::RendezvousTable;
 
 /// `handle`, if it is a tensor that `link` can use.
-fn on<'a>(handle: &'a Handle, link: &Arc<Link>) -> Option<&'a Held> {
-    Held::of(handle).filter(|held| Arc::ptr_eq(&held.link, link))
+fn on<'a>(handle: &'a Handle, link: &Arc<Link>) -> Option<&'a TaskTensor> {
+    TaskTensor::of(handle).filter(|held| Arc::ptr_eq(&held.link, link))
 }
 
 impl View {
@@ -46,7 +46,7 @@ impl View {
 
     fn cached_copy(&self, handle: &Handle, link: &Arc<Link>, device: usize) -> Result<Handle> {
         let (name, mut copies) = (self.devices[device].name, handle.remote_copies().lock());
-        copies.retain(|copy| Held::of(copy).is_some_and(Held::is_usable));
+        copies.retain(|copy| TaskTensor::of(copy).is_some_and(TaskTensor::is_usable));
         let fits = |copy: &&Handle| on(copy, link).is_some_and(|held| held.stored.device == name);
         if let Some(copy) = copies.iter().find(fits) {
             return Ok(copy.clone());
@@ -58,17 +58,18 @@ impl View {
 
     fn copy(&self, handle: &Handle, link: &Arc<Link>, device: usize) -> Result<Handle> {
         let (dtype, device) = (handle.dtype(), self.devices[device].name);
-        Held::of(handle).map_or(Ok(()), Held::check)?;
+        TaskTensor::of(handle).map_or(Ok(()), TaskTensor::check)?;
         let can_move = !matches!(dtype, DType::Resource | DType::Variant);
         ensure!(can_move, "a {dtype} on {} cannot be copied to {device}", handle.device());
         let stored = Stored { op_id: link.ids.lock().next()?, output: 0, dtype, device };
-        let is_peer = |held: &&Held| self.links.iter().any(|link| Arc::ptr_eq(link, &held.link));
+        let is_peer =
+            |held: &&TaskTensor| self.links.iter().any(|link| Arc::ptr_eq(link, &held.link));
         // A journal must hold all that its task was sent, so its copies pass through us.
-        let source = Held::of(handle).filter(is_peer).filter(|_| !link.is_journaled);
-        let held = match (&self.outlet, source) {
-            (Some(outlet), _) => {
+        let source = TaskTensor::of(handle).filter(is_peer).filter(|_| !link.is_journaled);
+        let held = match (&self.tensor_server, source) {
+            (Some(tensor_server), _) => {
                 let edge = self.edge(DeviceId::CPU.0, device, net::random() as i64);
-                outlet.offer(handle.to_host()?, link, stored, edge)?
+                tensor_server.offer(handle.to_host()?, link, stored, edge)?
             }
             (None, Some(source)) => self.pass(source, link, stored)?,
             (None, None) => upload(handle, link, stored)?,
@@ -77,7 +78,7 @@ impl View {
     }
 
     /// Has one task fetch a tensor straight from another.
-    fn pass(&self, source: &Held, link: &Arc<Link>, stored: Stored) -> Result<Held> {
+    fn pass(&self, source: &TaskTensor, link: &Arc<Link>, stored: Stored) -> Result<TaskTensor> {
         let (Stored { op_id, dtype, device: to, .. }, from) = (stored, source.stored.device);
         let (step_id, sender) = (net::random() as i64, source.link.clone());
         let (edge, runtime) = (self.edge(self.find(from.as_str())?, to, step_id), net::runtime()?);
@@ -100,13 +101,13 @@ impl View {
                 sender.free(withdrawal, true);
             }
         });
-        Ok(Held::new(link, stored, Some(received?)))
+        Ok(TaskTensor::new(link, stored, Some(received?)))
     }
 
     /// The attrs that pair a `_Send` with its `_Recv`.
     fn edge(&self, from: usize, to: DeviceName, copy: i64) -> Attrs {
         attrs! {
-            "tensor_name" => &*Exchange::name_of_copy(copy),
+            "tensor_name" => &*RendezvousTable::name_of_copy(copy),
             "send_device" => self.devices[from].name.as_str(),
             "send_device_incarnation" => self.devices[from].incarnation as i64,
             "recv_device" => to.as_str(),
@@ -119,12 +120,12 @@ fn item(id: i64, op: &str, attrs: &Attrs, inputs: Vec<Input>, device: DeviceName
     Item::new(link::run(id, op, attrs, inputs, device.as_str())?, Effect::Nothing)
 }
 
-fn upload(handle: &Handle, link: &Arc<Link>, stored: Stored) -> Result<Held> {
+fn upload(handle: &Handle, link: &Arc<Link>, stored: Stored) -> Result<TaskTensor> {
     let (Stored { op_id, dtype, device, .. }, value) = (stored, handle.to_host()?);
     let tensors = vec![messages::tensor(&value)?];
     let command = Command::Store(SendTensorOp { op_id, tensors, device: device.as_str().into() });
     let effect = Effect::Makes { op_id, dtypes: vec![dtype], device, origin: Origin::Upload };
-    let mut held = Held::new(link, stored, Some(link.submit(Item::new(command, effect)?)?));
+    let mut held = TaskTensor::new(link, stored, Some(link.submit(Item::new(command, effect)?)?));
     held.known_shape = Some(value.shape().clone());
     Ok(held)
 }

@@ -7,14 +7,14 @@ mod tensor;
 
 use std::sync::Arc;
 
-pub(crate) use offer::Outlet;
+pub(crate) use offer::TensorServer;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenrec_core::{DType, Result, err};
 use tenrec_ops::{AttrValue, Attrs, Call, Run, Variable};
 use tenrec_runtime::eager::{Callee, Context, DeviceName, DeviceSpec, Handle, Handles, Operation};
 use tenrec_runtime::{DeviceId, Engine};
-pub(crate) use tensor::Held;
+pub(crate) use tensor::TaskTensor;
 
 use crate::link::{self, Effect, Item, Link, Origin, Stored};
 use crate::messages::DeviceAttributes;
@@ -56,7 +56,7 @@ pub(crate) struct View {
     by_name: FxHashMap<&'static str, usize>,
     pub plans: Mutex<Plans>,
     /// A task that serves others offers its tensors here, for them to fetch.
-    pub outlet: Option<Outlet>,
+    pub tensor_server: Option<TensorServer>,
 }
 
 impl View {
@@ -87,7 +87,7 @@ impl View {
             devices,
             by_name,
             plans: Mutex::default(),
-            outlet: None,
+            tensor_server: None,
         })
     }
 
@@ -110,7 +110,7 @@ impl View {
 
     /// The device of a tensor on another task, or else our first.
     pub fn home_of(&self, handle: &Handle) -> Result<usize> {
-        let Some(held) = Held::of(handle) else { return Ok(DeviceId::CPU.0) };
+        let Some(held) = TaskTensor::of(handle) else { return Ok(DeviceId::CPU.0) };
         held.check()?;
         let (device, found) = (held.stored.device, self.find(held.stored.device.as_str())?);
         let is_ours = self.devices[found].link.as_ref().is_some_and(|l| Arc::ptr_eq(l, &held.link));
@@ -209,7 +209,7 @@ impl View {
         let slot = link.submit(Item::new(command, effect)?)?;
         let output = |(dtype, output)| {
             let stored = Stored { op_id, output, dtype, device };
-            let mut held = Held::new(link, stored, Some(slot.clone()));
+            let mut held = TaskTensor::new(link, stored, Some(slot.clone()));
             held.is_owned = !work.is_pinned;
             held.into_handle()
         };

@@ -13,23 +13,23 @@ use tenrec_ops::Attrs;
 use tenrec_runtime::eager::DeviceName;
 use tokio::sync::SetOnce;
 
-use super::Held;
+use super::TaskTensor;
 use crate::link::{Effect, Item, Link, Stored};
 use crate::messages::{
     CleanupFunctionOp, Command, Operation, RegisterFunctionOp, Reply, RunComponentFunctionRequest,
 };
 use crate::net::{self, RUN_COMPONENT};
-use crate::worker::Exchange;
+use crate::worker::RendezvousTable;
 
-pub(crate) struct Outlet {
-    exchange: Arc<Exchange>,
+pub(crate) struct TensorServer {
+    rendezvous: Arc<RendezvousTable>,
     /// The piece that receives a type on a device, and the attrs of its node.
     receivers: Mutex<FxHashMap<(DeviceName, DType), (String, Attrs)>>,
 }
 
-impl Outlet {
-    pub fn new(exchange: Arc<Exchange>) -> Outlet {
-        Outlet { exchange, receivers: Mutex::default() }
+impl TensorServer {
+    pub fn new(rendezvous: Arc<RendezvousTable>) -> TensorServer {
+        TensorServer { rendezvous, receivers: Mutex::default() }
     }
 
     /// Waits until `value` is `stored` on the peer. `edge` leads there from here.
@@ -39,7 +39,7 @@ impl Outlet {
         link: &Arc<Link>,
         stored: Stored,
         edge: Attrs,
-    ) -> Result<Held> {
+    ) -> Result<TaskTensor> {
         let ((name, edge), step_id) = (self.receiver(link, stored, edge)?, net::random() as i64);
         let operation = Operation {
             id: stored.op_id,
@@ -52,10 +52,11 @@ impl Outlet {
         };
         let (context_id, operation) = (link.context_id(), Some(operation));
         let request = RunComponentFunctionRequest { context_id, operation, output_nums: vec![0] };
-        self.exchange.give(step_id, Exchange::key(&edge, (0, 0))?, Some(value))?;
+        self.rendezvous.put(step_id, RendezvousTable::key(&edge, (0, 0))?, Some(value))?;
         let reply = net::block_on(link.peer.call::<Reply>(RUN_COMPONENT, request));
-        self.exchange.clear(step_id);
-        let held = Held::new(link, stored, Some(Arc::new(SetOnce::new_with(Some(Ok(reply?))))));
+        self.rendezvous.clear(step_id);
+        let held =
+            TaskTensor::new(link, stored, Some(Arc::new(SetOnce::new_with(Some(Ok(reply?))))));
         link.submit(Item::new(Command::CleanUp(CleanupFunctionOp { step_id }), Effect::Nothing)?)?;
         Ok(held)
     }

@@ -11,7 +11,7 @@ use crate::messages::Command;
 /// The release of a tensor with fewer elements is not worth a message of its own.
 const SMALL: usize = 4096;
 
-pub(crate) struct Held {
+pub(crate) struct TaskTensor {
     pub link: Arc<Link>,
     pub stored: Stored,
     /// The item that makes it, unless someone else did.
@@ -23,20 +23,20 @@ pub(crate) struct Held {
     copy: OnceLock<Value>,
 }
 
-impl Held {
-    pub fn new(link: &Arc<Link>, stored: Stored, maker: Option<Slot>) -> Held {
+impl TaskTensor {
+    pub fn new(link: &Arc<Link>, stored: Stored, maker: Option<Slot>) -> TaskTensor {
         let (link, is_owned) = (link.clone(), maker.is_some());
         if is_owned {
             link.ids.lock().hold(stored.op_id);
         }
-        Held { link, stored, maker, is_owned, known_shape: None, copy: OnceLock::new() }
+        TaskTensor { link, stored, maker, is_owned, known_shape: None, copy: OnceLock::new() }
     }
 
     pub fn into_handle(self) -> Handle {
         Handle::remote(self.stored.dtype, self.stored.device, self)
     }
 
-    pub fn of(handle: &Handle) -> Option<&Held> {
+    pub fn of(handle: &Handle) -> Option<&TaskTensor> {
         handle.remote_tensor()
     }
 
@@ -73,7 +73,7 @@ impl Held {
     }
 }
 
-impl RemoteTensor for Held {
+impl RemoteTensor for TaskTensor {
     fn shape(&self) -> Result<Shape> {
         let Some(maker) = &self.maker else { return Ok(self.value()?.shape().clone()) };
         if let Some(shape) = self.known_shape.as_ref().filter(|_| !has_failed(maker)) {
@@ -97,7 +97,7 @@ impl RemoteTensor for Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for TaskTensor {
     fn drop(&mut self) {
         let Some(maker) = self.maker.clone().filter(|_| self.is_owned) else { return };
         let (is_there, effect) = (!has_failed(&maker), Effect::Releases(self.stored, maker));

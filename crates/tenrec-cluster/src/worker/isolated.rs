@@ -7,7 +7,7 @@ use tenrec_core::{Bytes, Result, check_cancellation};
 use tenrec_runtime::Options;
 
 use super::{Limits, Shared};
-use crate::net::{self, Call, Owned, Route, Service};
+use crate::net::{self, AbortOnDrop, Call, Route, Service};
 use crate::topology::task_name;
 
 const CANCELLATION_PERIOD: Duration = Duration::from_millis(5);
@@ -53,7 +53,7 @@ impl IsolatedWorker {
             }
         };
         net::block_on(async {
-            let answer = Owned(tokio::spawn(self.0.clone().answer(call)));
+            let answer = AbortOnDrop(tokio::spawn(self.0.clone().answer(call)));
             tokio::select! {
                 biased;
                 status = answer.result() => status,

@@ -8,13 +8,13 @@ use tenrec_graph::{Function, NodeId};
 
 /// For each tensor that a piece sends or receives in a loop: the loop's id, and the next round.
 #[derive(Default)]
-pub(super) struct Rounds(Mutex<FxHashMap<String, (u64, u64)>>);
+pub(super) struct LoopIterations(Mutex<FxHashMap<String, (u64, u64)>>);
 
-impl Rounds {
-    pub fn of(piece: &Function) -> Result<Rounds> {
+impl LoopIterations {
+    pub fn of(piece: &Function) -> Result<LoopIterations> {
         let (nodes, mut rounds) = (piece.body.nodes(), FxHashMap::default());
         if !nodes.iter().any(|node| node.op == "Enter") {
-            return Ok(Rounds::default());
+            return Ok(LoopIterations::default());
         }
         // The loops around each node's outputs.
         let mut loops = vec![Vec::new(); nodes.len()];
@@ -36,7 +36,7 @@ impl Rounds {
             }
             loops[id] = around;
         }
-        Ok(Rounds(Mutex::new(rounds)))
+        Ok(LoopIterations(Mutex::new(rounds)))
     }
 
     /// The loop and the round of the tensor called `name`. Its node runs once in every round, even

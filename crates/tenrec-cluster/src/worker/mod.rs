@@ -1,20 +1,20 @@
 //! A task that runs what clients send it.
 
-mod exchange;
-mod guest;
+mod context;
 mod isolated;
 mod loops;
 mod onednn;
 mod queue;
+mod rendezvous;
 mod service;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub(crate) use exchange::Exchange;
-use guest::Guest;
+use context::ServerContext;
 pub use isolated::IsolatedWorker;
 use parking_lot::Mutex;
+pub(crate) use rendezvous::RendezvousTable;
 use rustc_hash::FxHashMap;
 use tenrec_core::{Error, Result};
 use tenrec_runtime::{Engine, Options};
@@ -58,16 +58,16 @@ struct Shared {
     limits: Limits,
     task: String,
     devices: Vec<DeviceAttributes>,
-    guests: Mutex<FxHashMap<u64, Arc<Guest>>>,
-    exchange: Arc<Exchange>,
+    contexts: Mutex<FxHashMap<u64, Arc<ServerContext>>>,
+    rendezvous: Arc<RendezvousTable>,
     stopping: SetOnce<()>,
 }
 
 impl Shared {
     fn new(task: String, engine: Options, route: Route, limits: Limits) -> Shared {
         let devices = own_devices(&Engine::new(engine.clone()), &task);
-        let (guests, exchange, stopping) = Default::default();
-        Shared { engine, route, limits, task, devices, guests, exchange, stopping }
+        let (contexts, rendezvous, stopping) = Default::default();
+        Shared { engine, route, limits, task, devices, contexts, rendezvous, stopping }
     }
 }
 
@@ -106,8 +106,8 @@ impl Worker {
     /// A probe for whether anything still holds the context `id`, as running work does.
     #[cfg(test)]
     pub(crate) fn holders(&self, id: u64) -> impl Fn() -> usize + use<> {
-        let guest = Arc::downgrade(&self.shared.guests.lock()[&id]);
-        move || guest.strong_count()
+        let context = Arc::downgrade(&self.shared.contexts.lock()[&id]);
+        move || context.strong_count()
     }
 }
 

@@ -10,15 +10,15 @@ use tenrec_runtime::DeviceId;
 use tenrec_runtime::eager::{Callee, Handle, Handles};
 use tokio::sync::oneshot;
 
-use super::Guest;
-use super::exchange::Meeting;
-use super::loops::Rounds;
+use super::ServerContext;
+use super::loops::LoopIterations;
+use super::rendezvous::StepRendezvous;
 use crate::messages::{
     self, Command, EnqueueResponse, NO_ID, Operation, QueueItem, Reply,
     RunComponentFunctionRequest, SendTensorOp,
 };
-use crate::net::aside;
-use crate::view::{Held, Request, View};
+use crate::net::run_blocking;
+use crate::view::{Request, TaskTensor, View};
 
 /// Work on at most this many elements is done on the network thread: it takes less time than
 /// waking another. All else is done aside, so that the worker answers while it computes.
@@ -62,12 +62,12 @@ impl Job {
 }
 
 /// Stops a piece when its call is dropped, whether the piece computes or waits for a tensor.
-struct Interest {
+struct CancelOnDrop {
     cancellation: Cancellation,
     _wakes: oneshot::Sender<()>,
 }
 
-impl Drop for Interest {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.cancellation.cancel();
     }
@@ -78,38 +78,40 @@ fn is_small(tensor: &TensorProto) -> bool {
     shape.is_none_or(|shape| shape.is_ok_and(|shape| shape.count() <= SMALL))
 }
 
-impl Guest {
+impl ServerContext {
     pub(super) async fn run_queue(self: &Arc<Self>, queue: Vec<Bytes>) -> Result<EnqueueResponse> {
         let mut replies = Vec::with_capacity(queue.len());
         for item in queue {
             let unknown = || err!(Unimplemented, "the queue item is empty, or of an unknown kind");
-            replies.push(self.obey(decode::<QueueItem>(item)?.command.ok_or_else(unknown)?).await?);
+            replies.push(
+                self.run_command(decode::<QueueItem>(item)?.command.ok_or_else(unknown)?).await?,
+            );
         }
         Ok(EnqueueResponse { replies })
     }
 
-    async fn obey(self: &Arc<Self>, command: Command) -> Result<Reply> {
-        let guest = self.clone();
+    async fn run_command(self: &Arc<Self>, command: Command) -> Result<Reply> {
+        let context = self.clone();
         match command {
             Command::Run(operation) => return self.run(operation).await,
             Command::Release(handle) => self.release(handle.op_id, handle.output_num)?,
             Command::Store(store) => match self.view()?.find(&store.device)? {
-                0 if store.tensors.iter().all(is_small) => self.take_in(&store, 0)?,
-                device => aside(move || guest.take_in(&store, device)).await?,
+                0 if store.tensors.iter().all(is_small) => self.store_tensor(&store, 0)?,
+                device => run_blocking(move || context.store_tensor(&store, device)).await?,
             },
-            Command::Register(request) => aside(move || guest.register(*request)).await?,
+            Command::Register(request) => run_blocking(move || context.register(*request)).await?,
             Command::Remove(request) => self.remove_function(&request.name),
             Command::CleanUp(request) => {
                 self.steps.lock().remove(&request.step_id);
-                self.worker.exchange.clear(request.step_id);
-                self.worker.exchange.withdraw(self.id as i64, request.step_id);
+                self.worker.rendezvous.clear(request.step_id);
+                self.worker.rendezvous.withdraw(self.id as i64, request.step_id);
             }
             Command::Sync(()) => {}
         }
         Ok(Reply::default())
     }
 
-    fn take_in(&self, store: &SendTensorOp, device: usize) -> Result<()> {
+    fn store_tensor(&self, store: &SendTensorOp, device: usize) -> Result<()> {
         for (tensor, output) in store.tensors.iter().zip(0..) {
             self.store(store.op_id, output, self.on(device, tensor.to_value()?)?)?;
         }
@@ -117,17 +119,17 @@ impl Guest {
     }
 
     fn on(&self, device: usize, value: Value) -> Result<Handle> {
-        let target = self.context.engine().devices().get(device);
+        let target = self.eager.engine().devices().get(device);
         let target = target.ok_or_else(|| err!("the device is not one of {}", self.worker.task))?;
         if device == 0 {
             Ok(value.into())
         } else {
-            self.context.copy_to(&value.into(), target.short_name())
+            self.eager.copy_to(&value.into(), target.short_name())
         }
     }
 
     fn prepare(&self, operation: Operation) -> Result<Job> {
-        let (view, callee) = (self.view()?, self.context.callee(&operation.name)?);
+        let (view, callee) = (self.view()?, self.eager.callee(&operation.name)?);
         let device = view.find(&operation.device)?;
         let is_ours = view.devices[device].link.is_none();
         ensure!(is_ours, "{} is not a device of {}", operation.device, self.worker.task);
@@ -140,12 +142,12 @@ impl Guest {
     }
 
     async fn run(self: &Arc<Self>, operation: Operation) -> Result<Reply> {
-        let (guest, job) = (self.clone(), self.prepare(operation)?);
-        let meeting = || Meeting {
+        let (context, job) = (self.clone(), self.prepare(operation)?);
+        let rendezvous = || StepRendezvous {
             worker: self.worker.clone(),
             view: job.view.clone(),
             step: self.id as i64,
-            rounds: Rounds::default(),
+            rounds: LoopIterations::default(),
         };
         match job.callee.name() {
             "_Send" | "_HostSend" => {
@@ -153,27 +155,30 @@ impl Guest {
                     job.inputs.first().cloned().ok_or_else(|| err!("_Send has no input"))?;
                 let value = match input.peek().filter(|value| value.is_on_host()) {
                     Some(value) => value.clone(),
-                    None => aside(move || input.to_host()).await?,
+                    None => run_blocking(move || input.to_host()).await?,
                 };
-                meeting().give(&job.attrs, Some(value)).map(|()| Reply::default())
+                rendezvous().put(&job.attrs, Some(value)).map(|()| Reply::default())
             }
             "_Recv" | "_HostRecv" => {
-                let value =
-                    meeting().take(&job.attrs).await?.ok_or_else(|| err!("the tensor is dead"))?;
-                aside(move || guest.keep(job.id, &[], [guest.on(job.device, value)?])).await
+                let value = rendezvous()
+                    .take(&job.attrs)
+                    .await?
+                    .ok_or_else(|| err!("the tensor is dead"))?;
+                run_blocking(move || context.keep(job.id, &[], [context.on(job.device, value)?]))
+                    .await
             }
             _ if job.is_small() => self.compute(job),
-            _ => aside(move || guest.cancellation.scope(|| guest.compute(job))).await,
+            _ => run_blocking(move || context.cancellation.scope(|| context.compute(job))).await,
         }
     }
 
     fn compute(&self, job: Job) -> Result<Reply> {
         let Job { view, id, ref callee, ref attrs, ref inputs, device } = job;
-        let request = Request { context: &self.context, callee, attrs, inputs, device };
+        let request = Request { context: &self.eager, callee, attrs, inputs, device };
         let outputs = match view.route(request)? {
             // The client takes the outputs to be here, and the effects to have happened.
             Some(outputs) => {
-                let bring = |output: Handle| match Held::of(&output) {
+                let bring = |output: Handle| match TaskTensor::of(&output) {
                     Some(_) => self.on(device, output.into_value()?),
                     None => Ok(output),
                 };
@@ -213,17 +218,22 @@ impl Guest {
         let step = operation.func_step_id;
         let Job { view, id, callee, inputs, device, .. } = self.prepare(operation)?;
         let Callee::Function(piece) = &callee else { bail!("{} is no function", callee.name()) };
-        let rounds = Rounds::of(piece)?;
+        let rounds = LoopIterations::of(piece)?;
         self.steps.lock().insert(step);
-        let meeting = Arc::new(Meeting { worker: self.worker.clone(), view, step, rounds });
+        let rendezvous =
+            Arc::new(StepRendezvous { worker: self.worker.clone(), view, step, rounds });
         let ((_wakes, cancelled), cancellation) = (oneshot::channel(), Cancellation::new());
-        let _interest = Interest { cancellation: cancellation.clone(), _wakes };
-        let guest = self.clone();
-        self.while_open(aside(move || {
+        let _interest = CancelOnDrop { cancellation: cancellation.clone(), _wakes };
+        let context = self.clone();
+        self.while_open(run_blocking(move || {
             let inputs: Values =
                 inputs.into_iter().map(Handle::into_value).collect::<Result<_>>()?;
-            let piece =
-                guest.context.engine().run_piece(callee.name(), inputs, DeviceId(device), meeting);
+            let piece = context.eager.engine().run_piece(
+                callee.name(),
+                inputs,
+                DeviceId(device),
+                rendezvous,
+            );
             let outputs = async {
                 tokio::select! {
                     outputs = piece => outputs,
@@ -231,7 +241,7 @@ impl Guest {
                 }
             };
             let outputs = cancellation.scope(|| crate::net::block_on(outputs))?;
-            guest.keep(id, &request.output_nums, outputs.into_iter().map(Handle::from))
+            context.keep(id, &request.output_nums, outputs.into_iter().map(Handle::from))
         }))
         .await
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenrec_core::{Result, bail, ensure, err};
 use tokio::sync::SetOnce;
 
-use super::{Guest, Shared};
+use super::{ServerContext, Shared};
 use crate::messages::{
     CloseContextRequest, ContextId, CreateContextRequest, CreateContextResponse, DeviceList,
     EnqueueRequest, HealthCheckRequest, HealthCheckResponse, KeepAliveResponse,
@@ -34,12 +34,12 @@ impl Service for Shared {
         match &*call.method {
             net::STREAMING_ENQUEUE | net::ENQUEUE => self.enqueue(call).await,
             net::RECV_TENSOR => {
-                let response = self.hand_over(call.request().await?).await?;
+                let response = self.recv_tensor(call.request().await?).await?;
                 call.reply(response).await
             }
             net::RUN_COMPONENT => {
                 let request: RunComponentFunctionRequest = call.request().await?;
-                let reply = self.guest(request.context_id)?.run_piece(request).await?;
+                let reply = self.context(request.context_id)?.run_piece(request).await?;
                 call.reply(reply).await
             }
             net::GET_STATUS => {
@@ -52,21 +52,24 @@ impl Service for Shared {
             }
             net::UPDATE_CONTEXT => {
                 let request: UpdateContextRequest = call.request().await?;
-                self.guest(request.context_id)?.update(&request)?;
+                self.context(request.context_id)?.update(&request)?;
                 call.reply(DeviceList { devices: devices() }).await
             }
             net::KEEP_ALIVE => {
-                let guest = self.guest(call.request::<ContextId>().await?.context_id)?;
-                call.reply(KeepAliveResponse { view_id: guest.view_id() }).await
+                let context = self.context(call.request::<ContextId>().await?.context_id)?;
+                call.reply(KeepAliveResponse { view_id: context.view_id() }).await
             }
             // Every item has run by the time of its reply.
             net::WAIT_QUEUE_DONE => {
-                self.guest(call.request::<ContextId>().await?.context_id)?;
+                self.context(call.request::<ContextId>().await?.context_id)?;
                 call.reply(()).await
             }
             net::CLOSE_CONTEXT => {
                 let CloseContextRequest { context_id, view_id } = call.request().await?;
-                self.evict(|guest| guest.id == context_id && guest.view_id() <= view_id, "closed");
+                self.evict(
+                    |context| context.id == context_id && context.view_id() <= view_id,
+                    "closed",
+                );
                 call.reply(()).await
             }
             net::HEALTH_CHECK | net::HEALTH_WATCH => health(call).await,
@@ -88,19 +91,24 @@ async fn health(mut call: Call) -> Result<()> {
 }
 
 impl Shared {
-    fn guest(&self, id: u64) -> Result<Arc<Guest>> {
+    fn context(&self, id: u64) -> Result<Arc<ServerContext>> {
         // A client that is told of its context takes an earlier error for an op's own.
         ensure!(self.stopping.get().is_none(), Unavailable, "the worker is stopping");
         let unknown = || {
             err!(Aborted, "there is no context {id}: it has expired, or the worker was restarted")
         };
-        self.guests.lock().get(&id).cloned().inspect(|guest| guest.renew()).ok_or_else(unknown)
+        self.contexts
+            .lock()
+            .get(&id)
+            .cloned()
+            .inspect(|context| context.renew())
+            .ok_or_else(unknown)
     }
 
     async fn enqueue(&self, mut call: Call) -> Result<()> {
         while let Some(request) = call.next::<EnqueueRequest>().await? {
-            let guest = self.guest(request.context_id)?;
-            let response = guest.while_open(guest.run_queue(request.queue)).await?;
+            let context = self.context(request.context_id)?;
+            let response = context.while_open(context.run_queue(request.queue)).await?;
             call.reply(response).await?;
         }
         Ok(())
@@ -108,28 +116,28 @@ impl Shared {
 
     fn create(self: &Arc<Self>, request: &CreateContextRequest) -> Result<()> {
         let (id, view) = (request.context_id, request.view_id);
-        if let Ok(old) = self.guest(id) {
+        if let Ok(old) = self.context(id) {
             ensure!(old.view_id() <= view, "context {id} is at view {}, not {view}", old.view_id());
         }
-        let guest = Guest::new(self, request)?;
+        let context = ServerContext::new(self, request)?;
         self.evict(|other| other.id == id || request.clear_existing_contexts, "replaced");
-        let (mut guests, limit) = (self.guests.lock(), self.limits.contexts);
-        ensure!(guests.len() < limit, ResourceExhausted, "the worker has its {limit} contexts");
-        guests.insert(id, guest.clone());
+        let (mut contexts, limit) = (self.contexts.lock(), self.limits.contexts);
+        ensure!(contexts.len() < limit, ResourceExhausted, "the worker has its {limit} contexts");
+        contexts.insert(id, context.clone());
         tracing::info!(context = id, view, "context created");
         let worker = self.clone();
         tokio::spawn(async move {
-            if guest.while_open(guest.expiry()).await.is_ok() {
-                worker.evict(|other| std::ptr::eq(other, &*guest), "expired");
+            if context.while_open(context.expiry()).await.is_ok() {
+                worker.evict(|other| std::ptr::eq(other, &*context), "expired");
             }
         });
         Ok(())
     }
 
-    pub(super) fn evict(&self, pick: impl Fn(&Guest) -> bool, reason: &str) {
-        let evicted: Vec<_> = self.guests.lock().extract_if(|_, guest| pick(guest)).collect();
-        for (id, guest) in evicted {
-            guest.close();
+    pub(super) fn evict(&self, pick: impl Fn(&ServerContext) -> bool, reason: &str) {
+        let evicted: Vec<_> = self.contexts.lock().extract_if(|_, context| pick(context)).collect();
+        for (id, context) in evicted {
+            context.close();
             tracing::info!(context = id, reason, "context dropped");
         }
     }

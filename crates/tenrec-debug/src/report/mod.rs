@@ -92,13 +92,13 @@ impl State {
             "bytes": row.bytes,
             "isBad": row.is_bad,
             "isWeight": row.is_weight,
-            "handsOn": hands_on(&row.node),
+            "handsOn": forwards_input(&row.node),
             "outputs": row.outputs,
         })
     }
 }
 
-fn hands_on(node: &Watched) -> bool {
+fn forwards_input(node: &Watched) -> bool {
     node.graph.is_some() && node.attrs.is_none() || node.label.op == "ReadVariableOp"
 }
 
@@ -146,7 +146,7 @@ impl Observer for Report {
             row.outputs = outputs.iter().map(describe).collect::<Result<_>>()?;
             (row.shown_execution, row.device) = (row.executions, device.short_name().into());
             row.is_bad = !outputs.iter().all(Tap::is_finite);
-            *first_bad = first_bad.or((row.is_bad && !hands_on(node)).then_some(position));
+            *first_bad = first_bad.or((row.is_bad && !forwards_input(node)).then_some(position));
         }
         let sizes = outputs.iter().filter_map(|tap| Some(tap.tensor()?.buffer()?.byte_len()));
         row.bytes = row.bytes.max(sizes.sum());

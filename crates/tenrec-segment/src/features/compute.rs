@@ -98,12 +98,13 @@ impl Channel<'_> {
 
     /// A blur's derivative along each of `axes`, for the core and a `rim` around it.
     fn derivative(&mut self, sigma: f64, axes: &[usize], rim: [usize; 3]) -> Result<Tensor> {
-        let blur_rim = self.set.rim(sigma);
+        let blur_margin = self.set.blur_margin(sigma);
         if !self.blurs.contains_key(&sigma.to_bits()) {
-            self.blurs.insert(sigma.to_bits(), self.blur(self.image, sigma, self.core, blur_rim)?);
+            self.blurs
+                .insert(sigma.to_bits(), self.blur(self.image, sigma, self.core, blur_margin)?);
         }
         let scale: f64 = axes.iter().map(|axis| 1.0 / self.set.pixel_size[2 - axis]).product();
-        let margins: [usize; 3] = from_fn(|axis| blur_rim[axis] - rim[axis]);
+        let margins: [usize; 3] = from_fn(|axis| blur_margin[axis] - rim[axis]);
         let op = Op::new("TenrecDerivative").input(&self.blurs[&sigma.to_bits()]);
         run(op.attr("orders", orders(axes)).attr("margins", margins).attr("scale", scale as f32))
     }

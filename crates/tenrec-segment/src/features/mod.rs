@@ -203,7 +203,7 @@ impl FeatureSet {
     }
 
     /// How far beyond a tile the blur of `sigma` is needed.
-    fn rim(&self, sigma: f64) -> [usize; 3] {
+    fn blur_margin(&self, sigma: f64) -> [usize; 3] {
         let integrations = self.filters.iter().filter_map(|feature| match *feature {
             Feature::Structure { sigma: of, integration } if of == sigma => Some(integration),
             _ => None,
@@ -214,7 +214,7 @@ impl FeatureSet {
     /// How far beyond a tile the image is needed. No box reaches further than a blur of its scale.
     pub(crate) fn halo(&self) -> [usize; 3] {
         self.filters.iter().flat_map(|feature| feature.scales()).fold([0; 3], |halo, scale| {
-            let (radius, rim) = (self.reach(scale, gaussian::radius), self.rim(scale));
+            let (radius, rim) = (self.reach(scale, gaussian::radius), self.blur_margin(scale));
             from_fn(|axis| halo[axis].max(radius[axis] + rim[axis]))
         })
     }

@@ -11,14 +11,14 @@ use crate::Progress;
 use crate::workers::in_parallel;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Growth {
+pub struct ForestOptions {
     pub trees: usize,
     pub seed: u64,
 }
 
-impl Default for Growth {
-    fn default() -> Growth {
-        Growth { trees: 100, seed: 1 }
+impl Default for ForestOptions {
+    fn default() -> ForestOptions {
+        ForestOptions { trees: 100, seed: 1 }
     }
 }
 
@@ -35,7 +35,7 @@ impl Samples {
     }
 }
 
-impl Growth {
+impl ForestOptions {
     /// The forest, which does not depend on `threads`, and the share of samples that the trees
     /// which never saw them get right.
     pub(crate) fn grow(

@@ -2,7 +2,7 @@
 
 mod grow;
 
-pub use grow::Growth;
+pub use grow::ForestOptions;
 pub(crate) use grow::Samples;
 use serde::{Deserialize, Serialize};
 use tenrec::{Context, DType, Op, Result, Tensor};
@@ -22,14 +22,14 @@ pub(crate) struct Forest {
 }
 
 /// A forest that is ready to classify features `[features, ..]`.
-pub(crate) struct Voters([Tensor; 3]);
+pub(crate) struct Predictor([Tensor; 3]);
 
 impl Forest {
-    pub fn voters(&self, classes: usize) -> Result<Voters> {
+    pub fn predictor(&self, classes: usize) -> Result<Predictor> {
         let Forest { nodes, thresholds, weights } = self;
         let is_whole = classes > 0 && weights.len().is_multiple_of(classes);
         ensure!(is_whole, "{} weights cannot be those of {classes} classes", weights.len());
-        Ok(Voters([
+        Ok(Predictor([
             Tensor::new([nodes.len()], nodes)?,
             Tensor::new([thresholds.len()], thresholds)?,
             Tensor::new([weights.len() / classes, classes], weights)?,
@@ -40,17 +40,17 @@ impl Forest {
     pub fn check(&self, features: usize, classes: usize) -> Result<()> {
         let cpu = Context::builder().device("CPU:0").threads(1).build()?;
         let pixel = Tensor::zeros(DType::F32, [features, 1])?.in_context(&cpu);
-        self.voters(classes)?.winners(&pixel).map(drop)
+        self.predictor(classes)?.predict(&pixel).map(drop)
     }
 }
 
-impl Voters {
+impl Predictor {
     fn run(&self, op: &str, features: &Tensor) -> Result<Tensor> {
         Ok(Op::new(op).input(features).inputs(&self.0).run()?.remove(0))
     }
 
     /// The int32 number of each pixel's class.
-    pub fn winners(&self, features: &Tensor) -> Result<Tensor> {
+    pub fn predict(&self, features: &Tensor) -> Result<Tensor> {
         self.run("TenrecForestClass", features)
     }
 

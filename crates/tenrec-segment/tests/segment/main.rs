@@ -128,7 +128,7 @@ impl Squares {
     fn train_on(&self, workers: &Workers, labels: &Path, seed: u64) -> Result<Training> {
         let features = FeatureSet::new(&self.image, &Family::DEFAULT, &[1.0, 2.0], false)?;
         let labels = Labels::read(labels, &self.image)?;
-        train(workers, &self.image, &labels, features, Growth { trees: 15, seed }, &drop)
+        train(workers, &self.image, &labels, features, ForestOptions { trees: 15, seed }, &drop)
     }
 
     fn model(&self) -> Classifier {

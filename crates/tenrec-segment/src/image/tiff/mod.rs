@@ -16,7 +16,7 @@ use std::io::BufReader;
 
 use description::Description;
 use directory::{Directories, Directory, tag};
-use page::{Page, Pick};
+use page::{ChannelMapping, Page};
 use shaped::Shaped;
 use tenrec::Result;
 use tenrec_core::{ensure, err};
@@ -70,7 +70,7 @@ impl Stack {
         let Extent { slices, channels, .. } = self.description.extent(self.pages[0].shape());
         let sources = Vec::from_iter((0..channels).map(|channel| {
             let (page, sample) = self.description.source([z / slices, z % slices, channel]);
-            (page, Pick { sample, channel })
+            (page, ChannelMapping { sample, channel })
         }));
         for sources in sources.chunk_by(|a, b| a.0 == b.0) {
             let picks = Vec::from_iter(sources.iter().map(|&(_, pick)| pick));

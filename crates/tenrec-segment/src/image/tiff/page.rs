@@ -33,7 +33,7 @@ pub(super) struct Page {
 
 /// A sample of a page, and the channel of a window that it fills.
 #[derive(Clone, Copy)]
-pub(super) struct Pick {
+pub(super) struct ChannelMapping {
     pub sample: usize,
     pub channel: usize,
 }
@@ -155,7 +155,7 @@ impl Page {
     pub fn read(
         &self,
         file: &mut BufReader<File>,
-        picks: &[Pick],
+        picks: &[ChannelMapping],
         window: &mut Window<'_>,
     ) -> Result<()> {
         let ([down, across], rows, columns) = (self.grid(), &window.rows, &window.columns);
@@ -163,7 +163,7 @@ impl Page {
         let chunk_columns =
             columns.start / self.chunk_width..columns.end.div_ceil(self.chunk_width);
         let mut row = try_filled(0, self.row_bytes() as usize)?;
-        let plane_of = |pick: &Pick| pick.sample / self.interleaved;
+        let plane_of = |pick: &ChannelMapping| pick.sample / self.interleaved;
         for picks in picks.chunk_by(|a, b| plane_of(a) == plane_of(b)) {
             let plane = plane_of(&picks[0]);
             for (y, x) in
@@ -184,7 +184,7 @@ impl Page {
         file: &mut BufReader<File>,
         (offset, len): (u64, u64),
         [top, left]: [usize; 2],
-        picks: &[Pick],
+        picks: &[ChannelMapping],
         row: &mut [u8],
         window: &mut Window<'_>,
     ) -> io::Result<()> {
@@ -202,7 +202,7 @@ impl Page {
         for y in rows.clone() {
             bytes.read_exact(row)?;
             self.predictor.undo(row, self.sample, self.interleaved, self.is_big_endian);
-            for &Pick { sample, channel } in picks {
+            for &ChannelMapping { sample, channel } in picks {
                 let first = (columns.start - left) * self.interleaved + sample % self.interleaved;
                 let pixels = &mut window.row(channel, y)[columns.start - to..columns.end - to];
                 self.sample.convert(row, first, self.interleaved, pixels);

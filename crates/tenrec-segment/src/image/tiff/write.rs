@@ -85,7 +85,7 @@ impl TiffWriter {
         if cfg!(windows) {
             let _ = self.file.unlock();
         }
-        Image::open(self.staged.temporary_path())
+        Image::open(self.staged.temporary().path())
     }
 
     pub fn publish(self) -> Result<()> {

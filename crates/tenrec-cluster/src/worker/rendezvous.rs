@@ -11,8 +11,8 @@ use tenrec_runtime::{Delivery, Rendezvous};
 use tokio::sync::oneshot;
 
 use super::Shared;
-use super::guest::TENSOR_OVERHEAD;
-use super::loops::Rounds;
+use super::context::TENSOR_OVERHEAD;
+use super::loops::LoopIterations;
 use crate::messages::{self, RecvTensorRequest, RecvTensorResponse};
 use crate::net::{self, RECV_TENSOR};
 use crate::topology::task_of;
@@ -28,16 +28,16 @@ enum Waiting {
 }
 
 #[derive(Default)]
-pub(crate) struct Exchange {
+pub(crate) struct RendezvousTable {
     /// By step and key.
     waiting: Mutex<HashMap<(i64, String), Waiting>>,
     requests: Mutex<(VecDeque<i64>, HashSet<i64>)>,
 }
 
 /// Withdraws a receiver that has given up.
-struct Ticket<'a>(&'a Exchange, (i64, String));
+struct ReceiveGuard<'a>(&'a RendezvousTable, (i64, String));
 
-impl Drop for Ticket<'_> {
+impl Drop for ReceiveGuard<'_> {
     fn drop(&mut self) {
         if let Entry::Occupied(entry) = self.0.waiting.lock().entry(std::mem::take(&mut self.1))
             && matches!(entry.get(), Waiting::Receiver(receiver) if receiver.is_closed())
@@ -47,7 +47,7 @@ impl Drop for Ticket<'_> {
     }
 }
 
-impl Exchange {
+impl RendezvousTable {
     /// What a `_Send` or a `_Recv` with these attrs calls its tensor, in one round of a loop.
     pub fn key(attrs: &Attrs, (frame, round): (u64, u64)) -> Result<String> {
         let (from, to) = (attrs.str("send_device")?, attrs.str("recv_device")?);
@@ -56,7 +56,7 @@ impl Exchange {
         Ok(format!("{from};{incarnation:016x};{to};{name};{frame}:{round}"))
     }
 
-    pub fn give(&self, step: i64, key: String, value: Option<Value>) -> Result<()> {
+    pub fn put(&self, step: i64, key: String, value: Option<Value>) -> Result<()> {
         match self.waiting.lock().entry((step, key)) {
             Entry::Vacant(entry) => {
                 let charge = Charge::new(TENSOR_OVERHEAD)?;
@@ -71,7 +71,7 @@ impl Exchange {
     }
 
     async fn take(&self, step: i64, key: String) -> Result<Option<Value>> {
-        let ticket = Ticket(self, (step, key));
+        let ticket = ReceiveGuard(self, (step, key));
         let (sender, receiver) = oneshot::channel();
         match self.waiting.lock().entry(ticket.1.clone()) {
             Entry::Vacant(entry) => _ = entry.insert(Waiting::Receiver(sender)),
@@ -96,7 +96,7 @@ impl Exchange {
 
     /// Drops the copy with `number`, if it still waits in `step`.
     pub fn withdraw(&self, step: i64, number: i64) {
-        let name = Exchange::name_of_copy(number);
+        let name = RendezvousTable::name_of_copy(number);
         let is_it = |key: &str| key.split(';').nth(3) == Some(&name);
         self.waiting.lock().retain(|(other, key), _| *other != step || !is_it(key));
     }
@@ -114,7 +114,10 @@ impl Exchange {
 
 impl Shared {
     /// Answers `RecvTensor`.
-    pub(super) async fn hand_over(&self, request: RecvTensorRequest) -> Result<RecvTensorResponse> {
+    pub(super) async fn recv_tensor(
+        &self,
+        request: RecvTensorRequest,
+    ) -> Result<RecvTensorResponse> {
         let (key, task) = (&request.key, &self.task);
         let [device, incarnation, _, _, _] = Vec::from_iter(key.split(';'))[..] else {
             bail!("'{key}' is not a rendezvous key");
@@ -123,34 +126,34 @@ impl Shared {
         let device = device.ok_or_else(|| err!("'{key}' names no device of {task}"))?;
         let is_current = u64::from_str_radix(incarnation, 16) == Ok(device.incarnation);
         ensure!(is_current, Aborted, "{task} has been restarted since '{key}' was made");
-        self.exchange.note_request(request.request_id)?;
-        let value = self.exchange.take(request.step_id, request.key).await?;
+        self.rendezvous.note_request(request.request_id)?;
+        let value = self.rendezvous.take(request.step_id, request.key).await?;
         let tensor = value.as_ref().map(messages::tensor).transpose()?;
         Ok(RecvTensorResponse { is_dead: tensor.is_none(), tensor })
     }
 }
 
 /// The `_Send` and `_Recv` ops of one step.
-pub(super) struct Meeting {
+pub(super) struct StepRendezvous {
     pub worker: Arc<Shared>,
     pub view: Arc<View>,
     pub step: i64,
-    pub rounds: Rounds,
+    pub rounds: LoopIterations,
 }
 
-impl Meeting {
+impl StepRendezvous {
     fn key(&self, attrs: &Attrs) -> Result<String> {
-        Exchange::key(attrs, self.rounds.next(attrs.str("tensor_name")?))
+        RendezvousTable::key(attrs, self.rounds.next(attrs.str("tensor_name")?))
     }
 
-    pub fn give(&self, attrs: &Attrs, value: Option<Value>) -> Result<()> {
-        self.worker.exchange.give(self.step, self.key(attrs)?, value)
+    pub fn put(&self, attrs: &Attrs, value: Option<Value>) -> Result<()> {
+        self.worker.rendezvous.put(self.step, self.key(attrs)?, value)
     }
 
     pub async fn take(&self, attrs: &Attrs) -> Result<Option<Value>> {
         let (task, key) = (task_of(attrs.str("send_device")?), self.key(attrs)?);
         if task == self.worker.task {
-            return self.worker.exchange.take(self.step, key).await;
+            return self.worker.rendezvous.take(self.step, key).await;
         }
         let request =
             RecvTensorRequest { step_id: self.step, key, request_id: net::random() as i64 };
@@ -162,9 +165,9 @@ impl Meeting {
     }
 }
 
-impl Rendezvous for Meeting {
+impl Rendezvous for StepRendezvous {
     fn send(&self, attrs: &Attrs, value: Option<Value>) -> Result<()> {
-        self.give(attrs, value)
+        self.put(attrs, value)
     }
 
     fn receive<'a>(&'a self, attrs: &'a Attrs) -> Delivery<'a> {

@@ -22,15 +22,15 @@ use crate::messages::{
 };
 use crate::net::Peer;
 use crate::topology::Topology;
-use crate::view::{Held, Outlet, View};
+use crate::view::{TaskTensor, TensorServer, View};
 
 /// What the bookkeeping of one tensor takes, roughly. Its elements have been charged for.
 pub(super) const TENSOR_OVERHEAD: usize = 512;
 
-pub(super) struct Guest {
+pub(super) struct ServerContext {
     pub id: u64,
     pub worker: Arc<Shared>,
-    pub context: Context,
+    pub eager: Context,
     view_id: Mutex<u64>,
     /// For its ops on other tasks.
     ids: OnceLock<OpIds>,
@@ -40,24 +40,24 @@ pub(super) struct Guest {
     /// By op id and output. Clients choose the keys, so the hash is a guarded one.
     tensors: Mutex<std::collections::HashMap<(i64, i32), (Handle, Charge)>>,
     functions: Mutex<FxHashMap<String, Charge>>,
-    /// The steps that may have left tensors in the exchange.
+    /// The steps that may have left tensors in the rendezvous table.
     pub steps: Mutex<FxHashSet<i64>>,
     closed: SetOnce<()>,
     /// Stops what still runs when the context is closed.
     pub cancellation: Cancellation,
 }
 
-impl Guest {
-    pub fn new(worker: &Arc<Shared>, request: &CreateContextRequest) -> Result<Arc<Guest>> {
+impl ServerContext {
+    pub fn new(worker: &Arc<Shared>, request: &CreateContextRequest) -> Result<Arc<ServerContext>> {
         let server =
             request.server_def.as_ref().ok_or_else(|| err!("the request has no server def"))?;
         let engine = Engine::new(worker.engine.clone());
         let lease = u32::try_from(request.keep_alive_secs).ok().filter(|&seconds| seconds > 0);
         let (tensors, functions, steps, closed) = Default::default();
-        let guest = Guest {
+        let context = ServerContext {
             id: request.context_id,
             worker: worker.clone(),
-            context: Context::new(engine, &ContextOptions::default())?,
+            eager: Context::new(engine, &ContextOptions::default())?,
             view_id: Mutex::new(request.view_id),
             lease: lease.map(|seconds| Duration::from_secs(seconds.into())),
             last_use: Mutex::new(Instant::now()),
@@ -68,12 +68,12 @@ impl Guest {
             closed,
             cancellation: Cancellation::new(),
         };
-        guest.see(server, &request.devices)?;
-        Ok(Arc::new(guest))
+        context.see(server, &request.devices)?;
+        Ok(Arc::new(context))
     }
 
     pub fn view(&self) -> Result<Arc<View>> {
-        Client::of(&self.context)?.view()
+        Client::of(&self.eager)?.view()
     }
 
     pub fn view_id(&self) -> u64 {
@@ -118,7 +118,7 @@ impl Guest {
             unchanged.iter().find(fits).map_or_else(open, |&link| Ok(link.clone()))
         };
         let links: Vec<_> = topology.others.iter().map(link).collect::<Result<_>>()?;
-        let view = View::new(self.context.engine(), topology, links.clone(), devices);
+        let view = View::new(self.eager.engine(), topology, links.clone(), devices);
         let old_links = old.iter().flat_map(|old| &old.links);
         let is_in =
             |link: &Arc<Link>, all: &[Arc<Link>]| all.iter().any(|other| Arc::ptr_eq(link, other));
@@ -128,8 +128,8 @@ impl Guest {
             link.close(err!(Aborted, "the task has been replaced or removed"));
         }
         let mut view = view?;
-        view.outlet = Some(Outlet::new(self.worker.exchange.clone()));
-        Client::of(&self.context)?.set_view(view);
+        view.tensor_server = Some(TensorServer::new(self.worker.rendezvous.clone()));
+        Client::of(&self.eager)?.set_view(view);
         Ok(())
     }
 
@@ -166,7 +166,7 @@ impl Guest {
         self.cancellation.cancel();
         self.close_links();
         for step in std::mem::take(&mut *self.steps.lock()).into_iter().chain([self.id as i64]) {
-            self.worker.exchange.clear(step);
+            self.worker.rendezvous.clear(step);
         }
     }
 
@@ -201,7 +201,7 @@ impl Guest {
         let link =
             device.link.as_ref().ok_or_else(|| err!("there is no tensor {op_id}:{output}"))?;
         let (dtype, device) = (dtype_from_number(handle.dtype)?, device.name);
-        Ok(Held::new(link, Stored { op_id, output, dtype, device }, None).into_handle())
+        Ok(TaskTensor::new(link, Stored { op_id, output, dtype, device }, None).into_handle())
     }
 
     pub fn register(&self, request: RegisterFunctionOp) -> Result<()> {
@@ -209,7 +209,7 @@ impl Guest {
         // A piece comes with copies of what it calls, which mean the same as the originals.
         for def in request.library.into_iter().flat_map(|library| library.function) {
             let name = def.signature.as_ref().map_or("", |signature| &signature.name);
-            if self.context.engine().function(name).is_none() {
+            if self.eager.engine().function(name).is_none() {
                 self.define(def)?;
             }
         }
@@ -218,7 +218,7 @@ impl Guest {
 
     fn define(&self, mut def: FunctionDef) -> Result<()> {
         super::onednn::restore_ops(&mut def);
-        let (engine, charge) = (self.context.engine(), Charge::new(def.encoded_len())?);
+        let (engine, charge) = (self.eager.engine(), Charge::new(def.encoded_len())?);
         let function = function_from_def(def, &engine.library())?;
         let name = function.name.clone();
         ensure!(tenrec_ops::find(&name).is_none(), "'{name}' is the name of an op");
@@ -233,12 +233,12 @@ impl Guest {
 
     pub fn remove_function(&self, name: &str) {
         if self.functions.lock().remove(name).is_some() {
-            self.context.engine().remove_function(name);
+            self.eager.engine().remove_function(name);
         }
     }
 }
 
-impl Drop for Guest {
+impl Drop for ServerContext {
     fn drop(&mut self) {
         self.close_links();
     }

@@ -15,31 +15,31 @@ use crate::view::View;
 
 /// What a group must leave behind for the others, and for the caller.
 #[derive(Default)]
-struct Duties {
+struct GroupOutputs {
     members: Vec<NodeId>,
     outputs: BTreeSet<Output>,
     effects: BTreeSet<NodeId>,
     waits: bool,
 }
 
-pub(super) fn carve(view: &View, library: &Library, placed: &Placed<'_>) -> Result<Plan> {
-    let groups = duties(view, placed);
+pub(super) fn partition(view: &View, library: &Library, placed: &Placed<'_>) -> Result<Plan> {
+    let groups = group_outputs(view, placed);
     let switches = |&id: &NodeId| placed.nodes[id].op.contains("Switch");
     let is_whole = groups.len() <= 1 || !groups.values().flat_map(|g| &g.members).any(switches);
     ensure!(is_whole, Unimplemented, "TF1 control flow cannot be split over tasks");
     let mut steps = Vec::new();
-    for (Group { device, spanning, .. }, duties) in groups {
-        let piece = |duties: Duties| -> Result<Step> {
-            let (function, inputs) = placed.piece(&duties)?;
+    for (Group { device, spanning, .. }, group_outputs) in groups {
+        let piece = |group_outputs: GroupOutputs| -> Result<Step> {
+            let (function, inputs) = placed.piece(&group_outputs)?;
             let work = match &view.devices[device].link {
                 None => StepWork::Here(LocalPiece::new(&view.engine, function)),
                 Some(link) => StepWork::There(RemotePiece::new(link, function, library)?),
             };
-            let outputs = Vec::from_iter(duties.outputs);
-            Ok(Step { device, work, inputs, outputs, waits: duties.waits })
+            let outputs = Vec::from_iter(group_outputs.outputs);
+            Ok(Step { device, work, inputs, outputs, waits: group_outputs.waits })
         };
         let Some(id) = spanning else {
-            steps.push(piece(duties)?);
+            steps.push(piece(group_outputs)?);
             continue;
         };
         let Node { op, attrs, inputs, .. } = placed.nodes[id].clone();
@@ -47,18 +47,18 @@ pub(super) fn carve(view: &View, library: &Library, placed: &Placed<'_>) -> Resu
         let outputs: BTreeSet<_> = inputs.iter().copied().filter(is_copied).collect();
         if !outputs.is_empty() {
             let members = outputs.iter().map(|constant| constant.node).collect();
-            steps.push(piece(Duties { members, outputs, ..Duties::default() })?);
+            steps.push(piece(GroupOutputs { members, outputs, ..GroupOutputs::default() })?);
         }
         let outputs =
             (0..placed.dtypes[id].len()).map(|index| Output { node: id, index }).collect();
         let work = StepWork::Node(op, attrs);
-        steps.push(Step { device, work, inputs, outputs, waits: duties.waits });
+        steps.push(Step { device, work, inputs, outputs, waits: group_outputs.waits });
     }
     Ok(Plan { steps, results: placed.function.results.clone() })
 }
 
-fn duties(view: &View, placed: &Placed<'_>) -> BTreeMap<Group, Duties> {
-    let mut all = BTreeMap::<Group, Duties>::new();
+fn group_outputs(view: &View, placed: &Placed<'_>) -> BTreeMap<Group, GroupOutputs> {
+    let mut all = BTreeMap::<Group, GroupOutputs>::new();
     let (mut outputs, mut effects) = (placed.function.results.clone(), placed.effects.clone());
     for (id, node) in placed.nodes.iter().enumerate() {
         let Some(group) = placed.groups[id] else { continue };
@@ -66,14 +66,14 @@ fn duties(view: &View, placed: &Placed<'_>) -> BTreeMap<Group, Duties> {
             placed.groups[source]
                 .filter(|&other| other != group && !is_constant(&placed.nodes[source]))
         };
-        let duties = all.entry(group).or_default();
-        duties.members.push(id);
+        let group_outputs = all.entry(group).or_default();
+        group_outputs.members.push(id);
         outputs.extend(node.inputs.iter().filter(|input| foreign(input.node).is_some()));
         for &source in &node.control {
             let Some(other) = foreign(source) else { continue };
             effects.push(source);
             // One task's queue keeps its own order.
-            duties.waits |= other.spanning.or(group.spanning).is_some()
+            group_outputs.waits |= other.spanning.or(group.spanning).is_some()
                 || !view.same_task(other.device, group.device);
         }
     }
@@ -99,9 +99,10 @@ impl Placed<'_> {
     }
 
     /// The function that does a group's work, and the tensors that are its arguments.
-    fn piece(&self, duties: &Duties) -> Result<(Function, Vec<Output>)> {
-        let mut members = BTreeSet::from_iter(duties.members.iter().copied());
-        let read = || duties.members.iter().flat_map(|&id| self.nodes[id].inputs.iter().copied());
+    fn piece(&self, group_outputs: &GroupOutputs) -> Result<(Function, Vec<Output>)> {
+        let mut members = BTreeSet::from_iter(group_outputs.members.iter().copied());
+        let read =
+            || group_outputs.members.iter().flat_map(|&id| self.nodes[id].inputs.iter().copied());
         members.extend(read().map(|input| input.node).filter(|&id| is_constant(&self.nodes[id])));
         let inputs: BTreeSet<_> = read().filter(|input| !members.contains(&input.node)).collect();
         let arguments: FxHashMap<_, _> = inputs.iter().copied().zip(0..).collect();
@@ -133,11 +134,11 @@ impl Placed<'_> {
             node.attrs.retain(|name| name != "_class");
             piece.body.add(node)?;
         }
-        for (position, output) in duties.outputs.iter().enumerate() {
+        for (position, output) in group_outputs.outputs.iter().enumerate() {
             piece.outputs.push(parameter("output", position, *output)?);
             piece.results.push(rename(output));
         }
-        piece.effects = duties.effects.iter().map(|id| ids[id]).collect();
+        piece.effects = group_outputs.effects.iter().map(|id| ids[id]).collect();
         Ok((piece, Vec::from_iter(inputs)))
     }
 }
