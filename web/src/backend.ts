@@ -5,6 +5,7 @@ import type * as tf from '@tensorflow/tfjs-core';
 import type { Context, Exported } from './gpu/context.js';
 import type { Gpu } from './gpu/gpu.js';
 import type { Kernel } from './kernels/kernel.js';
+import { toInt32 } from './narrowing.js';
 import type { Runtime } from './runtime.js';
 import { Scope } from './scope.js';
 import type { DataId, Elements, TensorInfo, Tf, Value } from './value.js';
@@ -48,7 +49,7 @@ export class Backend implements tf.KernelBackend {
     let outputs: Value[] = [];
     try {
       if (this.isDisposed) throw new Error('the back end is disposed');
-      outputs = work(cx).map((output) => (output.dtype === 'int64' ? cx.cast(output, 'int32') : output));
+      outputs = work(cx).map((output) => (output.dtype === 'int64' ? toInt32(cx, output) : output));
       return outputs.map((output) => {
         if (output.dataId) this.incRef(output.dataId);
         return { dataId: output.dataId ?? this.add(output), shape: output.shape, dtype: output.dtype as tf.DataType };

@@ -5,8 +5,10 @@ import type { DataType, Tensor } from '@tensorflow/tfjs-core';
 import * as wasm from '../generated/tenrec.js';
 import type { Backend } from './backend.js';
 import { fetchFile, messageOf } from './files.js';
+import { ensureFits, witnesses } from './narrowing.js';
 import { decode, encode } from './runtime.js';
-import type { DType } from './value.js';
+import type { Scope } from './scope.js';
+import type { DType, Value } from './value.js';
 
 export interface TensorSpec {
   readonly name: string;
@@ -24,7 +26,8 @@ export interface Model {
   dispose(): void;
 }
 
-type Signature = Record<'inputs' | 'outputs', (Omit<TensorSpec, 'dtype'> & { dtype: DType })[]>;
+/** An index into a tensor fits in int32, so it need not be read back to be checked. */
+type Signature = Record<'inputs' | 'outputs', (Omit<TensorSpec, 'dtype'> & { dtype: DType; isIndex: boolean })[]>;
 
 /** The type that TensorFlow.js has in place of `dtype`. */
 function nearest(dtype: DType): DataType {
@@ -73,7 +76,7 @@ export async function load(currentBackend: () => Backend, url: URL, options?: Re
   let model: wasm.Model | undefined = await open(currentBackend(), url, options);
   const signature = JSON.parse(model.signature()) as Signature;
   const [inputs, outputs] = [signature.inputs, signature.outputs].map((specs) => {
-    return specs.map((spec) => ({ ...spec, dtype: nearest(spec.dtype) }));
+    return specs.map(({ name, dtype, shape }) => ({ dtype: nearest(dtype), name, shape }));
   });
 
   function inOrder(given: Tensor | Readonly<Record<string, Tensor>>): Tensor[] {
@@ -92,18 +95,42 @@ export async function load(currentBackend: () => Backend, url: URL, options?: Re
   async function run(given: Tensor | Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>> {
     const [backend, running] = [currentBackend(), model];
     if (!running || backend.runtime !== runtime) throw new Error('the model is disposed');
+    const checks: Promise<Error | void>[] = [];
+    const convert = (cx: Scope, wide: Value, dtype: DType, what?: string): Value => {
+      const narrow = cx.cast(wide, dtype);
+      if (what) {
+        const reads = Promise.all(witnesses(cx, wide, narrow).map((x) => runtime.read(x)));
+        checks.push(reads.then((elements) => ensureFits(elements, what, dtype)).catch((error: Error) => error));
+      }
+      return narrow;
+    };
+    const misfit = async (): Promise<Error | void> => (await Promise.all(checks)).find(Boolean);
+
     const words = await new Promise<Uint32Array>((resolve, reject) => {
       backend.compute((cx) => {
-        const values = inOrder(given).map((tensor, i) => cx.cast(backend.valueOfTensor(tensor), signature.inputs[i].dtype));
+        const values = inOrder(given).map((tensor, i) => {
+          const { name, dtype } = signature.inputs[i];
+          return convert(cx, backend.valueOfTensor(tensor), dtype, `input '${name}'`);
+        });
         running.run(runtime.core, encode(values), { resolve, reject });
         return [];
       });
+    }).catch(async (error: Error) => {
+      throw (await misfit()) ?? error;
     });
     const results = backend.compute((cx) => {
       const values = decode(words).map((value) => cx.own(value));
-      return values.map((value) => cx.cast(value, nearest(value.dtype)));
+      return values.map((value, i) => {
+        const { name, isIndex } = signature.outputs[i];
+        return convert(cx, value, nearest(value.dtype), isIndex ? undefined : `output '${name}'`);
+      });
     });
     const tensors = results.map((info) => backend.tf.engine().makeTensorFromTensorInfo(info, backend));
+    const error = await misfit();
+    if (error) {
+      tensors.forEach((tensor) => tensor.dispose());
+      throw error;
+    }
     return Object.fromEntries(outputs.map(({ name }, i) => [name, tensors[i]]));
   }
 

@@ -36,7 +36,10 @@ export function encode(values: readonly Value[]): Uint32Array {
   const words: number[] = [];
   for (const { handle, dtype, shape } of values) {
     words.push(handle, NUMBERS[dtype], shape.length);
-    for (const size of shape) words.push(size);
+    for (const size of shape) {
+      if (size >= 2 ** 32) throw new Error(`${size} is too large for a size`);
+      words.push(size);
+    }
   }
   // The bindings copy from any array, and a typed one would cost more than most small ops.
   return words as unknown as Uint32Array;

@@ -38,7 +38,7 @@ export class Scope {
 
   /** An int32 matrix with two columns, such as paddings. */
   pairs(rows: readonly (readonly number[])[]): Value {
-    return this.constant(rows.flat(), [rows.length, 2], 'int32');
+    return { ...this.value(rows.flat()), shape: [rows.length, 2] };
   }
 
   cast(x: Value, dtype: DType): Value {

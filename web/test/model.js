@@ -40,6 +40,8 @@ export const files = {
   '/models/bytes.json': json('weights.bin', { type: 'DT_UINT8' }),
   '/models/to-bytes.json': json('weights.bin', float, { type: 'DT_UINT8' }),
   '/models/to-doubles.json': json('weights.bin', float, { type: 'DT_DOUBLE' }),
+  '/models/to-longs.json': json('weights.bin', float, { type: 'DT_INT64' }),
+  '/models/halves.json': json('weights.bin', { type: 'DT_HALF' }),
   '/models/strays.json': json('../weights.bin'),
   '/models/weights.bin': new Uint8Array(weights.buffer),
   '/models/lacks-weights.json': json('missing.bin'),

@@ -83,11 +83,24 @@ export async function runsModels(tf, device, folder) {
   const large = input(1).map((x) => 100 * x);
   const rectified = predict(large);
   const narrowed = [['to-bytes', 'int32', rectified.map(Math.trunc)], ['to-doubles', 'float32', rectified]];
+  narrowed.push(['to-longs', 'int32', rectified.map(Math.trunc)]);
   for (const [name, dtype, expected] of narrowed) {
     const { z } = await (await tenrec.loadModel(`${folder}/${name}.json`)).run(tf.tensor(large, [1, INPUTS]));
     same(z.dtype, dtype);
     close(await z.data(), expected);
   }
+
+  const misfits = [
+    ['to-longs', tf.tensor(input(3).map((x) => 1e12 * x), [3, INPUTS]), /of output 'z' does not fit in int32/],
+    ['bytes', tf.fill([3, INPUTS], 256, 'int32'), /element 0 of input 'x' does not fit in uint8/],
+    ['halves', tf.fill([3, INPUTS], 1e6), /element 0 of input 'x' does not fit in float16/],
+  ];
+  for (const [name, x, message] of misfits) {
+    const [narrow, count] = [await tenrec.loadModel(`${folder}/${name}.json`), tf.backend().numDataIds()];
+    await fails(() => narrow.run(x), message);
+    same(tf.backend().numDataIds(), count);
+  }
+  await fails(() => tf.sparse.sparseReshape([[0, 1]], [2 ** 20, 2 ** 20], [-1]), /does not fit in int32/);
 
   await fails(() => model.run(tf.zeros([2, 3])), /input 'x' must have shape/);
   await fails(() => model.run({ z: tf.zeros([1, INPUTS]) }), /a tensor for each of: x/);

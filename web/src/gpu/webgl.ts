@@ -58,7 +58,10 @@ export class WebGl implements Context {
     if (!this.loss()) gl.deleteSync(fence);
   }
 
-  export({ core }: Runtime, value: Value, { customTexShape }: tf.DataToGPUWebGLOption): Exported {
+  export(runtime: Runtime, value: Value, { customTexShape }: tf.DataToGPUWebGLOption): Exported {
+    const integers = value.dtype === 'int32' ? (runtime.peek(value) as Int32Array | undefined) : undefined;
+    const inexact = integers?.find((integer) => Math.fround(integer) !== integer);
+    if (inexact !== undefined) throw new Error(`${inexact} does not fit in a texture of float32`);
     const [{ gl }, texels] = [this, Math.max(1, Math.ceil(countOf(value.shape) / 4))];
     const side = Math.ceil(Math.sqrt(texels));
     const [height, width] = customTexShape ?? [side, Math.ceil(texels / side)];
@@ -70,7 +73,7 @@ export class WebGl implements Context {
     const texture = this.floatTexture(width, height);
     const dispose = (): void => void (this.loss() ?? gl.deleteTexture(texture));
     try {
-      core.exportTexture(value.handle, texture, width, height);
+      runtime.core.exportTexture(value.handle, texture, width, height);
     } catch (error) {
       dispose();
       throw error;

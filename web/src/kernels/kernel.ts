@@ -4,7 +4,7 @@ import type { Value } from '../value.js';
 /** Inputs by the names that TensorFlow.js gives them. A list is numbered from 0. */
 export type Inputs = Readonly<Record<string, Value>>;
 
-/** A TensorFlow.js kernel in terms of TensorFlow's ops. An int64 result becomes int32. */
+/** A TensorFlow.js kernel in terms of TensorFlow's ops. An int64 result becomes int32, if it fits. */
 export type Kernel<Attrs = never> = (cx: Scope, inputs: Inputs, attrs: Attrs) => Value | Value[];
 
 export type Kernels = Readonly<Record<string, Kernel>>;
