@@ -33,8 +33,8 @@ impl Object for Nothing {
 }
 
 /// Names one version of a constant or of a variable's content. Values with equal stamps hold the
-/// same bytes, so whatever was folded or packed from one serves the other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// same bytes, so whatever was folded or packed from one serves the other. Later ones are greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Stamp(NonZeroU64);
 
 #[derive(Clone)]

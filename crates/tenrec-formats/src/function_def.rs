@@ -31,8 +31,11 @@ pub(crate) fn library_from_def(def: FunctionDefLibrary) -> Result<Library> {
         signatures.map(|signature| (signature.name.clone(), outputs_of(signature))).collect();
     let callee_output =
         |callee: &str, name: &str| outputs.get(callee)?.iter().position(|o| o == name);
+    let table = def.gradient.into_iter().map(|entry| (entry.function_name, entry.gradient_func));
+    let table = FxHashMap::from_iter(table);
     let entry = |def| {
-        let function = read(def, &callee_output)?;
+        let mut function = read(def, &callee_output)?;
+        function.gradient = table.get(&function.name).cloned();
         Ok((function.name.clone(), Arc::new(function)))
     };
     def.function.into_iter().map(entry).collect()
@@ -48,7 +51,11 @@ pub fn function_from_def(def: FunctionDef, library: &Library) -> Result<Function
 pub fn callers_resolved(library: &Library, callee: &str) -> Result<Vec<Function>> {
     let is_pending = |node: &Node| node.op == callee && node.attrs.contains(UNRESOLVED_NAMES);
     let callers = library.values().filter(|function| function.body.nodes().iter().any(is_pending));
-    callers.map(|caller| function_from_def(function_to_def(caller, library)?, library)).collect()
+    let again = |caller: &Arc<Function>| {
+        let function = function_from_def(function_to_def(caller, library)?, library)?;
+        Ok(Function { gradient: caller.gradient.clone(), ..function })
+    };
+    callers.map(again).collect()
 }
 
 fn read(mut def: FunctionDef, callee_output: CalleeOutput<'_>) -> Result<Function> {
@@ -185,7 +192,13 @@ pub fn library_to_def(library: &Library) -> Result<FunctionDefLibrary> {
     let mut functions: Vec<_> = library.values().collect();
     functions.sort_by_key(|function| &function.name);
     let function = functions.iter().map(|f| function_to_def(f, library)).collect::<Result<_>>()?;
-    Ok(FunctionDefLibrary { function, gradient: Vec::new() })
+    let entry = |f: &Arc<Function>| {
+        Some(proto::GradientDef {
+            function_name: f.name.clone(),
+            gradient_func: f.gradient.clone()?,
+        })
+    };
+    Ok(FunctionDefLibrary { function, gradient: functions.into_iter().filter_map(entry).collect() })
 }
 
 /// `library` has the functions that the body calls as if they were ops.

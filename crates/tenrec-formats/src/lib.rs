@@ -8,6 +8,7 @@
 mod access;
 mod attr;
 mod bundle;
+mod custom_gradients;
 mod file;
 mod folder;
 mod foreign;

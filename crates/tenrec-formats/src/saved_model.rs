@@ -39,7 +39,8 @@ pub(crate) fn parse(
     limits::check_encoded_meta_graph(encoded.clone())?;
     let mut meta: MetaGraphDef = decode(encoded.clone()).map_err(damaged)?;
     let graph_def = meta.graph_def.take().ok_or_else(|| damaged(err!("it has no graph")))?;
-    let (graph, library) = graph_from_def(graph_def)?;
+    let (graph, mut library) = graph_from_def(graph_def)?;
+    crate::custom_gradients::link(&encoded, &graph, &mut library);
     Ok(ModelFile {
         format: Format::SavedModel,
         path: PathBuf::new(),

@@ -38,21 +38,27 @@ impl Trainable {
             let variable: VariableDef = decode(encoded).map_err(damaged)?;
             nodes.extend(graph.find_output(&variable.variable_name).map(|handle| handle.node));
         }
-        // No name ties an object to its node, but a signature's call passes the one for the other.
         let objects: SavedObjectGraph = decode(self.objects.clone()).map_err(damaged)?;
         let is_trainable = |object: i32| {
             let variable =
                 objects.nodes.get(object as usize).and_then(|node| node.variable.as_ref());
             variable.is_some_and(|variable| variable.trainable)
         };
-        for node in graph.nodes() {
-            let callee = node.attrs.function("f").map_or(&node.op, |callee| &callee.name);
-            let Some(function) = objects.concrete_functions.get(callee) else { continue };
-            let bound = node.inputs.iter().rev().zip(function.bound_inputs.iter().rev());
-            nodes.extend(
-                bound.filter(|(_, object)| is_trainable(**object)).map(|(input, _)| input.node),
-            );
-        }
+        let bound = bound_nodes(&objects, graph);
+        nodes.extend(bound.filter(|(object, _)| is_trainable(*object)).map(|(_, node)| node));
         Ok(nodes)
     }
+}
+
+/// Objects with their nodes. No name ties them, but a signature's call passes the one for the other.
+pub(crate) fn bound_nodes(
+    objects: &SavedObjectGraph,
+    graph: &Graph,
+) -> impl Iterator<Item = (i32, NodeId)> {
+    graph.nodes().iter().flat_map(|node| {
+        let callee = node.attrs.function("f").map_or(&node.op, |callee| &callee.name);
+        let bound = objects.concrete_functions.get(callee).into_iter();
+        let bound = bound.flat_map(|function| function.bound_inputs.iter().rev().copied());
+        bound.zip(node.inputs.iter().rev().map(|input| input.node))
+    })
 }

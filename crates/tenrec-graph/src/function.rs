@@ -25,6 +25,9 @@ pub struct Function {
     /// Nodes that run for their effects, whether or not a result needs them.
     pub effects: Vec<NodeId>,
     pub attrs: Attrs,
+    /// The function that replaces its gradient, as a library's gradient table says. That takes the
+    /// arguments and the gradient of each result, and gives the gradient of each argument.
+    pub gradient: Option<String>,
 }
 
 impl Function {

@@ -49,6 +49,11 @@ impl Graph {
         &self.nodes
     }
 
+    /// The nodes for editing. Their names must stay as they are.
+    pub(crate) fn nodes_mut(&mut self) -> &mut [Node] {
+        &mut self.nodes
+    }
+
     pub(crate) fn into_nodes(self) -> Vec<Node> {
         self.nodes
     }

@@ -3,6 +3,7 @@
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
 pub mod compile;
+mod custom_gradient;
 pub mod edit;
 mod function;
 mod graph;
@@ -10,6 +11,7 @@ mod library;
 pub mod limits;
 pub mod optimize;
 
+pub use custom_gradient::CustomGradient;
 pub use function::{Function, Parameter};
 pub use graph::{Graph, Node, NodeId, Output};
 pub use library::Library;

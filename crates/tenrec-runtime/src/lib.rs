@@ -23,7 +23,7 @@ pub mod eager;
 mod session;
 
 pub use device::{DeviceId, Target};
-pub use execute::{Delivery, Engine, FileAccess, Options, Rendezvous};
+pub use execute::{Delivery, Engine, FileAccess, Options, Recorder, Rendezvous};
 pub use outcome::Outcome;
 pub use profile::{Profile, Span, SpanKind, StepTime, Timeline};
 pub use session::Session;

@@ -13,7 +13,7 @@ use crate::cache::Cache;
 use crate::cache::Key;
 use crate::device::DeviceId;
 use crate::device::to_host;
-use crate::execute::{Engine, FileAccess, Scope, Space, Variants};
+use crate::execute::{Engine, FileAccess, Recorder, Scope, Space, Variants};
 use crate::observe::{Attachment, Observer};
 use crate::outcome::Outcome;
 use crate::outcome::attempt;
@@ -144,31 +144,40 @@ impl Session {
         fetches: &[Output],
         targets: &[NodeId],
     ) -> Outcome<'_, Values> {
-        self.run_cached(files, key_of(feeds, fetches, targets), values, || {
+        self.run_cached(files, key_of(feeds, fetches, targets), values, None, || {
             let (feeds, fetches, targets) = (feeds.into(), fetches.into(), targets.into());
             Request { feeds, fetches, targets, ..Request::default() }
         })
     }
 
-    /// Like [`run`](Self::run), for a request that may reach inside functions.
-    pub fn run_request(&self, request: &Request, values: Values) -> Outcome<'_, Values> {
+    /// Like [`run`](Self::run), for a request that may reach inside functions. Under a `recorder`
+    /// the results stay on the device.
+    pub fn run_request<'a>(
+        &'a self,
+        request: &Request,
+        values: Values,
+        recorder: Option<&'a dyn Recorder>,
+    ) -> Outcome<'a, Values> {
         let mut key = key_of(&request.feeds, &request.fetches, &request.targets);
-        if !request.inner_fetches.is_empty() {
+        if !request.inner_fetches.is_empty() || recorder.is_some() {
+            key.sources(recorder.map(Recorder::sources));
             add_outputs(&mut key, &request.searched);
             request.inner_fetches.iter().for_each(|name| key.bytes(name.as_bytes()));
         }
-        self.run_cached(self.files.for_run([]), key, values, || request.clone())
+        self.run_cached(self.files.for_run([]), key, values, recorder, || request.clone())
     }
 
-    fn run_cached(
-        &self,
+    fn run_cached<'a>(
+        &'a self,
         files: FileAccess,
         key: Key,
         values: Values,
+        recorder: Option<&'a dyn Recorder>,
         request: impl FnOnce() -> Request,
-    ) -> Outcome<'_, Values> {
+    ) -> Outcome<'a, Values> {
         let scope = attempt!(self.engine.scope(&self.space, attempt!(self.device())));
-        let scope = Scope { files: &self.files, ..scope };
+        let scope = Scope { files: &self.files, recorder, ..scope };
+        let downloads = self.downloads_results && recorder.is_none();
         let compile = |filter: Filter<'_>| self.compile(&request(), scope, filter);
         let executable = match self.requests.get(&key) {
             Some(variants) => attempt!(variants.get(scope, compile)),
@@ -181,7 +190,7 @@ impl Session {
         };
         Outcome::later(async move {
             let results = match executable.serve(Scope { files: &files, ..scope }, values).await {
-                Ok(results) => to_host(results, |_| self.downloads_results).get().await,
+                Ok(results) => to_host(results, |_| downloads).get().await,
                 failure => failure,
             };
             self.engine.losses().report();
@@ -211,7 +220,8 @@ impl Session {
         }
         let wanted = request.fetches.len() + request.inner_fetches.len() + request.targets.len();
         ensure!(wanted > 0, "a run must fetch a tensor or name a target");
-        Ok((compile::graph(&graph, &self.space.library(), request, &scope, filter)?, parameters))
+        let (library, sources) = (self.space.library(), scope.recorder.map(Recorder::sources));
+        Ok((compile::graph(&graph, &library, request, &scope, filter, sources)?, parameters))
     }
 }
 

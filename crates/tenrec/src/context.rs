@@ -4,11 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use tenrec_core::Result;
+use tenrec_core::{Result, Value};
 use tenrec_runtime::eager::{self, ContextOptions};
 use tenrec_runtime::{Engine, FileAccess, Options};
 
-use crate::Model;
+use crate::{Model, Tensor};
 
 /// Devices, settings and cached plans. Cloning shares them, and any number of threads may use one.
 ///
@@ -99,6 +99,11 @@ impl Context {
             Some(context) => Ok(context),
             None => Context::global(),
         }
+    }
+
+    /// A tensor for a value that was computed on the default device.
+    pub(crate) fn adopt(&self, value: Value) -> Tensor {
+        Tensor { handle: self.0.adopt(value, self.0.default_device()), context: Some(self.clone()) }
     }
 
     /// The full names of the devices. The first call may load GPU drivers.

@@ -5,11 +5,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use tenrec_core::{Result, err};
+use tenrec_core::{Result, Stamp, Value, err};
 use tenrec_formats::{DEFAULT_SIGNATURE, ModelFile, Trainable};
 use tenrec_runtime::Session;
 
-use crate::train::Blocks;
 use crate::{Context, Signature, Tensor};
 
 /// A loaded model with its own variables and tables. Cloning shares it, and any number of threads
@@ -22,7 +21,8 @@ pub(crate) struct Loaded {
     pub session: Session,
     /// Without the graph, which the session has taken.
     pub file: ModelFile,
-    pub blocks: Blocks,
+    /// Weights whose stamp is no later than this are still those of the file.
+    pub loaded: Option<Stamp>,
     pub trainable: Trainable,
 }
 
@@ -38,8 +38,9 @@ impl Model {
         let session = session.on(context.0.default_device());
         let is_hosted = session.engine().is_hosted();
         let session = if is_hosted { session.without_downloads() } else { session };
-        let (blocks, trainable) = (Blocks::default(), Trainable::of(file.meta_graph.take()));
-        Ok(Model(Arc::new(Loaded { context: context.clone(), session, file, blocks, trainable })))
+        let (loaded, trainable) =
+            (Value::string("").stamped().stamp(), Trainable::of(file.meta_graph.take()));
+        Ok(Model(Arc::new(Loaded { context: context.clone(), session, file, loaded, trainable })))
     }
 
     /// The names of the ways to call the model.

@@ -8,6 +8,7 @@ use tenrec_formats::{Endpoint, SignatureDef};
 use tenrec_graph::Output;
 use tenrec_graph::compile::{self, Request, Survey};
 
+use crate::train::recording::Recording;
 use crate::train::tape;
 use crate::{Model, Tensor};
 
@@ -126,24 +127,17 @@ impl Signature {
             request.searched = tensors(&self.outputs);
         }
         let Model(model) = &self.model;
-        if let Some(feeds) = recorded {
-            let results = model.run_stepwise(&request, feeds);
-            let results = results.map_err(|error| self.explain(error, &request))?;
-            return Ok(names.into_iter().chain(request.inner_fetches).zip(results).collect());
-        }
-        let results = model.session.run_request(&request, values).wait();
-        let results = results.map_err(|error| self.explain(error, &request))?;
-        let context = &model.context;
-        let tensor = |value: Value| {
-            let is_on_device = matches!(value.buffer(), Some(tenrec_core::Buffer::Device(_)));
-            let device = if is_on_device { context.0.default_device() } else { Default::default() };
-            Tensor { handle: context.0.adopt(value, device), context: Some(context.clone()) }
+        let (context, session) = (&model.context, &model.session);
+        // Queued ops may assign the model's variables. Their errors stay deferred.
+        _ = context.0.executor().wait();
+        let results = match recorded {
+            Some(feeds) => Recording::new(context, session.library(), model.loaded, &feeds)
+                .run(&feeds, |values, tape| session.run_request(&request, values, Some(tape))),
+            None => (session.run_request(&request, values, None).wait())
+                .map(|results| results.into_iter().map(|value| context.adopt(value)).collect()),
         };
-        Ok(names
-            .into_iter()
-            .chain(request.inner_fetches)
-            .zip(results.into_iter().map(tensor))
-            .collect())
+        let results = results.map_err(|error| self.explain(error, &request))?;
+        Ok(names.into_iter().chain(request.inner_fetches).zip(results).collect())
     }
 
     /// One of `specs`, which are sorted by name, or else a tensor of the graph.

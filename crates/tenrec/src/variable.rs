@@ -1,9 +1,10 @@
 //! Tensors that change.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tenrec_core::{DType, Result, Value};
 
+use crate::model::Loaded;
 use crate::{Attr, Op, Tensor};
 
 /// A tensor that can be assigned. Cloning shares it, and what was read earlier never changes.
@@ -11,6 +12,8 @@ use crate::{Attr, Op, Tensor};
 pub struct Variable {
     pub(crate) handle: Tensor,
     pub(crate) dtype: DType,
+    /// The model that it belongs to, whose random ops a checkpoint saves with it.
+    pub(crate) model: Weak<Loaded>,
 }
 
 impl Variable {
@@ -25,7 +28,7 @@ impl Variable {
         if !handle.handle.is_remote() {
             handle.handle.value()?;
         }
-        let variable = Variable { handle, dtype };
+        let variable = Variable { handle, dtype, model: Weak::new() };
         variable.assign(initial)?;
         Ok(variable)
     }
@@ -35,7 +38,8 @@ impl Variable {
         let (dtype, variable) =
             (initial.dtype(), tenrec_ops::Variable::new(String::new(), initial.dtype()));
         variable.assign(initial)?;
-        Ok(Variable { handle: Tensor::from_value(Value::resource(Arc::new(variable))), dtype })
+        let handle = Tensor::from_value(Value::resource(Arc::new(variable)));
+        Ok(Variable { handle, dtype, model: Weak::new() })
     }
 
     /// The current content.

@@ -187,8 +187,10 @@ pub unsafe extern "C" fn TF_FunctionGetAttrValueProto(
     })
 }
 
-fn add_function(draft: &mut Draft, def: &FunctionDef) -> Result<()> {
-    let function = Arc::new(function_from_def(def.clone(), draft.library())?);
+fn add_function(draft: &mut Draft, def: &FunctionDef, gradient: Option<String>) -> Result<()> {
+    let mut function = function_from_def(def.clone(), draft.library())?;
+    function.gradient = gradient;
+    let function = Arc::new(function);
     draft.add_function(function.clone())?;
     callers_resolved(draft.library(), &function.name)?
         .into_iter()
@@ -196,7 +198,8 @@ fn add_function(draft: &mut Draft, def: &FunctionDef) -> Result<()> {
     Ok(())
 }
 
-/// Adds `func`, and `grad` unless it is null, so that operations can call them by name.
+/// Adds `func`, so that operations can call it by name. Unless `grad` is null it is added too, as
+/// the gradient of `func`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_GraphCopyFunction(
     g: *mut TF_Graph,
@@ -205,9 +208,11 @@ pub unsafe extern "C" fn TF_GraphCopyFunction(
     status: *mut TF_Status,
 ) {
     guard(status, || {
-        let mut functions = [arg(func, "the function")?].into_iter().chain(grad.as_ref());
-        functions.try_for_each(|function| {
-            graph_arg(g)?.edit(|state| add_function(&mut state.draft, &function.def))
+        let (func, grad) = (arg(func, "the function")?, grad.as_ref().map(|grad| &grad.def));
+        let name = grad.and_then(|grad| Some(grad.signature.as_ref()?.name.clone()));
+        graph_arg(g)?.edit(|state| {
+            grad.map_or(Ok(()), |grad| add_function(&mut state.draft, grad, None))?;
+            add_function(&mut state.draft, &func.def, name)
         })
     })
 }

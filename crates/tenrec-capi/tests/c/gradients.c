@@ -34,6 +34,27 @@ CASE(a_stopped_gradient_is_a_null_operation) {
   EXPECT(!slope.oper);
 }
 
+CASE(a_function_has_the_gradient_that_it_was_copied_with) {
+  TF_Graph *body = TF_NewGraph(), *graph = TF_NewGraph(), *imported = TF_NewGraph();
+  TF_Output a = placeholder(body, "a"), b = OP(body, "Neg", "b", a);
+  TF_Function *function =
+      GET(TF_GraphToFunction(body, "flip", 0, -1, NULL, 1, &a, 1, &b, NULL, NULL, NULL, st));
+  TF_Output *both = OUTPUTS(a, placeholder(body, "db")), da = OP(body, "Mul", "da", a, both[1]);
+  TF_Function *gradient =
+      GET(TF_GraphToFunction(body, "slope", 0, -1, NULL, 2, both, 1, &da, NULL, NULL, NULL, st));
+  DO(TF_GraphCopyFunction(graph, function, NULL, st));
+  DO(TF_GraphCopyFunction(graph, function, gradient, st));
+  DO(TF_GraphCopyFunction(graph, function, NULL, st));
+  FAILS(TF_INVALID_ARGUMENT, TF_GraphCopyFunction(graph, function, function, st));
+
+  TF_Buffer *def = TF_NewBuffer();
+  DO(TF_GraphToGraphDef(graph, def, st));
+  DO(TF_GraphImportGraphDef(imported, def, TF_NewImportGraphDefOptions(), st));
+  TF_Output x = placeholder(imported, "x"), y = OP(imported, "flip", "y", x), slope;
+  DO(TF_AddGradients(imported, &y, 1, &x, 1, NULL, st, &slope));
+  EXPECT(run(new_session(imported), x, 3, slope) == 3);
+}
+
 CASE(a_call_that_fails_adds_nothing) {
   TF_Graph *graph = TF_NewGraph();
   TF_Output x = placeholder(graph, "x"), apart = placeholder(graph, "taken/apart"), looped, slope;

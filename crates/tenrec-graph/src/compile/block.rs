@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tenrec_core::Value;
 use tenrec_ops::Call;
 
-use super::{Passages, Watched};
+use super::{Passages, Sources, Watched};
 
 /// Which node of the model some work came from.
 #[derive(Clone, Debug, Default)]
@@ -74,8 +74,10 @@ pub enum Work {
     /// An op that runs on its own: stateful, on the host, control flow, or with a shape that
     /// depends on data.
     Op(Label, Call),
+    /// Such an op that a tape follows, with the inputs that depend on a source as the arguments.
+    Recorded(Label, Call, Sources),
     Frame(Box<Frame>),
-    /// Its outputs are its inputs. It lets a constant or a parameter be observed.
+    /// Its outputs are its very inputs, for an observer or a tape to see.
     Echo,
     /// Work with watched nodes, in the order in which they run.
     Watched(Box<Work>, Vec<Probe>),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenrec_core::{Error, Result, Value, bail};
 use tenrec_ops::{Call, Flow, Run};
 
-use super::{Frame, Interest, Label, Watched};
+use super::{Frame, Interest, Label, Sources, Watched};
 use crate::{NodeId, Output};
 
 #[derive(Debug, Default)]
@@ -31,6 +31,8 @@ pub(super) struct Node {
     pub inputs: Vec<Output>,
     pub control: Vec<NodeId>,
     pub watched: Option<Arc<Watched>>,
+    /// Set if a tape follows it. The arguments are its inputs.
+    pub recording: Option<Box<Sources>>,
 }
 
 impl Node {

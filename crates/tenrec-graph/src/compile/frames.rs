@@ -106,8 +106,9 @@ fn extract(flat: &mut Flat, nodes: &Loop, effects: &[NodeId], depth: usize) -> R
     let copies: FxHashMap<_, _> = nodes.inside.iter().copied().zip(body.nodes.len()..).collect();
     for &id in &nodes.inside {
         sources.entry(id).or_insert(copies[&id]);
-        let label = flat.nodes[id].label.clone();
-        body.nodes.push(std::mem::replace(&mut flat.nodes[id], Node { label, ..Node::default() }));
+        let (label, recording) = (flat.nodes[id].label.clone(), flat.nodes[id].recording.clone());
+        let left = Node { label, recording, ..Node::default() };
+        body.nodes.push(std::mem::replace(&mut flat.nodes[id], left));
     }
     for id in body.parameters..body.nodes.len() {
         let mut node = std::mem::take(&mut body.nodes[id]);

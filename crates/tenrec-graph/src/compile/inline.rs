@@ -5,18 +5,25 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenrec_core::{DType, Result, bail, check_cancellation, ensure, err};
-use tenrec_ops::{AttrValue, Attrs, Call, Flow, FunctionRef, Run, attrs};
+use tenrec_ops::{AttrValue, Attrs, Call, Flow, FunctionRef, Port, Run, attrs};
 
 use super::flat::{Flat, Kind, reachable};
+use super::recording::changes_gradient;
 use super::{Label, Request, UNFED};
+use crate::edit::{Ports, ports};
 use crate::limits::{InlinedSizes, MAX_CALL_DEPTH, MAX_CALL_NAME, check_node_count, weight_of_op};
-use crate::{Function, Graph, Library, Node, NodeId, Output};
+use crate::{CustomGradient, Function, Graph, Library, Node, NodeId, Output};
 
 /// Stands for the op of a node that names a function, or an op that Tenrec lacks.
 const INLINED: &str = "PartitionedCall";
 
-pub(super) fn graph(graph: &Graph, library: &Library, request: &Request) -> Result<Flat> {
-    let mut inliner = Inliner::new(library);
+pub(super) fn graph(
+    graph: &Graph,
+    library: &Library,
+    request: &Request,
+    is_recorded: bool,
+) -> Result<Flat> {
+    let mut inliner = Inliner::new(library, is_recorded);
     let mut feeds = FxHashMap::default();
     for &feed in &request.feeds {
         let Node { name, op, .. } = graph.node(feed.node)?;
@@ -38,8 +45,13 @@ pub(super) fn graph(graph: &Graph, library: &Library, request: &Request) -> Resu
     Ok(Flat { results, effects, ..inliner.flat })
 }
 
-pub(super) fn function(function: &Function, attrs: &Attrs, library: &Library) -> Result<Flat> {
-    let mut inliner = Inliner::new(library);
+pub(super) fn function(
+    function: &Function,
+    attrs: &Attrs,
+    library: &Library,
+    is_recorded: bool,
+) -> Result<Flat> {
+    let mut inliner = Inliner::new(library, is_recorded);
     let arguments: Vec<_> = function.inputs.iter().map(|_| inliner.flat.add_parameter()).collect();
     let prefix = format!("{}/", function.name);
     let nodes = function.body.nodes().iter().take(arguments.len());
@@ -91,6 +103,8 @@ struct Copied {
 
 struct Inliner<'a> {
     library: &'a Library,
+    /// Whether to keep what matters only to gradients.
+    is_recorded: bool,
     flat: Flat,
     sizes: InlinedSizes<'a>,
     /// The weight of the nodes that were copied.
@@ -98,8 +112,14 @@ struct Inliner<'a> {
 }
 
 impl<'a> Inliner<'a> {
-    fn new(library: &'a Library) -> Inliner<'a> {
-        Inliner { library, flat: Flat::default(), sizes: InlinedSizes::default(), copied: 0 }
+    fn new(library: &'a Library, is_recorded: bool) -> Inliner<'a> {
+        Inliner {
+            library,
+            is_recorded,
+            flat: Flat::default(),
+            sizes: InlinedSizes::default(),
+            copied: 0,
+        }
     }
 
     fn copy_body(
@@ -196,10 +216,19 @@ impl<'a> Inliner<'a> {
 
     fn meaning(&self, scope: &Scope<'_>, id: NodeId, node: &Node) -> Result<Meaning<'a>> {
         let attrs = substitute(&node.attrs, scope.attrs);
+        let own: &Attrs = &attrs;
         let called = |name: &str, attrs: &Attrs| {
             let function = self.library.require(name)?;
             let (wanted, given) = (function.inputs.len(), node.inputs.len());
             ensure!(wanted == given, "function '{name}' takes {wanted} inputs, but got {given}");
+            if self.is_recorded && function.gradient.is_some() {
+                return Ok(Meaning::Op(whole_call(
+                    &Node { attrs: own.clone(), ..node.clone() },
+                    name,
+                    attrs,
+                    self.library,
+                )?));
+            }
             Ok(Meaning::Call(function, attrs.clone()))
         };
         let is_fed = scope.feeds.contains_key(&Output { node: id, index: 0 });
@@ -210,7 +239,10 @@ impl<'a> Inliner<'a> {
                 false => Ok(Meaning::Other(Kind::Missing(node.op.clone()))),
             };
         };
-        let call = op.bind(&attrs)?;
+        let mut call = op.bind(&attrs)?;
+        if self.is_recorded {
+            CustomGradient::copy_attrs(&attrs, &mut call.attrs);
+        }
         let (wanted, given) = (call.inputs.len(), node.inputs.len());
         ensure!(wanted == given, "expected {wanted} inputs, got {given}");
         match call.run {
@@ -308,6 +340,7 @@ impl<'a> Inliner<'a> {
             inputs.push(self.input(edges, from, is_ref, &control)?);
         }
         let kind = match meaning {
+            Meaning::Op(call) if self.is_recorded && changes_gradient(&call) => Kind::Op(call),
             Meaning::Op(call) if matches!(call.run, Run::Flow(Flow::Forward)) => Kind::Forward,
             Meaning::Op(call) => Kind::Op(call),
             Meaning::Other(constant @ Kind::Constant(_)) if !control.is_empty() => {
@@ -382,6 +415,16 @@ impl Edges<'_> {
         let copy = self.copies.get(id).and_then(Option::as_ref);
         copy.ok_or_else(|| err!("the graph has no node number {id}"))
     }
+}
+
+/// A call that is not inlined, since its gradient is not that of its body.
+fn whole_call(node: &Node, name: &str, attrs: &Attrs, library: &Library) -> Result<Call> {
+    let Ports { inputs, outputs } = ports(node, library)?;
+    let dtypes = |ports: Vec<Port>| AttrValue::from_iter(ports.iter().map(|port| port.dtype));
+    let callee = FunctionRef { name: name.into(), attrs: attrs.clone() };
+    let op = tenrec_ops::find("StatefulPartitionedCall");
+    let op = op.ok_or_else(|| err!(Internal, "there is no op StatefulPartitionedCall"))?;
+    op.bind(&attrs! { "Tin" => dtypes(inputs), "Tout" => dtypes(outputs), "f" => callee })
 }
 
 /// The nodes that a call runs whatever is used of it. Older functions list none, and rely on

@@ -1,7 +1,7 @@
 //! From a graph and a request to a [`Block`]: the units that an executor runs.
 //!
 //! ```text
-//! prune and inline ─► mark watched ─► simplify ─► nest TF1 loops ─► partition
+//! prune and inline ─► mark watched and recorded ─► simplify ─► nest TF1 loops ─► partition
 //! ```
 //!
 //! Nothing here depends on shapes. Each [`Stretch`] is lowered later, once per set of input shapes.
@@ -12,15 +12,15 @@ mod frames;
 mod inline;
 mod partition;
 mod projections;
+mod recording;
 mod simplify;
-mod stepwise;
 mod survey;
 mod twins;
 mod watch;
 
 pub use block::{Block, Frame, Label, Member, Probe, Source, Stretch, Unit, Work};
 pub use projections::{Projection, Weights};
-pub use stepwise::{stepwise_function, stepwise_graph};
+pub use recording::{Sources, carries_gradient};
 pub use survey::{Survey, survey};
 use tenrec_core::Result;
 use tenrec_ops::{Attrs, FunctionRef, Host};
@@ -47,15 +47,23 @@ pub struct Request {
 }
 
 /// The block that takes the request's feeds and gives its fetches. `host` resolves the names of
-/// variables, once, so that a run need not. `filter` picks the nodes that observers hear of.
+/// variables, once, so that a run need not. `filter` picks the nodes that observers hear of,
+/// and `sources` those that a tape records.
 pub fn graph(
     graph: &Graph,
     library: &Library,
     request: &Request,
     host: &dyn Host,
     filter: Filter<'_>,
+    sources: Option<&Sources>,
 ) -> Result<Block> {
-    finish(inline::graph(graph, library, request)?, library, host, filter)
+    finish(
+        inline::graph(graph, library, request, sources.is_some())?,
+        library,
+        host,
+        filter,
+        sources,
+    )
 }
 
 /// The block that takes a function's arguments and gives its results.
@@ -65,8 +73,15 @@ pub fn function(
     library: &Library,
     host: &dyn Host,
     filter: Filter<'_>,
+    sources: Option<&Sources>,
 ) -> Result<Block> {
-    finish(inline::function(function, attrs, library)?, library, host, filter)
+    finish(
+        inline::function(function, attrs, library, sources.is_some())?,
+        library,
+        host,
+        filter,
+        sources,
+    )
 }
 
 /// The body of a loop, if it has projections. It takes their results, as lists, after the loop's
@@ -77,7 +92,7 @@ pub fn projected_body(
     host: &dyn Host,
 ) -> Result<Option<(Block, Vec<Projection>)>> {
     let inlined = |FunctionRef { name, attrs }: &FunctionRef| {
-        let mut flat = inline::function(library.require(name)?, attrs, library)?;
+        let mut flat = inline::function(library.require(name)?, attrs, library, false)?;
         flat.prune();
         survey::check(&flat, library).map(|()| flat)
     };
@@ -85,7 +100,8 @@ pub fn projected_body(
         return Ok(None);
     }
     let mut body = inlined(body)?;
-    simplify(&mut body, host)?;
+    simplify::resolve_variables(&mut body, host)?;
+    simplify(&mut body)?;
     let projections = projections::hoist(&mut body)?;
     if projections.is_empty() { Ok(None) } else { Ok(Some((schedule(body, 0)?, projections))) }
 }
@@ -95,6 +111,7 @@ fn finish(
     library: &Library,
     host: &dyn Host,
     filter: Filter<'_>,
+    sources: Option<&Sources>,
 ) -> Result<Block> {
     flat.prune();
     survey::check(&flat, library)?;
@@ -104,12 +121,15 @@ fn finish(
         flat.prune();
         passages = Passages::of(&flat);
     }
-    simplify(&mut flat, host)?;
+    simplify::resolve_variables(&mut flat, host)?;
+    if let Some(sources) = sources {
+        recording::mark(&mut flat, sources, library)?;
+    }
+    simplify(&mut flat)?;
     Ok(Block { passages, ..schedule(flat, 0)? })
 }
 
-fn simplify(flat: &mut flat::Flat, host: &dyn Host) -> Result<()> {
-    simplify::resolve_variables(flat, host)?;
+fn simplify(flat: &mut flat::Flat) -> Result<()> {
     simplify::bypass_identities(flat)?;
     simplify::free_reads(flat);
     twins::merge(flat)?;

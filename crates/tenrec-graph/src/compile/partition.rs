@@ -11,6 +11,7 @@ use tenrec_core::{Result, bail, ensure};
 use tenrec_ops::{Flow, InputRole, Run};
 
 use super::flat::{Flat, Kind, Node};
+use super::recording::is_routing;
 use super::{Block, Interest, Member, Probe, Source, Stretch, Unit, Work};
 use crate::limits::MAX_BRANCH_DEPTH;
 use crate::{NodeId, Output};
@@ -82,6 +83,7 @@ fn place(flat: &Flat, id: NodeId, placements: &[Placement]) -> Placement {
         inputs.all(|(position, input)| !needs(role(position)) || placements[input.node].is_static)
     };
     let joins_stretch = match &node.kind {
+        _ if node.recording.is_some() => false,
         Kind::Forward => true,
         Kind::Op(call) if !call.op.is_stateful && !matches!(call.run, Run::Flow(_)) => {
             // Objects are left to run time: a list made once would be copied by every update.
@@ -266,10 +268,13 @@ fn single(node: &mut Node, id: NodeId) -> Result<(Work, Vec<Output>, Vec<Output>
     if matches!(node.kind, Kind::Parameter(_) | Kind::Constant(_)) {
         return Ok((Work::Echo, outputs, Vec::new()));
     }
-    let Node { label, kind, inputs, .. } = std::mem::take(node);
-    let work = match kind {
-        Kind::Op(call) => Work::Op(label, call),
-        Kind::Frame(frame) => Work::Frame(frame),
+    let routes = node.flow().is_some_and(is_routing);
+    let Node { label, kind, inputs, recording, .. } = std::mem::take(node);
+    let work = match (kind, recording) {
+        (Kind::Op(call), Some(sources)) if !routes => Work::Recorded(label, call, *sources),
+        (Kind::Op(call), _) => Work::Op(label, call),
+        (Kind::Forward, _) => Work::Echo,
+        (Kind::Frame(frame), _) => Work::Frame(frame),
         _ => bail!(Internal, "{label} cannot be scheduled"),
     };
     Ok((work, inputs, outputs))

@@ -27,7 +27,7 @@ impl Survey {
 
 /// Looks at what `request` needs, without running or refusing any of it.
 pub fn survey(graph: &Graph, library: &Library, request: &Request) -> Result<Survey> {
-    let mut flat = inline::graph(graph, library, request)?;
+    let mut flat = inline::graph(graph, library, request, false)?;
     flat.prune();
     let named = flat.nodes.iter().filter(|node| !node.label.name.is_empty());
     let computes = |node: &&super::flat::Node| node.output_count() > 0;

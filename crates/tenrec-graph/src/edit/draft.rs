@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenrec_core::{Code, DType, Error, PartialShape, Result, Value, ensure, err};
-use tenrec_ops::{ArgType, Attrs, Flow, Run, Signature};
+use tenrec_ops::{ArgType, AttrValue, Attrs, Flow, FunctionRef, Run, Signature};
 
 use super::order::needed_nodes;
 use super::{Evaluate, Facts, TensorFact, ports};
@@ -115,20 +115,57 @@ impl Draft {
         added.map_err(|error: Error| error.within(place))
     }
 
-    /// Adds a function. Adding an equal one again does nothing.
+    /// Adds a function. Adding an equal one again does nothing, but may give it a gradient.
     pub fn add_function(&mut self, function: Arc<Function>) -> Result<()> {
         let name = &function.name;
         ensure!(
             tenrec_ops::find(name).is_none(),
             "a function cannot be called '{name}', like an op"
         );
-        match self.library.get(name) {
-            Some(old) => {
-                ensure!(*old == function, "a different function is called '{name}' already")
+        if let Some(old) = self.library.get(name) {
+            let with_ours = |it: &Function| {
+                let gradient = it.gradient.as_ref().or(old.gradient.as_ref());
+                Function {
+                    gradient: gradient.or(function.gradient.as_ref()).cloned(),
+                    ..it.clone()
+                }
+            };
+            let is_same = with_ours(old) == with_ours(&function);
+            ensure!(is_same, "a different function is called '{name}' already");
+            if function.gradient.is_none() {
+                return Ok(());
             }
-            None => drop(Arc::make_mut(&mut self.library).insert(name.clone(), function)),
         }
+        Arc::make_mut(&mut self.library).insert(name.clone(), function);
         Ok(())
+    }
+
+    /// Adds the functions of `library` that `attrs` name, and all that those need, each with
+    /// `prefix` before its name. Returns `attrs` with the new names.
+    pub fn import_callees(&mut self, attrs: &Attrs, library: &Library, prefix: &str) -> Attrs {
+        let mut pending = Vec::new();
+        let rename = |name: &mut String, pending: &mut Vec<Arc<Function>>| {
+            if let Some(function) = library.get(name) {
+                pending.push(function.clone());
+                name.insert_str(0, prefix);
+            }
+        };
+        let attrs = with_callees_renamed(attrs, &mut |name| rename(name, &mut pending));
+        while let Some(function) = pending.pop() {
+            let name = format!("{prefix}{}", function.name);
+            if self.library.contains_key(&name) {
+                continue;
+            }
+            let mut copy = Function { name, ..Function::clone(&function) };
+            let rename = &mut |name: &mut String| rename(name, &mut pending);
+            copy.gradient.iter_mut().for_each(&mut *rename);
+            for node in copy.body.nodes_mut() {
+                rename(&mut node.op);
+                node.attrs = with_callees_renamed(&node.attrs, rename);
+            }
+            self.set_function(copy);
+        }
+        attrs
     }
 
     /// Adds a function, or replaces the one of the same name.
@@ -147,6 +184,21 @@ impl Draft {
         read.dedup();
         Ok(nodes().all(is_pure).then(|| read.into_iter().copied().filter_map(known).collect()))
     }
+}
+
+fn with_callees_renamed(attrs: &Attrs, rename: &mut dyn FnMut(&mut String)) -> Attrs {
+    fn renamed(value: &AttrValue, rename: &mut dyn FnMut(&mut String)) -> AttrValue {
+        match value {
+            AttrValue::List(items) => items.iter().map(|item| renamed(item, rename)).collect(),
+            AttrValue::Function(callee) => {
+                let mut name = callee.name.clone();
+                rename(&mut name);
+                FunctionRef { name, attrs: with_callees_renamed(&callee.attrs, rename) }.into()
+            }
+            _ => value.clone(),
+        }
+    }
+    Attrs::distinct(attrs.iter().map(|(name, value)| (name.clone(), renamed(value, rename))))
 }
 
 fn is_pure(node: &Node) -> bool {

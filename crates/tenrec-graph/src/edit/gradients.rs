@@ -1,6 +1,7 @@
 //! Reverse-mode differentiation: adding the nodes that compute gradients.
 
 mod calls;
+mod custom;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenrec_core::{DType, Result, Value, bail, ensure, err};
@@ -10,7 +11,7 @@ use super::draft::check_name;
 use super::import::names_and_scopes;
 use super::order::needed_nodes;
 use super::{Draft, NewNode, first_free, inputs_first};
-use crate::{Graph, NodeId, Output};
+use crate::{CustomGradient, Graph, NodeId, Output};
 
 impl Draft {
     /// Adds the gradient of the sum of `ys` with respect to each of `xs`, or gives `None` where
@@ -149,11 +150,22 @@ impl Backward<'_> {
         Ok(Some(self.terms.entry(tensor).or_insert(terms)[0]))
     }
 
+    /// The gradient of each of `outputs`: its total, or else zeros. A handle stands for its own.
+    fn upstream(&mut self, outputs: &[Output], totals: &[Option<Wire>]) -> Result<Vec<Wire>> {
+        let outputs = self.wires(outputs.iter().copied())?;
+        let or_zeros = |(output, total): (Wire, &Option<Wire>)| match total {
+            Some(total) => Ok(*total),
+            None if self.dtype(output) == DType::Resource => Ok(output),
+            None => Ok(self.op("ZerosLike", &[output], attrs! {})?[0]),
+        };
+        outputs.into_iter().zip(totals).map(or_zeros).collect()
+    }
+
     /// Hands the gradients of a node's outputs on to its inputs.
     fn visit(&mut self, id: NodeId, is_wanted: &dyn Fn(&Output) -> bool) -> Result<()> {
         let count = self.draft.facts().outputs(id).map_or(0, <[_]>::len);
-        let outputs = (0..count).map(|index| Output { node: id, index });
-        let totals: Vec<_> = outputs.clone().map(|y| self.total(y)).collect::<Result<_>>()?;
+        let outputs = Vec::from_iter((0..count).map(|index| Output { node: id, index }));
+        let totals: Vec<_> = outputs.iter().map(|&y| self.total(y)).collect::<Result<_>>()?;
         if totals.iter().all(Option::is_none) {
             return Ok(());
         }
@@ -161,25 +173,25 @@ impl Backward<'_> {
         let node = self.draft.graph.nodes()[id].clone();
         let wanted = &Vec::from_iter(node.inputs.iter().map(is_wanted));
         if let Some(function) = self.draft.library.callee(&node).cloned() {
-            return self.visit_call(&function, &node.inputs, wanted, totals);
+            return match &function.gradient {
+                Some(gradient) => self.visit_tabled(gradient, &node, &outputs, &totals),
+                None => self.visit_call(&function, &node.inputs, wanted, totals),
+            };
         }
-        let Some((op, rule)) = tenrec_ops::find(&node.op).and_then(|op| Some((op, op.gradient?)))
-        else {
+        let op = tenrec_ops::find(&node.op);
+        if let Some(name) = op.and_then(|op| CustomGradient::name(op, &node.attrs)) {
+            return self.visit_custom(name, &node, &outputs, &totals);
+        }
+        let Some((op, rule)) = op.and_then(|op| Some((op, op.gradient?))) else {
             // As in TensorFlow, sizes and comparisons stop a gradient, but `ArgMax` is an error.
             let is_flat = matches!(&*node.op, "Shape" | "ShapeN" | "Size" | "Rank")
                 || totals.iter().flatten().all(|&term| self.dtype(term) == DType::Bool);
             ensure!(is_flat, NotFound, "No gradient defined for op: {}", node.op);
             return Ok(());
         };
+        let (call, upstream) = (&op.bind(&node.attrs)?, &self.upstream(&outputs, &totals)?);
         let (inputs, outputs) = (&self.wires(node.inputs.clone())?, &self.wires(outputs)?);
         let used = &Vec::from_iter(totals.iter().map(Option::is_some));
-        let or_zeros = |(total, &output): (Option<Wire>, &Wire)| match total {
-            Some(total) => Ok(total),
-            None => Ok(self.op("ZerosLike", &[output], attrs! {})?[0]),
-        };
-        let upstream: Vec<_> =
-            totals.into_iter().zip(outputs).map(or_zeros).collect::<Result<_>>()?;
-        let (call, upstream) = (&op.bind(&node.attrs)?, &upstream);
         let gradients =
             rule(&mut Gradient { builder: self, call, inputs, outputs, upstream, used, wanted })?;
         for (input, gradient) in node.inputs.into_iter().zip(gradients) {

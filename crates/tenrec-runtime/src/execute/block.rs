@@ -9,6 +9,7 @@ use tenrec_graph::compile::{self, Frame, Source, Unit};
 use tenrec_ops::{Flow, Run, Variable};
 
 use super::Scope;
+use super::recorded::Recorded;
 use super::stretch::Stretch;
 use super::watched::WatchedWork;
 use super::{Site, control, transfer};
@@ -25,6 +26,7 @@ pub(super) enum Work {
     Op(Arc<Site>),
     /// `ReadVariableOp`, which a model does for every weight on every run, and needs no plan for.
     Read(Arc<Site>, DType),
+    Recorded(Recorded),
     Switch(Arc<Site>),
     Merge,
     Send(Arc<Site>),
@@ -78,6 +80,7 @@ impl Work {
                     carried,
                 }))
             }
+            compile::Work::Recorded(label, call, sources) => Recorded::link(label, call, sources)?,
             compile::Work::Echo => Work::Echo,
             compile::Work::Watched(work, probes) => {
                 let work = Work::link(*work, observers)?;
@@ -220,6 +223,7 @@ impl<'a> Execution<'a> {
                 site.check(&inputs)?;
                 Site::run(site, scope, inputs)
             }
+            (Work::Recorded(op), _) => Outcome::later(op.run(scope, inputs)),
             (Work::Read(site, dtype), _) => {
                 self.finish(index, [Some(read(site, &inputs[0], *dtype)?)]);
                 return Ok(());

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::smallvec;
 use tenrec_core::{Result, Value, Values, bail, ensure, err};
 use tenrec_graph::Parameter;
-use tenrec_graph::compile::{self, Frame, Passages};
+use tenrec_graph::compile::{self, Frame, Passages, Sources};
 use tenrec_ops::{Call, Flow, FunctionRef};
 
 use super::Scope;
@@ -84,14 +84,22 @@ fn alive(results: impl Iterator<Item = Option<Value>>) -> Result<Values> {
 /// A function that is compiled when it is first called, so that it can call itself.
 pub(crate) struct LazyFunction {
     function: FunctionRef,
+    /// What a tape follows in it.
+    sources: Option<Sources>,
     compiled: Variants,
     /// Another form, for the body of a loop.
     projected: OnceLock<Option<Projected>>,
 }
 
 impl LazyFunction {
-    pub fn new(function: FunctionRef) -> LazyFunction {
-        LazyFunction { function, compiled: Variants::default(), projected: OnceLock::new() }
+    pub fn new(function: FunctionRef, sources: Option<&Sources>) -> LazyFunction {
+        let sources = sources.cloned();
+        LazyFunction {
+            function,
+            sources,
+            compiled: Variants::default(),
+            projected: OnceLock::new(),
+        }
     }
 
     pub async fn call(&self, scope: Scope<'_>, arguments: Values) -> Result<Values> {
@@ -106,6 +114,7 @@ impl LazyFunction {
     /// Observers see each step's own product, and only the CPU is held up by reading weights.
     fn projected(&self, condition: &LazyFunction, scope: Scope<'_>) -> Option<&Projected> {
         let applies = scope.engine.options.optimize
+            && self.sources.is_none()
             && scope.target.device.uses_host_memory()
             && scope.observers_id() == ObserverSet::NOBODY;
         let compile = || Projected::compile([&condition.function, &self.function], scope).ok()?;
@@ -116,14 +125,21 @@ impl LazyFunction {
         self.compiled.get(scope, |filter| {
             let (FunctionRef { name, attrs }, library) = (&self.function, scope.space.library());
             let function = library.require(name)?;
-            let block = compile::function(function, attrs, &library, &scope, filter)?;
+            let block = compile::function(
+                function,
+                attrs,
+                &library,
+                &scope,
+                filter,
+                self.sources.as_ref(),
+            )?;
             Ok((block, function.inputs.clone()))
         })
     }
 }
 
 /// The functions of a control-flow op, in the order in which [`run`] expects them.
-pub(super) fn callees(call: &Call) -> Result<Vec<LazyFunction>> {
+pub(super) fn callees(call: &Call, sources: Option<&Sources>) -> Result<Vec<LazyFunction>> {
     let named = |names: &[&str]| names.iter().map(|name| call.attrs.function(name)).collect();
     let functions: Result<Vec<&FunctionRef>> = match call.run {
         tenrec_ops::Run::Flow(Flow::Call) => named(&["f"]),
@@ -132,7 +148,10 @@ pub(super) fn callees(call: &Call) -> Result<Vec<LazyFunction>> {
         tenrec_ops::Run::Flow(Flow::Case) => call.attrs.functions("branches"),
         _ => Ok(Vec::new()),
     };
-    Ok(functions?.into_iter().cloned().map(LazyFunction::new).collect())
+    Ok(functions?
+        .into_iter()
+        .map(|function| LazyFunction::new(function.clone(), sources))
+        .collect())
 }
 
 pub(super) fn run<'a>(

@@ -14,7 +14,7 @@ use super::control::LazyFunction;
 use super::direct::Shortcut;
 use super::scope::{Scope, Space};
 use super::site::{OpPlan, Site};
-use super::{Options, Rendezvous, watched_call};
+use super::{Options, Recorder, Rendezvous, watched_call};
 use crate::cache::{Cache, Hit, Key};
 use crate::device::{DeviceId, DeviceSpec, Devices, Losses, Target, to_host};
 use crate::listeners::{Attachment, Listeners};
@@ -153,7 +153,14 @@ impl Engine {
         let target = self.devices.get(self.serving(device));
         let target =
             target.ok_or_else(|| err!(NotFound, "there is no device number {}", device.0))?;
-        Ok(Scope { engine: self, space, target, files: &self.options.files, depth: 0 })
+        Ok(Scope {
+            engine: self,
+            space,
+            target,
+            files: &self.options.files,
+            depth: 0,
+            recorder: None,
+        })
     }
 
     #[inline]
@@ -228,6 +235,18 @@ impl Engine {
         self.call(attempt!(self.scope(&self.space, device)), name, attrs, inputs)
     }
 
+    /// Runs such a function under a tape.
+    pub fn record_function<'a>(
+        &'a self,
+        FunctionRef { name, attrs }: &FunctionRef,
+        inputs: Values,
+        device: DeviceId,
+        recorder: &'a dyn Recorder,
+    ) -> Outcome<'a, Values> {
+        let scope = Scope { recorder: Some(recorder), ..attempt!(self.eager_scope(device)) };
+        self.call(scope, name, attrs, inputs)
+    }
+
     /// Runs a function whose `_Send` and `_Recv` nodes use `rendezvous`.
     pub async fn run_piece(
         &self,
@@ -250,9 +269,11 @@ impl Engine {
         let mut key = Key::default();
         key.bytes(name.as_bytes());
         key.attrs(attrs);
+        let sources = scope.recorder.map(Recorder::sources);
+        key.sources(sources);
         let callee = self.functions.get(&key).unwrap_or_else(|| {
             let function = FunctionRef { name: name.into(), attrs: attrs.clone() };
-            self.functions.insert(key, LazyFunction::new(function), true)
+            self.functions.insert(key, LazyFunction::new(function, sources), true)
         });
         let call = |inputs| Outcome::later(async move { callee.serve(scope, inputs).await });
         if self.is_observed() {
@@ -278,11 +299,6 @@ impl Engine {
         let removed = self.space.edit_library(|library| library.remove(name));
         self.clear_caches();
         removed.is_some()
-    }
-
-    /// What a host function needs to find the eager resources by name.
-    pub fn host(&self) -> Result<impl tenrec_ops::Host> {
-        self.eager_scope(DeviceId::CPU)
     }
 
     /// The functions that were added.

@@ -9,7 +9,7 @@ use tenrec_core::{Bytes, Object, Result, Values, ensure};
 use tenrec_graph::Library;
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor};
 
-use super::{Engine, FileAccess, LazyFunction, Rendezvous};
+use super::{Engine, FileAccess, LazyFunction, Recorder, Rendezvous};
 use crate::device::Target;
 use crate::listeners::Listeners;
 use crate::observe::{Observer, ObserverSet, SetId};
@@ -67,6 +67,7 @@ pub(crate) struct Scope<'a> {
     pub files: &'a FileAccess,
     /// How many calls, branches and loops enclose the work.
     pub depth: usize,
+    pub recorder: Option<&'a dyn Recorder>,
 }
 
 impl<'a> Scope<'a> {
@@ -115,7 +116,7 @@ impl Host for Scope<'_> {
         if let Some(op) = tenrec_ops::find(op) {
             return self.engine.dispatch(scope, op, attrs, inputs).wait();
         }
-        let callee = LazyFunction::new(FunctionRef { name: op.into(), attrs: attrs.clone() });
+        let callee = LazyFunction::new(FunctionRef { name: op.into(), attrs: attrs.clone() }, None);
         Outcome::later(callee.call(scope, inputs)).wait()
     }
 

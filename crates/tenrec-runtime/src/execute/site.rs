@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::{SmallVec, smallvec};
 use tenrec_core::{DType, Result, Value, Values, check_cancellation};
-use tenrec_graph::compile::Label;
+use tenrec_graph::compile::{Label, Sources};
 use tenrec_ops::{Call, Emitter, InputRole, Run, Variable};
 
 use super::Scope;
@@ -36,8 +36,14 @@ pub(crate) struct OpPlan {
 
 impl Site {
     pub fn new(label: Label, call: Call) -> Result<Arc<Site>> {
+        Site::following(label, call, None)
+    }
+
+    /// A site whose functions are recorded as far as they depend on `sources`.
+    pub fn following(label: Label, call: Call, sources: Option<&Sources>) -> Result<Arc<Site>> {
         static SITES: AtomicU64 = AtomicU64::new(0);
-        let (id, callees) = (SITES.fetch_add(1, Ordering::Relaxed), control::callees(&call)?);
+        let (id, callees) =
+            (SITES.fetch_add(1, Ordering::Relaxed), control::callees(&call, sources)?);
         Ok(Arc::new(Site { id, label, call, callees }))
     }
 

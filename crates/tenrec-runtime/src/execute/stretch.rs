@@ -95,7 +95,8 @@ impl Stretch {
                 continue;
             }
             let can_fold = !input.dtype().is_opaque() && input.is_on_host();
-            if watch.observe(input.stamp().filter(|_| can_fold)) {
+            let may_fold = |&stamp: &Stamp| scope.recorder.is_none_or(|tape| tape.may_fold(stamp));
+            if watch.observe(input.stamp().filter(|_| can_fold).filter(may_fold)) {
                 plans.clear();
             }
             // The stamp itself need not be in the key: plans for other stamps are gone.

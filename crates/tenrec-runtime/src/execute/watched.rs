@@ -10,6 +10,7 @@ use tenrec_ops::Run;
 use super::Scope;
 use super::Site;
 use super::block::{self, Flowing, Work};
+use super::recorded::Recorded;
 use crate::device::on_host;
 use crate::observe::{ObserverSet, Operands};
 
@@ -33,7 +34,9 @@ impl WatchedWork {
                 return self.conclude(&stretch.code, scope, inputs, outputs).await;
             }
             Work::Stretch(stretch) => flowing(stretch.run(scope, inputs).get().await?),
-            Work::Op(site) => return self.single(site, scope, inputs).await,
+            Work::Op(site) | Work::Recorded(Recorded { site, .. }) => {
+                return self.single(site, scope, inputs).await;
+            }
             Work::Read(site, dtype) => smallvec![Some(block::read(site, &inputs[0], *dtype)?)],
             Work::Switch(site) => block::switch(site, inputs).await?,
             Work::Merge => flowing(block::merge(&mut inputs, first_alive)?),
@@ -59,7 +62,10 @@ impl WatchedWork {
         let kept = (computes && node.has(Interest::NonFinite))
             .then(|| Operands::of(site.call.op.name, &inputs));
         site.check(&inputs)?;
-        let outputs = flowing(Site::run(site, scope, inputs).get().await?);
+        let outputs = flowing(match &self.work {
+            Work::Recorded(op) => op.run(scope, inputs).await?,
+            _ => Site::run(site, scope, inputs).get().await?,
+        });
         self.report(scope, &outputs).await?;
         if let Some(operands) = kept {
             self.observers.screen_op(node, scope.target, &operands, &outputs).await?;

@@ -47,7 +47,7 @@ fn a_node_inside_a_function_is_fetched_and_blamed_by_name() {
     let request =
         Request { feeds, searched, inner_fetches: vec!["Neg_1".into()], ..Request::default() };
     let inner =
-        session.0.run_request(&request, [scalar(3f32)].into_iter().collect()).wait().unwrap();
+        session.0.run_request(&request, [scalar(3f32)].into_iter().collect(), None).wait().unwrap();
     assert_eq!(inner[..], [scalar(-3f32)]);
     assert_eq!(
         session.run(&[(x, vector(&[0f32; 3]))], &[y], &[]).unwrap_err().message(),

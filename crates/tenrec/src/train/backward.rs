@@ -16,7 +16,7 @@ use tenrec_ops::{Attrs, attrs};
 use tenrec_runtime::Engine;
 
 use super::tape::is_recording;
-use super::trace::{Operand, Trace};
+use super::trace::{Callee, Operand, Trace};
 use crate::{Context, Op, Tensor};
 
 /// For each context. All go at once, because removing a function costs the context its plans.
@@ -27,7 +27,9 @@ static PASSES: Mutex<Vec<Arc<Pass>>> = Mutex::new(Vec::new());
 struct Pass {
     engine: Weak<Engine>,
     trace: Trace,
-    function: Arc<Function>,
+    name: String,
+    /// The one of that name, and the gradient functions of models that it calls.
+    functions: Vec<Arc<Function>>,
     /// The numbers of the trace's tensors that the function takes.
     arguments: Vec<usize>,
     /// For each source, whether the function has a result for it.
@@ -48,7 +50,7 @@ pub(super) fn run(
     // A failure here is that of a tensor, which reports it if the gradients need it.
     _ = home.0.executor().wait();
     let arguments = pass.arguments.iter().map(|&number| as_plain_input(&tensors[number]));
-    let call = arguments.fold(Op::new(&pass.function.name), Op::owned_input);
+    let call = arguments.fold(Op::new(&pass.name), Op::owned_input);
     let mut results = call.execute(context.cloned())?.into_iter();
     Ok(pass.is_reached.iter().map(|&is_reached| is_reached.then(|| results.next())?).collect())
 }
@@ -77,9 +79,10 @@ fn find_or_add(trace: Trace, context: &Context) -> Result<Arc<Pass>> {
     let is_spare = |pass: &mut Arc<Pass>| is_full && is_ours(pass) && Arc::strong_count(pass) == 1;
     let spare = Vec::from_iter(passes.extract_if(.., is_spare));
     drop(passes);
-    spare.iter().try_for_each(|pass| context.0.remove_function(&pass.function.name))?;
+    let mut functions = spare.iter().flat_map(|pass| &pass.functions);
+    functions.try_for_each(|function| context.0.remove_function(&function.name))?;
     let pass = Arc::new(differentiate(trace, engine.clone())?);
-    context.0.add_function(pass.function.clone())?;
+    pass.functions.iter().try_for_each(|function| context.0.add_function(function.clone()))?;
     PASSES.lock().push(pass.clone());
     Ok(pass)
 }
@@ -116,22 +119,33 @@ impl Forward<'_> {
         }
     }
 
-    fn of(trace: &Trace) -> Result<Forward<'_>> {
+    /// The functions that steps name get names that start with `name`.
+    fn of<'a>(trace: &'a Trace, name: &str) -> Result<Forward<'a>> {
         let mut forward = Forward { trace, draft: Draft::default(), tensors: FxHashMap::default() };
         for step in &trace.steps {
             let argument = |list: &Vec<Operand>| list.iter().map(|x| forward.operand(x)).collect();
             let arguments = step.arguments.iter().map(argument).collect::<Result<_>>()?;
-            let first = forward.add(step.op, arguments, step.attrs.clone())?;
-            let outputs = (0..).map(|index| Output { index, ..first });
-            forward.tensors.extend(step.outputs.iter().copied().zip(outputs));
+            let attrs = match &step.callee {
+                Some(Callee { library, .. }) => {
+                    let prefix = format!("{name}_{:x}_", Arc::as_ptr(library).addr());
+                    forward.draft.import_callees(&step.attrs, library, &prefix)
+                }
+                None => step.attrs.clone(),
+            };
+            let first = forward.add(step.op, arguments, attrs)?;
+            for (index, &number) in step.outputs.iter().enumerate() {
+                // A variable's handle that is handed on keeps its number.
+                forward.tensors.entry(number).or_insert(Output { index, ..first });
+            }
         }
         Ok(forward)
     }
 }
 
-fn differentiate(trace: Trace, engine: Weak<Engine>) -> Result<Pass> {
+fn differentiate(mut trace: Trace, engine: Weak<Engine>) -> Result<Pass> {
     static COUNT: AtomicU64 = AtomicU64::new(0);
-    let mut forward = Forward::of(&trace)?;
+    let name = format!("gradient_{}", COUNT.fetch_add(1, Ordering::Relaxed));
+    let mut forward = Forward::of(&trace, &name)?;
     let target = forward.tensor(trace.target)?;
     let Forward { mut draft, tensors, .. } = forward;
     let sources = Vec::from_iter(trace.sources.iter().flatten().map(|source| tensors[source]));
@@ -149,10 +163,9 @@ fn differentiate(trace: Trace, engine: Weak<Engine>) -> Result<Pass> {
     let is_kept =
         |&node: &usize| node >= first || !numbers.contains_key(&Output { node, index: 0 });
     let nodes = Vec::from_iter((0..all.len()).filter(is_kept));
-    let name = &format!("gradient_{}", COUNT.fetch_add(1, Ordering::Relaxed));
     let (nodes, inputs, outputs) = (Some(&nodes[..]), &inputs, &outputs);
     let function = draft.extract_function(Extraction {
-        name,
+        name: &name,
         nodes,
         inputs,
         outputs,
@@ -162,5 +175,9 @@ fn differentiate(trace: Trace, engine: Weak<Engine>) -> Result<Pass> {
     let mut gradients = gradients.into_iter();
     let is_reached = |source: &Option<usize>| source.and_then(|_| gradients.next()?).is_some();
     let is_reached = trace.sources.iter().map(is_reached).collect();
-    Ok(Pass { engine, trace, function: Arc::new(function), arguments, is_reached })
+    let functions = draft.library().values().cloned().chain([Arc::new(function)]).collect();
+    // The pass may outlive a model, and has no more use for the rest of its functions.
+    let callees = trace.steps.iter_mut().flat_map(|step| &mut step.callee);
+    callees.for_each(|callee| callee.library = Arc::default());
+    Ok(Pass { engine, trace, name, functions, arguments, is_reached })
 }

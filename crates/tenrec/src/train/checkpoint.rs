@@ -1,12 +1,17 @@
 //! Saving and restoring all that a training run needs to go on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use tenrec_core::{Result, ensure};
 use tenrec_formats::{Snapshot, write_snapshot};
+use tenrec_ops::{RandomState, RandomStreams};
 
-use crate::{Optimizer, Random, Tensor, Variable};
+use crate::{Model, Optimizer, Random, Tensor, Variable};
+
+/// Before the name of a model, or of its first variable, for the state of its random ops.
+const RANDOM_OPS: &str = "_TENREC_RANDOM_OPS/";
 
 /// Named variables that are saved and restored together. It shares them, so one checkpoint serves
 /// a whole run.
@@ -17,6 +22,7 @@ use crate::{Optimizer, Random, Tensor, Variable};
 #[must_use]
 pub struct Checkpoint {
     variables: Vec<(String, Variable)>,
+    models: Vec<(String, Model)>,
 }
 
 impl Checkpoint {
@@ -25,13 +31,19 @@ impl Checkpoint {
         Checkpoint::default()
     }
 
-    /// Adds variables, each under its name.
+    /// Adds variables, each under its name. Those of a model bring the state of its random ops along.
     pub fn variables<'a>(
         mut self,
         variables: impl IntoIterator<Item = (impl Into<String>, &'a Variable)>,
     ) -> Checkpoint {
         self.variables.extend(super::optimizer::named(variables));
         self
+    }
+
+    /// Adds a model's [variables](Model::variables) under `name/`, and the state of its random ops.
+    pub fn model(mut self, name: &str, model: &Model) -> Result<Checkpoint> {
+        self.models.push((name.into(), model.clone()));
+        Ok(self.under(name, &model.variables()?))
     }
 
     /// Adds an optimizer's [state](Optimizer::state), under `name/`. That leaves out the variables
@@ -47,6 +59,15 @@ impl Checkpoint {
 
     fn under(self, prefix: &str, state: &BTreeMap<String, Variable>) -> Checkpoint {
         self.variables(state.iter().map(|(name, variable)| (format!("{prefix}/{name}"), variable)))
+    }
+
+    /// The models, each under all the names that its random ops may be saved by.
+    fn models(&self) -> impl Iterator<Item = (String, Model)> {
+        let owners = self.variables.iter().filter_map(|(name, variable)| {
+            variable.model.upgrade().map(|model| (name.clone(), Model(model)))
+        });
+        let all = self.models.iter().cloned().chain(owners);
+        all.map(|(name, model)| (format!("{RANDOM_OPS}{name}"), model))
     }
 
     /// The callback for a lost device may save or restore too, so it must not come in between.
@@ -72,7 +93,14 @@ impl Checkpoint {
         let download =
             |(name, content): (&str, Tensor)| Ok((name.into(), content.handle.to_host()?));
         let write = || {
-            let tensors = self.contents()?.into_iter().map(download).collect::<Result<_>>()?;
+            let mut tensors: BTreeMap<_, _> =
+                self.contents()?.into_iter().map(download).collect::<Result<_>>()?;
+            let mut saved = BTreeSet::new();
+            for (name, model) in self.models().filter(|(_, it)| saved.insert(Arc::as_ptr(&it.0))) {
+                let host = &model.0.session.host()?;
+                let state = RandomStreams::of(host)?.save(host)?;
+                ensure!(tensors.insert(name.clone(), state).is_none(), "'{name}' is taken");
+            }
             write_snapshot(path.as_ref(), &tensors)
         };
         self.as_one_step(write)
@@ -102,15 +130,29 @@ impl Checkpoint {
                 "{path}: '{name}' is {saved}, but its variable is {}{shape}",
                 variable.dtype
             );
-            assignments.push((variable, Tensor::from_value(saved)));
+            // A frozen weight stays the one that plans have folded and packed.
+            let now = contents[&**name].handle.peek().and_then(|now| now.bytes().ok());
+            if now.is_none() || now != saved.bytes().ok() {
+                assignments.push((variable, Tensor::from_value(saved)));
+            }
         }
-        others.retain(|key| !allows_more && !contents.contains_key(key));
+        // Older checkpoints, and those of other writers, have no state of random ops.
+        let mut states = Vec::new();
+        for (name, model) in self.models().filter(|(it, _)| others.binary_search(&&**it).is_ok()) {
+            let state = RandomState::decode(&snapshot.tensor(&name)?);
+            let state = state.map_err(|error| error.within(format_args!("{path}: '{name}'")))?;
+            states.push((RandomStreams::of(&model.0.session.host()?)?, state));
+        }
+        others.retain(|key| {
+            !allows_more && !contents.contains_key(key) && !key.starts_with(RANDOM_OPS)
+        });
         ensure!(
             others.is_empty(),
             "{path}: there is no variable for {} of its tensors, such as '{}'; restore_subset skips those",
             others.len(),
             others[0]
         );
+        states.into_iter().for_each(|(streams, state)| streams.restore(state));
         self.as_one_step(|| assignments.iter().try_for_each(|(it, saved)| it.assign(saved)))
     }
 }

@@ -5,7 +5,7 @@ mod checkpoint;
 mod layers;
 mod optimizer;
 mod random;
-mod stepwise;
+pub(crate) mod recording;
 pub(crate) mod tape;
 mod trace;
 mod weights;
@@ -14,7 +14,6 @@ pub use checkpoint::Checkpoint;
 pub use layers::Padding;
 pub use optimizer::{Adam, Optimizer, Sgd};
 pub use random::Random;
-pub(crate) use stepwise::Blocks;
 pub use tape::{Differentiable, Tape};
 
 /// Does `work` as a [step](crate::Context::step) of each context, where `None` is the global one.

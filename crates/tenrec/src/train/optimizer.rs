@@ -232,7 +232,7 @@ impl Optimizer {
     pub fn minimize(&mut self, loss: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
         let contexts = Vec::from_iter(self.variables().map(|it| it.handle.context.clone()));
         as_one_step(contexts, || {
-            let mut tape = Tape::new();
+            let mut tape = Tape::watching(self.variables());
             let loss = tape.record(loss)?;
             let gradients = tape.gradients(&loss, self.variables())?;
             drop(tape);

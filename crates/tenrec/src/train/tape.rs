@@ -1,15 +1,20 @@
 //! Recording ops, so that they can be differentiated.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use tenrec_core::{DType, Result, ensure};
-use tenrec_ops::{Attrs, OpDef, attrs};
+use tenrec_graph::Library;
+use tenrec_graph::compile::{Sources, carries_gradient};
+use tenrec_ops::{Attrs, FunctionRef, OpDef, attrs};
 use tenrec_runtime::eager::{Callee, Operation};
 
-use super::trace::Trace;
-use super::{backward, stepwise};
+use super::backward;
+use super::recording::Recording;
+use super::trace::{Trace, carriers, identity};
 use crate::{Context, Tensor, Variable};
 
 /// A record of ops, from which gradients are computed.
@@ -29,6 +34,14 @@ use crate::{Context, Tensor, Variable};
 #[derive(Default)]
 pub struct Tape {
     entries: Vec<Arc<Entry>>,
+    /// `None` if it records everything.
+    watched: Option<Watched>,
+}
+
+struct Watched {
+    sources: Vec<Tensor>,
+    /// The identities of the sources, and of all that was computed from them.
+    followed: FxHashSet<usize>,
 }
 
 /// What a gradient can be taken with respect to: a [`Tensor`] or a [`Variable`].
@@ -63,45 +76,64 @@ impl<T: Sealed> Sealed for &T {
 pub(super) struct Entry {
     pub op: &'static OpDef,
     pub attrs: Attrs,
+    /// The functions that `attrs` may name.
+    pub library: Option<Arc<Library>>,
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
 }
 
 thread_local! {
-    /// How many tapes are recording. It is apart from the log, so that asking is a single load.
-    static DEPTH: Cell<usize> = const { Cell::new(0) };
-    /// What ran since the outermost of them began.
-    static LOG: RefCell<Vec<Arc<Entry>>> = const { RefCell::new(Vec::new()) };
+    /// Whether there are any `TAPES`. It is apart from them, so that asking is a single load.
+    static IS_RECORDING: Cell<bool> = const { Cell::new(false) };
+    /// Those that are recording, the innermost last.
+    static TAPES: RefCell<Vec<Tape>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Hands a tape its part of the log, even if the work panics.
-struct Recording<'a> {
-    tape: &'a mut Tape,
-    start: usize,
-}
+/// Puts a tape that was recording back in its place, even if the work panics.
+struct Lent<'a>(&'a mut Tape);
 
-impl Drop for Recording<'_> {
+impl Drop for Lent<'_> {
     fn drop(&mut self) {
-        DEPTH.set(DEPTH.get() - 1);
-        LOG.with_borrow_mut(|log| match is_recording() {
-            true => self.tape.entries.extend_from_slice(&log[self.start..]),
-            false => self.tape.entries.append(log),
+        TAPES.with_borrow_mut(|tapes| {
+            *self.0 = tapes.pop().unwrap_or_default();
+            IS_RECORDING.set(!tapes.is_empty());
         });
     }
 }
 
 impl Tape {
-    /// An empty tape.
+    /// An empty tape, which records everything.
     pub fn new() -> Tape {
         Tape::default()
     }
 
-    /// Runs `work`, and adds to the tape every op and model that it runs on this thread. Tapes
+    /// An empty tape that records only what depends on `sources`, and has gradients only for them.
+    /// The rest of a model then runs fused, and its results are not kept.
+    pub fn watching(sources: impl IntoIterator<Item = impl Differentiable>) -> Tape {
+        let sources = tensors(sources);
+        let followed = carriers(&sources).collect();
+        Tape { entries: Vec::new(), watched: Some(Watched { sources, followed }) }
+    }
+
+    /// Runs `work`, and adds to the tape the ops and models that it runs on this thread. Tapes
     /// nest: a gradient that is taken inside `work` can be differentiated in turn.
     pub fn record<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        let _recording = Recording { tape: self, start: LOG.with_borrow(Vec::len) };
-        DEPTH.set(DEPTH.get() + 1);
+        TAPES.with_borrow_mut(|tapes| tapes.push(std::mem::take(self)));
+        IS_RECORDING.set(true);
+        let _lent = Lent(self);
         work()
+    }
+
+    fn follows(&self, tensor: &Tensor) -> bool {
+        let is_followed = |watched: &Watched| watched.followed.contains(&identity(tensor));
+        carries_gradient(tensor.dtype()) && self.watched.as_ref().is_none_or(is_followed)
+    }
+
+    fn add(&mut self, entry: &Arc<Entry>) {
+        if entry.inputs.iter().any(|input| self.follows(input)) {
+            self.watched.iter_mut().for_each(|it| it.followed.extend(carriers(&entry.outputs)));
+            self.entries.push(entry.clone());
+        }
     }
 
     /// The gradient of the sum of `target`'s elements with respect to each of `sources`, or `None`
@@ -114,7 +146,12 @@ impl Tape {
     ) -> Result<Vec<Option<Tensor>>> {
         let dtype = target.dtype();
         ensure!(dtype.is_float(), "only real floats have gradients, but the target is {dtype}");
-        let sources = Vec::from_iter(sources.into_iter().map(|source| source.tensor().clone()));
+        let sources = tensors(sources);
+        if let Some(watched) = &self.watched {
+            let watched = FxHashSet::from_iter(watched.sources.iter().map(identity));
+            let other = sources.iter().position(|source| !watched.contains(&identity(source)));
+            ensure!(other.is_none(), "the tape does not watch source {}", other.unwrap_or(0));
+        }
         let (trace, tensors) = Trace::of(&self.entries, target, &sources)?;
         backward::run(trace, &tensors, target.context.as_ref())
     }
@@ -126,25 +163,36 @@ impl fmt::Debug for Tape {
     }
 }
 
+fn tensors(sources: impl IntoIterator<Item = impl Differentiable>) -> Vec<Tensor> {
+    sources.into_iter().map(|source| source.tensor().clone()).collect()
+}
+
 #[inline]
 pub(crate) fn is_recording() -> bool {
-    DEPTH.get() > 0
+    IS_RECORDING.get()
 }
 
-/// Whether a gradient can flow through a tensor of this type. A variant may be a list of floats.
-pub(super) fn carries_gradient(dtype: DType) -> bool {
-    dtype.real().is_float() || dtype == DType::Variant
+/// What the recording tapes follow in a call with these `arguments`.
+pub(super) fn sources(arguments: &[Tensor]) -> Sources {
+    TAPES.with_borrow(|tapes| {
+        let is_followed = |argument| tapes.iter().any(|tape| tape.follows(argument));
+        let watched: Option<Vec<_>> = tapes.iter().map(|tape| tape.watched.as_ref()).collect();
+        let variables = watched.map(|watched| {
+            let sources = watched.into_iter().flat_map(|watched| &watched.sources);
+            let variables = sources.filter(|source| source.dtype() == DType::Resource);
+            BTreeSet::from_iter(variables.map(identity)).into_iter().collect()
+        });
+        Sources { arguments: arguments.iter().map(is_followed).collect(), variables }
+    })
 }
 
-fn note(entry: Entry) {
-    if entry.outputs.iter().any(|output| carries_gradient(output.dtype())) {
-        LOG.with_borrow_mut(|log| log.push(Arc::new(entry)));
+pub(super) fn note(entry: Entry) {
+    // All handles of a variable are one tensor already.
+    let is_new = |dtype| carries_gradient(dtype) && dtype != DType::Resource;
+    if entry.outputs.iter().map(Tensor::dtype).any(is_new) {
+        let entry = Arc::new(entry);
+        TAPES.with_borrow_mut(|tapes| tapes.iter_mut().for_each(|tape| tape.add(&entry)));
     }
-}
-
-/// Notes an op that ran some other way than by [`execute`].
-pub(super) fn note_call(op: &'static OpDef, attrs: &Attrs, inputs: &[Tensor], outputs: &[Tensor]) {
-    note(Entry { op, attrs: attrs.clone(), inputs: inputs.into(), outputs: outputs.into() });
 }
 
 /// Lets gradients flow from a copy on another device back to the original.
@@ -156,6 +204,7 @@ pub(crate) fn note_copy(original: &Tensor, copy: &Tensor) {
         note(Entry {
             op,
             attrs: attrs! {},
+            library: None,
             inputs: vec![original.clone()],
             outputs: vec![copy.clone()],
         });
@@ -169,10 +218,17 @@ pub(crate) fn execute(mut operation: Operation, context: Option<Context>) -> Res
     let inputs = Vec::from_iter(operation.inputs().iter().cloned().map(tensor));
     let attrs = operation.attrs();
     match operation.callee().clone() {
-        Callee::Function(function) => stepwise::call(&function, &attrs, inputs, context),
+        Callee::Function(function) => {
+            let home = Context::or_global(context.as_ref())?;
+            let (engine, device) = (home.0.engine(), home.0.default_device());
+            let function = FunctionRef { name: function.name.clone(), attrs };
+            Recording::new(home, engine.library(), None, &inputs).run(&inputs, |values, tape| {
+                engine.record_function(&function, values, device, tape)
+            })
+        }
         Callee::Op(op) => {
             let outputs = Vec::from_iter(operation.execute(usize::MAX)?.into_iter().map(tensor));
-            note(Entry { op, attrs, inputs, outputs: outputs.clone() });
+            note(Entry { op, attrs, library: None, inputs, outputs: outputs.clone() });
             Ok(outputs)
         }
     }

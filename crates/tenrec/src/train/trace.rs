@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenrec_core::{DType, Result, Value};
-use tenrec_ops::{Attrs, InputRole, Run};
+use tenrec_graph::compile::carries_gradient;
+use tenrec_graph::{CustomGradient, Function, Library};
+use tenrec_ops::{AttrValue, Attrs, InputRole, Run};
 
-use super::tape::{Entry, carries_gradient};
+use super::tape::Entry;
 use crate::Tensor;
 
 /// Equal traces have the same backward pass, whatever the shapes. Tensors are numbered in the order
@@ -24,9 +26,34 @@ pub(super) struct Trace {
 pub(super) struct Step {
     pub op: &'static str,
     pub attrs: Attrs,
+    pub callee: Option<Callee>,
     /// The tensors of each argument of the op.
     pub arguments: Vec<Vec<Operand>>,
     pub outputs: Vec<usize>,
+}
+
+/// The function that a step's attrs name, and the library that has what it calls in turn.
+pub(super) struct Callee {
+    pub function: Arc<Function>,
+    pub library: Arc<Library>,
+}
+
+/// Models may use the same names for different functions, and a context's library keeps growing.
+impl PartialEq for Callee {
+    fn eq(&self, other: &Callee) -> bool {
+        Arc::ptr_eq(&self.function, &other.function)
+    }
+}
+
+impl Callee {
+    fn of(entry: &Entry) -> Option<Callee> {
+        let library = entry.library.as_ref()?;
+        let function = entry.attrs.iter().find_map(|(_, value)| match value {
+            AttrValue::Function(function) => library.get(&function.name),
+            _ => None,
+        });
+        Some(Callee { function: function?.clone(), library: library.clone() })
+    }
 }
 
 #[derive(PartialEq)]
@@ -37,17 +64,16 @@ pub(super) enum Operand {
 }
 
 /// What makes two tensors the same one. All handles to a variable stand for that variable.
-fn identity(tensor: &Tensor) -> *const () {
+pub(super) fn identity(tensor: &Tensor) -> usize {
     let resource = tensor.handle.peek().filter(|value| value.dtype() == DType::Resource);
     match resource.map(Value::objects) {
-        Some(Ok([object])) => Arc::as_ptr(object).cast(),
-        _ => tensor.handle.as_raw(),
+        Some(Ok([object])) => Arc::as_ptr(object).addr(),
+        _ => tensor.handle.as_raw().addr(),
     }
 }
 
-fn carriers(tensors: &[Tensor]) -> impl Iterator<Item = *const ()> {
-    let carries = |dtype| carries_gradient(dtype) || dtype == DType::Resource;
-    tensors.iter().filter(move |tensor| carries(tensor.dtype())).map(identity)
+pub(super) fn carriers(tensors: &[Tensor]) -> impl Iterator<Item = usize> {
+    tensors.iter().filter(|tensor| carries_gradient(tensor.dtype())).map(identity)
 }
 
 /// The entries that both depend on a source and lead to the target, and the tensors that lead there.
@@ -55,7 +81,7 @@ fn between<'a>(
     entries: &'a [Arc<Entry>],
     target: &Tensor,
     sources: &[Tensor],
-) -> (Vec<&'a Entry>, FxHashSet<*const ()>) {
+) -> (Vec<&'a Entry>, FxHashSet<usize>) {
     let mut affected = FxHashSet::from_iter(carriers(sources));
     let mut path = Vec::new();
     for entry in entries {
@@ -77,7 +103,7 @@ fn between<'a>(
 
 #[derive(Default)]
 struct Numbering {
-    numbers: FxHashMap<*const (), usize>,
+    numbers: FxHashMap<usize, usize>,
     tensors: Vec<Tensor>,
 }
 
@@ -102,7 +128,9 @@ impl Numbering {
         let arguments = arguments.map(|arg| call.input_span(arg.name)?.map(&mut operand).collect());
         let arguments = arguments.collect::<Result<_>>()?;
         let outputs = entry.outputs.iter().map(|output| self.number(output)).collect();
-        Ok(Step { op: entry.op.name, attrs: call.attrs, arguments, outputs })
+        let mut attrs = call.attrs;
+        CustomGradient::copy_attrs(&entry.attrs, &mut attrs);
+        Ok(Step { op: entry.op.name, attrs, callee: Callee::of(entry), arguments, outputs })
     }
 }
 

@@ -1,16 +1,13 @@
 //! The variables of a loaded model.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
-use tenrec_core::{Result, Stamp, Values};
+use tenrec_core::{Result, Values};
 use tenrec_graph::NodeId;
 use tenrec_graph::edit::needed_nodes;
-use tenrec_ops::Attrs;
-use tenrec_runtime::eager::Handle;
 
-use crate::{Context, Model, Tensor, Variable};
+use crate::{Model, Tensor, Variable};
 
 impl Model {
     /// The variables that the signatures use, by the names of their nodes. The next run sees what
@@ -40,39 +37,11 @@ impl Model {
             let Some(op) = tenrec_ops::find(&node.op).filter(|_| is_variable) else { continue };
             let handle =
                 op.bind(&node.attrs)?.run_on_host(&host, &node.name, Values::new())?.remove(0);
-            let handle = Tensor::from_value(handle).in_context(&self.0.context).at_home()?;
-            variables
-                .insert(node.name.clone(), Variable { handle, dtype: node.attrs.dtype("dtype")? });
+            // Its ops then run on the context's default device.
+            let handle = Tensor::from_value(handle).in_context(&self.0.context).to_device("")?;
+            let (dtype, model) = (node.attrs.dtype("dtype")?, Arc::downgrade(&self.0));
+            variables.insert(node.name.clone(), Variable { handle, dtype, model });
         }
         Ok(variables)
-    }
-}
-
-impl Tensor {
-    /// The tensor on its context's default device. For a resource, that is where its ops then run.
-    pub(super) fn at_home(&self) -> Result<Tensor> {
-        self.to_device("")
-    }
-}
-
-/// Device copies of the weights that are still on the host, as those of frozen layers stay.
-#[derive(Default)]
-pub(super) struct Uploads(Mutex<FxHashMap<usize, (Stamp, Handle)>>);
-
-impl Uploads {
-    /// What reading the variable gives, if its content is on the host.
-    pub fn read(&self, variable: &Tensor, context: &Context) -> Result<Option<Tensor>> {
-        let variable = tenrec_ops::Variable::of(variable.handle.value()?)?;
-        let (key, content) = (std::ptr::from_ref(variable).addr(), variable.read()?);
-        let earlier = self.0.lock().remove(&key);
-        let Some(stamp) = content.stamp().filter(|_| content.is_on_host()) else { return Ok(None) };
-        let copy = match earlier.filter(|(old, _)| *old == stamp) {
-            Some((_, copy)) => copy,
-            None => context.0.copy_to(&content.into(), "")?,
-        };
-        self.0.lock().insert(key, (stamp, copy.clone()));
-        // Each read is a tensor of its own to the tape.
-        let handle = context.0.run("Identity", Attrs::default(), [copy])?.remove(0);
-        Ok(Some(Tensor { handle, context: Some(context.clone()) }))
     }
 }

@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 from cases import Case, cases, singles
 from safetensors.numpy import save_file
+from tensorflow.python.framework.function import Defun
 
 RECORDED = Path(__file__).resolve().parent / "recorded"
 
@@ -155,6 +156,88 @@ def old_model() -> dict[str, Any]:
     return model_record("old", given, result, {"scale": gradient})
 
 
+def custom_model() -> dict[str, Any]:
+    """Custom gradients that capture tensors and variables, branch, and leave inputs out."""
+    scale = tf.Variable([0.5, -1.5], name="scale")
+    strength = tf.Variable(0.75, name="strength", trainable=False)
+
+    @tf.custom_gradient
+    def soft(x: Any, _: Any) -> Any:
+        power = tf.exp(x)
+        return tf.math.log1p(power), lambda dy: (3 * dy * power, None)
+
+    @tf.custom_gradient
+    def scaled(x: Any) -> Any:
+        def gradient(dy: Any, variables: Any) -> Any:
+            return 2 * dy * scale, [5 * tf.reduce_sum(dy * x, 0) for _ in variables]
+
+        return x * scale, gradient
+
+    @tf.custom_gradient
+    def reverse(x: Any) -> Any:
+        return x + 0, lambda dy: tf.cond(tf.size(dy) > 1, lambda: -strength * dy, lambda: dy)
+
+    inner = tf.function(lambda x: soft(x, tf.constant(1)))
+
+    def function(x: Any) -> Any:
+        with tf.compat.v1.get_default_graph().gradient_override_map({"Round": "Identity"}):
+            rounded = tf.round(3 * x * scale)
+        return reverse(scaled(inner(rounded) + inner(x * scale)))
+
+    return exported("custom", tf.function(function), [scale, strength], tf.constant(singles(3, 2)))
+
+
+def looping_custom_model() -> dict[str, Any]:
+    """A custom gradient in a loop. A copy is saved without it."""
+    scale = tf.Variable([0.5, -1.5], name="scale")
+
+    @tf.custom_gradient
+    def bent(x: Any) -> Any:
+        y = tf.tanh(x)
+        return y, lambda dy: dy * (2 + y)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2], tf.float32, "x")])
+    def function(x: Any) -> Any:
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, bent(y * scale)), (0, x))[1]
+
+    root, options = tf.Module(), tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    root.scale = scale
+    tf.saved_model.save(root, fresh("unsaved"), signatures=function, options=options)
+    return exported("looping", function, [scale], tf.constant(singles(3, 2)))
+
+
+def tabled_model() -> dict[str, Any]:
+    """A TF1 function with a gradient in the library's table."""
+    v1, given = tf.compat.v1, singles(3, 2)
+    with tf.Graph().as_default(), v1.Session() as session:
+        slopes = Defun(*[tf.float32] * 3, func_name="slopes")(lambda x, z, dy: (7 * dy * z, dy - x))
+        product = Defun(*[tf.float32] * 2, func_name="product", grad_func=slopes)(
+            lambda x, z: x * z
+        )
+        x = v1.placeholder(tf.float32, [None, 2], "x")
+        scale = v1.Variable([0.5, -1.5], name="scale")
+        y = product(x * scale, x + scale)
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, fresh("tabled"), {"x": x}, {"y": y})
+        result, slope = session.run([y, tf.gradients(weighted_sum([y]), scale)[0]], {x: given})
+    return model_record("tabled", given, result, {"scale": slope})
+
+
+def noisy_model() -> Iterator[dict[str, Any]]:
+    """What a model's seeded op draws, run after run. Its other op has no seed."""
+    root = tf.Module()
+    root.scale = tf.Variable(1.0, name="scale")
+
+    @tf.function(input_signature=[])
+    def draw() -> Any:
+        seeded = tf.raw_ops.RandomUniform(shape=[3], dtype=tf.float32, seed=4, seed2=5)
+        free = tf.raw_ops.RandomStandardNormal(shape=[3], dtype=tf.float32)
+        return {"seeded": seeded * root.scale, "free": free}
+
+    tf.saved_model.save(root, fresh("noisy"), signatures=draw)
+    return ({"seeded": encoded(draw()["seeded"])} for _ in range(3))
+
+
 def write(name: str, records: Sequence[dict[str, Any]]) -> None:
     lines = (
         json.dumps(record, separators=(",", ":"), allow_nan=False) + "\n" for record in records
@@ -165,6 +248,8 @@ def write(name: str, records: Sequence[dict[str, Any]]) -> None:
 def main() -> None:
     write("ops", [op_gradients(case) for case in cases()])
     write("optimizers", list(optimizer_paths()))
+    write("custom", [custom_model(), tabled_model(), looping_custom_model()])
+    write("noisy", list(noisy_model()))
     write("models", [keras_model(), flow_model(), old_model()])
     tensors: dict[str, Any] = {
         "w": np.array([0.75, 2.5], np.float32),

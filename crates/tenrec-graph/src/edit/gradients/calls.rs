@@ -12,7 +12,8 @@ use crate::limits::{MAX_CALL_DEPTH, MAX_NODES};
 use crate::{Function, Node, Output};
 
 /// The stateful ops that do the same when they run again. A call is judged by its own body.
-const REPEATABLE: [&str; 7] = [
+const REPEATABLE: [&str; 8] = [
+    "VarHandleOp",
     "ReadVariableOp",
     "ResourceGather",
     "ResourceGatherNd",

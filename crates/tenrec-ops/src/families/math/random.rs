@@ -2,13 +2,10 @@
 //!
 //! With a seed they repeat TensorFlow's numbers. They draw through the stateless ops.
 
-use parking_lot::Mutex;
-use tenrec_core::Object;
-
 use super::stateless_random::{
     BLOCKS_PER_SAMPLE, PHILOX, check_bounds, check_key_and_counter, check_seed,
 };
-use crate::ResourceKey;
+use crate::RandomStreams;
 use crate::families::array::sizes::scalar_size;
 use crate::op::HostFn;
 use crate::prelude::*;
@@ -78,15 +75,6 @@ pub(super) struct Position {
     pub counter: u128,
 }
 
-/// How many blocks a seeded node has used.
-struct Stream(Mutex<u128>);
-
-impl Object for Stream {
-    fn describe(&self) -> String {
-        "a stream of random numbers".into()
-    }
-}
-
 impl Position {
     fn at(key: &Value, counter: &Value) -> Result<Position> {
         let (key, counter) = (key.as_slice::<u64>()?, counter.as_slice::<u64>()?);
@@ -96,19 +84,16 @@ impl Position {
     /// The start of the next `blocks` of the node's stream. As in TensorFlow, eager calls with
     /// equal attrs share one stream.
     fn reserve(cx: &HostCall<'_>, blocks: u128) -> Result<Position> {
-        let (seed, seed2) = (cx.attrs.int("seed")? as u64, cx.attrs.int("seed2")? as u64);
-        if (seed, seed2) == (0, 0) {
-            let counter = u128::from(cx.host.entropy()) << 64;
-            return Ok(Position { key: cx.host.entropy(), counter });
+        let [seed, seed2] = [cx.attrs.int("seed")? as u64, cx.attrs.int("seed2")? as u64];
+        let seeds = Some([seed, seed2]).filter(|&seeds| seeds != [0, 0]);
+        let mut name = format!("{} {} {seed} {seed2}", cx.node, cx.call.op.name);
+        if cx.node.is_empty() && seeds.is_some() {
+            name.extend(cx.attrs.iter().map(|(_, value)| format!(" {value}")));
         }
-        let mut name = format!("{} {}", cx.node, cx.call.op.name);
-        name.extend(cx.attrs.iter().map(|(_, value)| format!(" {value}")));
-        let key = ResourceKey { container: "_random_streams".into(), name };
-        let stream = cx.resource(key, || Ok(Stream(Mutex::new(0))))?;
-        let mut used = stream.0.lock();
-        let counter = (u128::from(seed2) << 64).wrapping_add(*used);
-        *used = used.wrapping_add(blocks);
-        Ok(Position { key: seed, counter })
+        let fresh = || (cx.host.entropy(), u128::from(cx.host.entropy()) << 64);
+        let streams = RandomStreams::of(cx.host)?;
+        let (key, counter) = streams.reserve(&name, seeds, blocks).unwrap_or_else(fresh);
+        Ok(Position { key, counter })
     }
 
     pub fn reserve_samples(cx: &HostCall<'_>, samples: u128) -> Result<Position> {
