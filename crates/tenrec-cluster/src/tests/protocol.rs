@@ -247,9 +247,9 @@ fn pieces_wait_for_each_other_and_pass_dead_tensors_on() {
             node("join Merge fork:output_false:0 back:tensor:0", "", attrs! { "N" => 2 }),
         ];
         let second = vec![
-            edge("in _Recv", "out", 0),
+            edge("in _HostRecv", "out", 0),
             node("square Square in:tensor:0", "", attrs! {}),
-            edge("out _Send square:y:0", "back", 1),
+            edge("out _HostSend square:y:0", "back", 1),
         ];
         assert_eq!(split.run([first, second], "join:output:0", flag), wanted);
     }

@@ -101,6 +101,43 @@ fn tf1_loops_nest() {
 }
 
 #[test]
+fn a_tf1_loop_carries_a_value_or_a_reference() {
+    for [enter, merge, switch, add, next, exit] in [
+        ["Enter", "Merge", "Switch", "AddV2", "NextIteration", "Exit"],
+        ["RefEnter", "RefMerge", "RefSwitch", "AssignAdd", "RefNextIteration", "RefExit"],
+    ] {
+        let mut b = Builder::default();
+        let op = |b: &mut Builder, op, inputs: &[Wire]| {
+            b.raw(
+                op,
+                attrs! { "T" => DType::I32, "N" => 2, "frame_name" => "loop" },
+                inputs,
+                DType::I32,
+            )
+        };
+        let declared =
+            attrs! { "dtype" => DType::I32, "shape" => tenrec_core::PartialShape::scalar() };
+        let (variable, three) =
+            (b.with("VariableV2", declared.clone(), &[]), b.constant(scalar(3)));
+        let limit = b.with("PlaceholderV2", declared, &[]);
+        let start = op(&mut b, "Assign", &[variable, three]);
+        let constant = attrs! { "frame_name" => "loop", "is_constant" => true };
+        let [step, bound] = [three, limit].map(|x| b.with("Enter", constant.clone(), &[x]));
+        let entered = op(&mut b, enter, &[start]);
+        let current = op(&mut b, merge, &[entered, entered]);
+        let goes_on = op(&mut b, "Less", &[current, bound]);
+        let goes_on = op(&mut b, "LoopCond", &[goes_on]);
+        let done = op(&mut b, switch, &[current, goes_on]);
+        let inside = Wire { output: tenrec_graph::Output { index: 1, ..done.output }, ..done };
+        let sum = op(&mut b, add, &[inside, step]);
+        let sum = op(&mut b, next, &[sum]);
+        b.graph.node_mut(current.output.node).unwrap().inputs[1] = sum.output;
+        let result = op(&mut b, exit, &[done]);
+        assert_eq!(b.run(&[(limit, scalar(10))], &[result]).unwrap(), [scalar(12)], "{enter}");
+    }
+}
+
+#[test]
 fn a_value_inside_a_tf1_loop_cannot_be_fetched() {
     let mut b = Builder::default();
     let (one, mut inner) = (b.constant(scalar(1)), None);

@@ -173,6 +173,13 @@ fn a_mutable_table_reuses_the_place_of_a_removed_key() {
 }
 
 #[test]
+fn the_first_dense_table_has_no_key_for_removed_entries() {
+    let table = table("MutableDenseHashTable", DType::I64, DType::I32, &[scalar(0i64)]);
+    run_all("LookupTableInsert", attrs! {}, &[table.clone(), vector(&[-1i64]), vector(&[4])]);
+    assert_eq!(find(&table, vector(&[2i64, -1]), scalar(9)), vector(&[9, 4]));
+}
+
+#[test]
 fn a_dense_table_exports_the_buckets_that_tensorflow_does() {
     let markers = [scalar(0i64), scalar(-1i64)];
     let [old, new] =

@@ -89,13 +89,53 @@ fn a_writer_appends_records_to_an_event_file() {
     let (folder, writer) = (tempfile::tempdir().unwrap(), run("SummaryWriter", attrs! {}, &[]));
     let point = [writer.clone(), scalar(5i64), strings(&[], &["loss"]), scalar(0.5f32)];
     assert_fails("WriteScalarSummary", attrs! {}, &point, Code::NotFound, "no file");
-    let settings = [writer, path(&folder, ""), scalar(10), scalar(1000), strings(&[], &[".v2"])];
+    let settings =
+        [writer.clone(), path(&folder, ""), scalar(10), scalar(1000), strings(&[], &[".v2"])];
     run_all("CreateSummaryFileWriter", attrs! {}, &settings);
-    run_all("WriteScalarSummary", attrs! {}, &point);
+    let [_, step, tag, half] = point;
+    let no_metadata = strings(&[], &[""]);
+    let loss = run("ScalarSummary", attrs! {}, &[tag.clone(), half.clone()]);
+    let writes = [
+        ("WriteScalarSummary", vec![tag.clone(), half.clone()], loss.clone()),
+        ("WriteRawProtoSummary", vec![loss.clone()], loss),
+        (
+            "WriteHistogramSummary",
+            vec![tag.clone(), half.clone()],
+            run("HistogramSummary", attrs! {}, &[tag.clone(), half.clone()]),
+        ),
+        (
+            "WriteSummary",
+            vec![half.clone(), tag.clone(), no_metadata.clone()],
+            run("TensorSummaryV2", attrs! {}, &[tag.clone(), half, no_metadata]),
+        ),
+    ];
+    for (op, inputs, _) in &writes {
+        run_all(op, attrs! {}, &[&[writer.clone(), step.clone()], &inputs[..]].concat());
+    }
+    run_all("WriteGraphSummary", attrs! {}, &[writer.clone(), step, tag]);
+    let writer = &[writer];
+    run_all("FlushSummaryWriter", attrs! {}, writer);
+    run_all("CloseSummaryWriter", attrs! {}, writer);
+    assert_fails("FlushSummaryWriter", attrs! {}, writer, Code::NotFound, "no file");
+
     let file = std::fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
-    let content = Bytes::from(std::fs::read(file).unwrap());
+    let mut content = Bytes::from(std::fs::read(file).unwrap());
     // The length of the version event and its checksum, as in TensorFlow's files.
-    assert_eq!(content[..12], *b"\x18\0\0\0\0\0\0\0\xa3\x7f\x4b\x22");
-    let event: Event = decode(content.slice(40 + 12..content.len() - 4)).unwrap();
-    assert_eq!((event.step, event.summary.unwrap().value[0].simple_value), (5, Some(0.5)));
+    assert_eq!(content.split_to(40)[..12], *b"\x18\0\0\0\0\0\0\0\xa3\x7f\x4b\x22");
+    let mut next = || {
+        let length = u64::from_le_bytes(content[..8].try_into().unwrap()) as usize;
+        decode::<Event>(content.split_to(length + 16).slice(12..12 + length)).unwrap()
+    };
+    for (op, _, summary) in writes {
+        let (event, summary) = (next(), decode(summary.to_bytes().unwrap().clone()).ok());
+        assert_eq!((event.step, event.summary), (5, summary), "{op}");
+    }
+    assert_eq!(next().graph_def.unwrap(), "loss");
+}
+
+#[test]
+fn a_timestamp_is_in_seconds_since_1970() {
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let (before, stamp) = (now(), run("Timestamp", attrs! {}, &[]).to_f64().unwrap());
+    assert!((before..=now()).contains(&stamp));
 }

@@ -3,12 +3,6 @@ use tenrec_ops::attrs;
 use super::*;
 
 #[test]
-fn identities_pass_on_any_dtype() {
-    let inputs = [strings(&[1], &["a"]), bools(&[], &[true]), vector(&[1, 2])];
-    assert_eq!(run_all("IdentityN", attrs! {}, &inputs), inputs);
-}
-
-#[test]
 fn a_constant_must_have_its_declared_type() {
     let constant = |dtype: DType| attrs! { "value" => scalar(0.5f32), "dtype" => dtype };
     assert_close(&run("Const", constant(DType::F32), &[]), &scalar(0.5f32));

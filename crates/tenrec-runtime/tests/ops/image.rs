@@ -1,7 +1,7 @@
 use tenrec_core::Code::{InvalidArgument, OutOfRange};
 use tenrec_ops::attrs;
 
-use super::nn::{assert_adjoint, counting, noise};
+use super::nn::{assert_adjoint, noise};
 use super::*;
 
 /// One image of one row and one channel.
@@ -71,74 +71,6 @@ fn crops_extrapolate_and_check_their_image() {
     assert_close(&run("ExtractGlimpseV2", attrs, &inputs), &row(&[2.0, 0.0]));
 }
 
-#[test]
-fn a_shift_fills_in_what_it_uncovers() {
-    let shift = tensor(&[1, 8], &[1f32, 0.0, -2.0, 0.0, 1.0, 0.0, 0.0, 0.0]);
-    let inputs = [counting(&[1, 1, 4, 1]), shift, vector(&[1, 3]), scalar(9f32)];
-    for (mode, [a, b]) in [
-        ("CONSTANT", [9.0; 2]),
-        ("NEAREST", [1.0; 2]),
-        ("REFLECT", [2.0, 1.0]),
-        ("WRAP", [3.0, 4.0]),
-    ] {
-        let attrs = attrs! { "interpolation" => "BILINEAR", "fill_mode" => mode };
-        assert_close(&run("ImageProjectiveTransformV3", attrs, &inputs), &row(&[a, b, 1.0]));
-    }
-}
-
-#[test]
-fn colours_convert_and_adjust() {
-    let pixel = |channels: [f32; 3]| tensor(&[1, 1, 3], &channels);
-    let (rgb, hsv) = ([0.8, 0.2, 0.5], [11.0 / 12.0, 0.75, 0.8]);
-    assert_close(&run("RGBToHSV", attrs! {}, &[pixel(rgb)]), &pixel(hsv));
-    assert_close(&run("HSVToRGB", attrs! {}, &[pixel(hsv)]), &pixel(rgb));
-    let adjusted = |op, amount: f32| run(op, attrs! {}, &[pixel(rgb), scalar(amount)]);
-    assert_close(&adjusted("AdjustHue", 1.0 / 3.0), &pixel([0.5, 0.8, 0.2]));
-    assert_close(&adjusted("AdjustSaturation", 0.5), &pixel([0.8, 0.5, 0.65]));
-    let contrasted = run("AdjustContrastv2", attrs! {}, &[row(&[1.0, 3.0]), scalar(2f32)]);
-    assert_close(&contrasted, &row(&[0.0, 4.0]));
-}
-
-#[test]
-fn suppression_removes_or_weakens_overlapping_boxes() {
-    // The first two overlap by a half.
-    let corners = [0f32, 0.0, 1.0, 2.0, 1.0, 1.0, 0.0, 0.0, 5.0, 5.0, 6.0, 6.0];
-    let (boxes, scores) = (tensor(&[3, 4], &corners), vector(&[0.8f32, 0.9, 0.7]));
-    let suppress = |sigma: f32| {
-        let limits = [scalar(4), scalar(0.4f32), scalar(0f32), scalar(sigma)];
-        let inputs = [&[boxes.clone(), scores.clone()], &limits[..]].concat();
-        run_all("NonMaxSuppressionV5", attrs! { "pad_to_max_output_size" => true }, &inputs)
-    };
-    assert_close(&suppress(0.0)[1], &vector(&[0.9f32, 0.7, 0.0, 0.0]));
-    assert_close(&suppress(0.0)[2], &scalar(2));
-    assert_close(&suppress(0.125)[0], &vector(&[1, 2, 0, 0]));
-    assert_close(&suppress(0.125)[1], &vector(&[0.9, 0.7, 0.8 / std::f32::consts::E, 0.0]));
-
-    let scores = tensor(&[1, 3, 2], &[0.8f32, 0.6, 0.9, 0.5, 0.0, 0.7]);
-    let limits = [scalar(2), scalar(4), scalar(0.4f32), scalar(0f32)];
-    let inputs = [&[tensor(&[1, 3, 1, 4], &corners), scores], &limits[..]].concat();
-    let found = run_all("CombinedNonMaxSuppression", attrs! {}, &inputs);
-    assert_close(&found[1], &tensor(&[1, 4], &[0.9f32, 0.7, 0.6, 0.0]));
-    assert_close(&found[2], &tensor(&[1, 4], &[0f32, 1.0, 1.0, 0.0]));
-}
-
-#[test]
-fn only_the_edges_inside_the_image_are_drawn() {
-    let boxes = tensor(&[1, 1, 4], &[0.5f32, 0.5, 2.0, 2.0]);
-    let inputs = [counting(&[1, 3, 3, 1]), boxes, tensor(&[1, 1], &[0f32])];
-    let want = tensor(&[1, 3, 3, 1], &[1f32, 2.0, 3.0, 4.0, 0.0, 0.0, 7.0, 0.0, 9.0]);
-    assert_close(&run("DrawBoundingBoxesV2", attrs! {}, &inputs), &want);
-}
-
-#[test]
-fn sound_survives_a_wav_file() {
-    let file = [run("EncodeWav", attrs! {}, &[tensor(&[2, 1], &[0.5f32, -2.0]), scalar(96000)])];
-    let outputs =
-        run_all("DecodeWav", attrs! { "desired_channels" => 2, "desired_samples" => 3 }, &file);
-    assert_close(&outputs[0], &tensor(&[3, 2], &[0.5f32, 0.5, -1.0, -1.0, 0.0, 0.0]));
-    assert_close(&outputs[1], &scalar(96000));
-}
-
 /// A red pixel and then a blue one.
 const GIF: &[u8] =
     b"GIF89a\x02\0\x01\0\x80\0\0\xff\0\0\0\0\xff,\0\0\0\0\x02\0\x01\0\0\x02\x02\x44\x0a\0;";
@@ -196,16 +128,4 @@ fn partial_shapes_give_what_is_certain() {
     assert_eq!(infer("ResizeBilinear", attrs! {}, &inputs), ["[?,7,8,3]"]);
     let contents = [Known::Nothing(DType::String)];
     assert_eq!(infer("DecodeJpeg", attrs! { "channels" => 3 }, &contents), ["[?,?,3]"]);
-}
-
-#[test]
-fn jpeg_pixels_are_those_of_tensorflow_for_each_transform() {
-    let attrs = attrs! { "quality" => 100, "chroma_downsampling" => false };
-    let file = [run("EncodeJpeg", attrs, &[tensor(&[1, 2, 3], &[250u8, 10, 30, 20, 90, 200])])];
-    let table: [(&str, [u8; 6]); 2] =
-        [("", [252, 9, 27, 26, 89, 195]), ("INTEGER_ACCURATE", [249, 10, 31, 20, 90, 201])];
-    for (method, want) in table {
-        let image = run("DecodeJpeg", attrs! { "dct_method" => method }, &file);
-        assert_close(&image, &tensor(&[1, 2, 3], &want));
-    }
 }

@@ -56,21 +56,6 @@ fn slices_are_scattered() {
 }
 
 #[test]
-fn equal_elements_are_found() {
-    let outputs =
-        run_all("UniqueWithCounts", attrs! {}, &[vector(&[0.0, f32::NAN, -0.0, f32::NAN])]);
-    assert_eq!(outputs[1..], [vector(&[0, 1, 0, 2]), vector(&[2, 1, 1])]);
-    let columns =
-        run_all("UniqueV2", attrs! {}, &[tensor(&[2, 3], &[1, 1, 1, 2, 3, 2]), vector(&[1])]);
-    assert_eq!(columns, [tensor(&[2, 2], &[1, 1, 2, 3]), vector(&[0, 1, 0])]);
-    let rest =
-        run_all("ListDiff", attrs! {}, &[strings(&[3], &["a", "b", "a"]), strings(&[1], &["b"])]);
-    assert_eq!(rest, [strings(&[2], &["a", "a"]), vector(&[0, 2])]);
-    let places = run("Where", attrs! {}, &[bools(&[2, 2], &[false, true, true, false])]);
-    assert_eq!(places, tensor(&[2, 2], &[0i64, 1, 1, 0]));
-}
-
-#[test]
 fn elements_are_ranked() {
     let x = || vector(&[3, 9, 3, 1]);
     assert_eq!(

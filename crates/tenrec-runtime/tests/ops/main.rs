@@ -2,6 +2,7 @@
 
 mod array;
 mod containers;
+mod counterparts;
 mod effects;
 mod examples;
 mod flow;
@@ -10,6 +11,7 @@ mod index;
 mod math;
 mod nn;
 mod queues;
+mod recorded;
 mod sparse;
 mod text;
 mod variables;
@@ -92,14 +94,20 @@ fn strings(shape: &[usize], texts: &[&str]) -> Value {
     Value::from_strings(shape, texts.collect()).unwrap()
 }
 
-/// Equal dtypes and shapes, and elements within 1e-5, absolutely or relatively.
+/// Equal dtypes and shapes, and floats within 1e-5, absolutely or relatively.
+fn is_close(got: &Value, want: &Value) -> bool {
+    let is_exact = !(want.dtype().is_float() || want.dtype().is_complex());
+    if is_exact || (got.dtype(), got.shape()) != (want.dtype(), want.shape()) {
+        return got == want;
+    }
+    let mut pairs = got.to_complexes().unwrap().into_iter().zip(want.to_complexes().unwrap());
+    pairs.all(|(g, w)| match w.is_finite() {
+        true => (g - w).norm() <= 1e-5 * (1.0 + w.norm()),
+        false => g == w || g.is_nan() && w.is_nan(),
+    })
+}
+
 #[track_caller]
 fn assert_close(got: &Value, want: &Value) {
-    assert_eq!((got.dtype(), got.shape()), (want.dtype(), want.shape()));
-    let pairs = got.to_complexes().unwrap().into_iter().zip(want.to_complexes().unwrap());
-    for (index, (g, w)) in pairs.enumerate() {
-        let is_close =
-            g == w || g.is_nan() && w.is_nan() || (g - w).norm() <= 1e-5 * (1.0 + w.norm());
-        assert!(is_close, "element {index} is {g}, not {w}, in {got:?}");
-    }
+    assert!(is_close(got, want), "{got} {} is not {want} {}", got.summary(99), want.summary(99));
 }

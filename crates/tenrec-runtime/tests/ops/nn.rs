@@ -8,7 +8,7 @@ fn floats(shape: &[usize], elements: &[f32]) -> Value {
 }
 
 /// 1, 2, 3 and so on.
-pub fn counting(shape: &[usize]) -> Value {
+fn counting(shape: &[usize]) -> Value {
     let count = shape.iter().product::<usize>();
     floats(shape, &Vec::from_iter((1..=count).map(|n| n as f32)))
 }
@@ -37,26 +37,6 @@ pub fn assert_adjoint([x, dx]: [&Value; 2], [y, dy]: [&Value; 2]) {
 
 fn sliding(stride: i32, padding: &str) -> Attrs {
     attrs! { "strides" => [1, stride, stride, 1], "padding" => padding }
-}
-
-#[test]
-fn activations_and_their_slopes() {
-    let x = vector(&[-1f32, 0.5, 7.0]);
-    let table: [(&str, [f32; 3], [f32; 3]); 7] = [
-        ("Relu", [0.0, 0.5, 7.0], [0.0, 1.0, 1.0]),
-        ("Relu6", [0.0, 0.5, 6.0], [0.0, 1.0, 0.0]),
-        ("LeakyRelu", [-0.2, 0.5, 7.0], [0.2, 1.0, 1.0]),
-        ("Elu", [-0.632121, 0.5, 7.0], [0.367879, 1.0, 1.0]),
-        ("Selu", [-1.111331, 0.52535, 7.354907], [0.646769, 1.050701, 1.050701]),
-        ("Softplus", [0.313262, 0.974077, 7.000911], [0.268941, 0.622459, 0.999089]),
-        ("Softsign", [-0.5, 0.333333, 0.875], [0.25, 0.444444, 0.015625]),
-    ];
-    for (op, values, slopes) in table {
-        let y = run(op, attrs! {}, std::slice::from_ref(&x));
-        assert_close(&y, &vector(&values));
-        let inputs = [vector(&[1f32; 3]), if matches!(op, "Elu" | "Selu") { y } else { x.clone() }];
-        assert_close(&run(&format!("{op}Grad"), attrs! {}, &inputs), &vector(&slopes));
-    }
 }
 
 #[test]
@@ -189,76 +169,6 @@ fn pool_gradients_are_adjoint_with_channels_first() {
 }
 
 #[test]
-fn batch_norm_uses_given_or_measured_statistics() {
-    let [scale, offset, mean, variance] = [2f32, 1.0, 1.0, 4.0].map(|x| vector(&[x]));
-    let inputs = [floats(&[2, 1, 1, 1], &[1.0, 3.0]), scale, offset, mean, variance];
-    let attrs = attrs! { "epsilon" => 0f32, "exponential_avg_factor" => 0.5f32 };
-    let fixed = run("FusedBatchNormV3", attrs.clone().with("is_training", false), &inputs);
-    assert_close(&fixed, &floats(&[2, 1, 1, 1], &[1.0, 3.0]));
-    let trained = run_all("FusedBatchNormV3", attrs, &inputs);
-    assert_close(&trained[0], &floats(&[2, 1, 1, 1], &[-1.0, 3.0]));
-    assert_close(&trained[1], &vector(&[1.5f32]));
-    assert_close(&trained[2], &vector(&[3f32]));
-}
-
-#[test]
-fn channels_get_a_bias_and_damp_each_other() {
-    let (x, first) = (counting(&[1, 2, 2]), attrs! { "data_format" => "NCHW" });
-    let biased = run("BiasAdd", first.clone(), &[x.clone(), vector(&[10f32, 20.0])]);
-    assert_close(&biased, &floats(&[1, 2, 2], &[11.0, 12.0, 23.0, 24.0]));
-    assert_close(&run("BiasAddGrad", first, &[x]), &vector(&[3f32, 7.0]));
-    let damped =
-        run("LRN", attrs! { "depth_radius" => 1, "beta" => 1f32 }, &[counting(&[1, 1, 1, 3])]);
-    assert_close(&damped, &floats(&[1, 1, 1, 3], &[1.0 / 6.0, 2.0 / 15.0, 3.0 / 14.0]));
-}
-
-#[test]
-fn patches_are_padded_with_zeros_but_dilation_is_not() {
-    let attrs = sliding(1, "SAME").with("rates", [1; 4]).with("ksizes", [1, 1, 2, 1]);
-    let (x, filter) = (floats(&[1, 1, 2, 1], &[-5.0, -3.0]), floats(&[1, 2, 1], &[0.0, 1.0]));
-    let inputs = [x, filter, counting(&[1, 1, 2, 1])];
-    let table: [(&str, usize, &[usize], &[f32]); 4] = [
-        ("ExtractImagePatches", 1, &[1, 1, 2, 2], &[-5.0, -3.0, -3.0, 0.0]),
-        ("Dilation2D", 2, &[1, 1, 2, 1], &[-2.0, -3.0]),
-        ("Dilation2DBackpropInput", 3, &[1, 1, 2, 1], &[0.0, 3.0]),
-        ("Dilation2DBackpropFilter", 3, &[1, 2, 1], &[2.0, 1.0]),
-    ];
-    for (op, count, shape, want) in table {
-        assert_close(&run(op, attrs.clone(), &inputs[..count]), &floats(shape, want));
-    }
-}
-
-#[test]
-fn a_convolution_can_mirror_its_input() {
-    let paddings = tensor(&[4, 2], &[0, 0, 0, 0, 2, 1, 0, 0]);
-    let inputs = [counting(&[1, 1, 3, 1]), paddings, counting(&[1; 4])];
-    let mirrored = run("FusedPadConv2D", sliding(1, "VALID").with("mode", "REFLECT"), &inputs);
-    assert_close(&mirrored, &floats(&[1, 1, 6, 1], &[3.0, 2.0, 1.0, 2.0, 3.0, 2.0]));
-}
-
-#[test]
-fn recurrent_cells_carry_their_state() {
-    let zeros = |shape: &[usize]| Value::zeros(DType::F32, shape).unwrap();
-    // Without weights every gate is half open, so the state halves at each step.
-    let mut inputs = vec![scalar(2i64), zeros(&[3, 1, 1]), floats(&[1, 1], &[8.0]), zeros(&[1, 1])];
-    inputs.extend([zeros(&[2, 4]), zeros(&[1]), zeros(&[1]), zeros(&[1]), zeros(&[4])]);
-    let cells = &run_all("BlockLSTMV2", attrs! {}, &inputs)[1];
-    assert_close(cells, &floats(&[3, 1, 1], &[4.0, 2.0, 0.0]));
-    let layers = [zeros(&[2, 2]), zeros(&[2, 1]), zeros(&[2]), zeros(&[1])];
-    let inputs = [&[zeros(&[1, 1]), floats(&[1, 1], &[8.0])], &layers[..]].concat();
-    assert_close(&run_all("GRUBlockCell", attrs! {}, &inputs)[3], &floats(&[1, 1], &[4.0]));
-}
-
-#[test]
-fn greedy_decoding_merges_repeats_and_drops_blanks() {
-    let logits = floats(&[4, 1, 2], &[1.0, 0.0, 1.0, 0.0, 0.0, 1.0, 1.0, 0.0]);
-    let merging = attrs! { "merge_repeated" => true };
-    let outputs = run_all("CTCGreedyDecoder", merging, &[logits, vector(&[4])]);
-    assert_close(&outputs[0], &tensor(&[2, 2], &[0i64, 0, 0, 1]));
-    assert_close(&outputs[3], &floats(&[1, 1], &[-4.0]));
-}
-
-#[test]
 fn a_beam_adds_up_the_alignments_of_a_label() {
     // Two blanks are the likeliest alignment, but the other three all spell the label.
     let inputs = [floats(&[2, 1, 2], &[0.4f32, 0.6, 0.4, 0.6].map(f32::ln)), vector(&[2])];
@@ -282,13 +192,6 @@ fn the_ctc_loss_counts_every_alignment() {
 }
 
 #[test]
-fn axes_and_shapes_move_between_formats() {
-    let (axes, shape) = ([vector(&[0, 1, -1])], [vector(&[1, 2, 3, 4])]);
-    assert_close(&run("DataFormatDimMap", attrs! {}, &axes), &vector(&[0, 2, 1]));
-    assert_close(&run("DataFormatVecPermute", attrs! {}, &shape), &vector(&[1, 4, 2, 3]));
-}
-
-#[test]
 fn partial_shapes_give_what_is_certain() {
     let (known, unknown) = (|dims| Known::Shape(DType::F32, dims), || Known::Nothing(DType::F32));
     let same = || sliding(2, "SAME").with("ksize", [1, 3, 3, 1]);
@@ -298,20 +201,4 @@ fn partial_shapes_give_what_is_certain() {
     assert_eq!(depthwise, ["[?,?,?,6]"]);
     assert_eq!(infer("MaxPool", same(), &[image()]), ["[?,5,?,3]"]);
     assert_eq!(infer("BiasAdd", attrs! {}, &[known(&[2, -1]), known(&[7])]), ["[2,7]"]);
-}
-
-#[test]
-fn normalisation_gradients_are_those_of_tensorflow() {
-    let (shape, radius) = (&[1, 1, 1, 3], attrs! { "depth_radius" => 1 });
-    let y = run("LRN", radius.clone(), &[counting(shape)]);
-    let dx = run("LRNGrad", radius, &[floats(shape, &[1.0, 0.0, -2.0]), counting(shape), y]);
-    assert_close(&dx, &floats(shape, &[0.34021, 0.093, -0.1909]));
-
-    let (shape, [scale, mean, variance]) =
-        (&[3, 1, 1, 1], [2f32, 2.0, 2.0 / 3.0].map(|x| vector(&[x])));
-    let inputs = [floats(shape, &[1.0, 0.0, -2.0]), counting(shape), scale, mean, variance];
-    let gradients = run_all("FusedBatchNormGrad", attrs! {}, &inputs);
-    assert_close(&gradients[0], &floats(shape, &[-0.40767, 0.81644, -0.40877]));
-    assert_close(&gradients[1], &floats(&[1], &[-3.67396]));
-    assert_close(&gradients[2], &floats(&[1], &[-1.0]));
 }

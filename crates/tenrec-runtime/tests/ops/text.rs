@@ -43,23 +43,6 @@ fn each_string_is_mapped() {
 }
 
 #[test]
-fn hashes_are_right_at_every_kind_of_length() {
-    let long = "abcdefghij".repeat(20);
-    let input = &[texts(&[0, 3, 7, 16, 32, 64, 65, 128, 200].map(|len| &long[..len]))];
-    let cases = [
-        ("Fast", [377723i64, 152962, 421967, 641817, 376439, 274988, 117185, 542182, 890528]),
-        ("", [598820, 979194, 784299, 265697, 271367, 801073, 135615, 880737, 798104]),
-        ("Strong", [383377, 800593, 330372, 862296, 923420, 461799, 827015, 509554, 993955]),
-    ];
-    for (kind, want) in cases {
-        let attrs = attrs! {"num_buckets" => 1000003, "key" => [1, 2]};
-        assert_eq!(run(&format!("StringToHashBucket{kind}"), attrs, input), vector(&want));
-    }
-    let print = run("Fingerprint", attrs! {}, &[strings(&[1, 2], &["a", "b"]), text("farmhash64")]);
-    assert_eq!(print, tensor(&[1, 8], &[122u8, 64, 59, 169, 136, 60, 55, 83]));
-}
-
-#[test]
 fn patterns_mean_what_they_do_in_re2() {
     let cases = [
         (r"\w+", "naïve", "<na>ï<ve>"),
@@ -81,22 +64,6 @@ fn patterns_mean_what_they_do_in_re2() {
     for pattern in ["a)(b", "[z-a]", "a**", r"\1", "a{1001}", "(?x)a", "[a"] {
         assert_fails("RegexFullMatch", attrs! {}, &[text(""), text(pattern)], INVALID, pattern);
     }
-}
-
-#[test]
-fn strings_are_split() {
-    let cases: [(_, _, _, &[&str]); 5] = [
-        ("StringSplit", attrs! {}, ", ", &["a", "b", "c"]),
-        ("StringSplit", attrs! {"skip_empty" => false}, ",", &[" a", "", "b c"]),
-        ("StringSplitV2", attrs! {}, "", &["a,,b", "c"]),
-        ("StringSplitV2", attrs! {"maxsplit" => 1}, ",", &[" a", ",b c"]),
-        ("StringSplitV2", attrs! {"maxsplit" => 0}, "", &[" a,,b c"]),
-    ];
-    for (op, attrs, separator, want) in cases {
-        assert_eq!(run_all(op, attrs, &[texts(&[" a,,b c"]), text(separator)])[1], texts(want));
-    }
-    let sparse = run_all("StringSplit", attrs! {}, &[texts(&["", "ab"]), text("")]);
-    assert_eq!(sparse, [tensor(&[2, 2], &[1i64, 0, 1, 1]), texts(&["a", "b"]), vector(&[2i64, 2])]);
 }
 
 #[test]

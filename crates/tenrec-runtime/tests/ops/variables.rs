@@ -1,4 +1,4 @@
-//! Variables and optimizers.
+//! Variables.
 
 use tenrec_ops::attrs;
 
@@ -101,67 +101,4 @@ fn references_are_assigned_and_handed_on() {
     assert_eq!(run("CountUpTo", limited.clone(), counter), scalar(7));
     assert_fails("CountUpTo", limited, counter, Code::OutOfRange, "limit of 8");
     assert_fails("Assign", typed, &[reference, vector(&[1])], Code::InvalidArgument, "int32[]");
-}
-
-/// Runs an optimizer on inputs that follow from their positions, and gives its variables.
-fn step(op: &str, indices: &[i32], times: usize) -> Vec<Value> {
-    let arguments = &tenrec_ops::find(op).unwrap().signature().inputs;
-    let (mut inputs, mut variables) = (Vec::new(), Vec::new());
-    let mut position = 0f32;
-    for argument in arguments {
-        position += f32::from(argument.name != "indices");
-        let is_variable =
-            argument.is_ref || argument.dtype == tenrec_ops::ArgType::Fixed(DType::Resource);
-        inputs.push(match argument.name {
-            _ if is_variable => variable(vector(&[position * position])),
-            "indices" => vector(indices),
-            "grad" | "delta" => vector(&vec![0.5f32; indices.len()]),
-            "global_step" => scalar(2i64),
-            "lr_power" => scalar(-0.5f32),
-            _ => scalar(position / 16.0),
-        });
-        variables.extend(inputs.last().filter(|_| is_variable).cloned());
-    }
-    (0..times).for_each(|_| drop(run_all(op, attrs! {}, &inputs)));
-    variables.iter().map(read).collect()
-}
-
-/// The expected values are TensorFlow's.
-#[test]
-fn optimizers_agree_in_all_their_forms() {
-    let cases: [(_, &[f32]); 18] = [
-        ("AdaMax", &[0.8298122, 1.8125, 3.9375]),
-        ("Adadelta", &[0.7144799, 1.421875, 3.709239]),
-        ("Adagrad", &[0.9545246, 4.25]),
-        ("AdagradDA", &[-0.3535261, 4.5, 9.25]),
-        ("AdagradV2", &[0.9594429, 4.25]),
-        ("Adam", &[0.6896106, 2.03125, 4.625]),
-        ("AdamWithAmsgrad", &[0.7552537, 2.25, 5.171875, 16.0]),
-        ("AddSign", &[0.9472656, 1.8125]),
-        ("CenteredRMSProp", &[-6.180893, 1.8125, 3.53125, 7.180893]),
-        ("Ftrl", &[-1.19487, 4.25, 9.303031]),
-        ("FtrlV2", &[-1.328704, 4.25, 10.30303]),
-        ("GradientDescent", &[0.9375]),
-        ("KerasMomentum", &[2.15625, 1.15625]),
-        ("Momentum", &[0.671875, 1.75]),
-        ("PowerSign", &[0.898632, 1.8125]),
-        ("ProximalAdagrad", &[0.9060354, 4.25]),
-        ("ProximalGradientDescent", &[0.8863636]),
-        ("RMSProp", &[-2.46667, 1.421875, 3.46667]),
-    ];
-    for (name, want) in cases {
-        let twice = step(&format!("ResourceApply{name}"), &[0], 2);
-        let forms = ["ResourceApply", "Apply", "ResourceSparseApply", "SparseApply"];
-        for op in forms.map(|form| format!("{form}{name}")) {
-            if tenrec_ops::find(&op).is_none() {
-                continue;
-            }
-            for (got, &want) in step(&op, &[0], 1).iter().zip(want) {
-                assert_close(got, &vector(&[want]));
-            }
-            if op.contains("Sparse") {
-                assert_eq!(step(&op, &[0, 0], 1), twice, "{op} with a repeated index");
-            }
-        }
-    }
 }

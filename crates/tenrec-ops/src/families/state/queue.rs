@@ -76,7 +76,28 @@ struct Queue {
 struct State {
     tuples: VecDeque<Values>,
     is_closed: bool,
-    rng: fastrand::Rng,
+    random: RandomWords,
+}
+
+/// The words of the Philox stream by which TensorFlow's queues shuffle.
+struct RandomWords {
+    seeds: [u64; 2],
+    drawn: u64,
+}
+
+impl RandomWords {
+    fn draw(&mut self, host: &dyn crate::Host, count: usize) -> Result<Vec<u32>> {
+        // Each value of the counter gives four words.
+        let ([key, stream], skipped) = (self.seeds, self.drawn as usize % 4);
+        let (shape, counter) =
+            (Value::vector(&[(skipped + count) as i64])?, [self.drawn / 4, stream]);
+        let philox = Value::scalar(1)?;
+        let inputs = smallvec![shape, Value::vector(&[key])?, Value::vector(&counter)?, philox];
+        let attrs = Attrs::default().with("dtype", DType::U32);
+        let words = host.run("StatelessRandomUniformFullIntV2", &attrs, inputs)?;
+        self.drawn += count as u64;
+        Ok(words[0].as_slice()?[skipped..].into())
+    }
 }
 
 impl Object for Queue {
@@ -146,7 +167,7 @@ impl Queue {
     /// Removes `count` tuples. With `or_rest`, a closed queue may give fewer.
     fn take(&self, cx: &HostCall<'_>, count: usize, or_rest: bool) -> Result<Vec<Values>> {
         self.schema.check_dtypes(cx.attrs, "component_types")?;
-        let State { tuples, is_closed, rng } = &mut *self.state.lock();
+        let State { tuples, is_closed, random } = &mut *self.state.lock();
         let reserve = self.schema.reserve.filter(|_| !*is_closed).unwrap_or(0);
         let ready = tuples.len().saturating_sub(reserve);
         ensure!(
@@ -159,22 +180,22 @@ impl Queue {
             OutOfRange,
             "the queue is closed and has insufficient elements (requested {count}, has {ready})"
         );
-        let next = |_| match self.schema.reserve {
-            Some(_) => tuples.swap_remove_back(rng.usize(..tuples.len())),
-            None => tuples.pop_front(),
-        };
-        Ok((0..count.min(ready)).filter_map(next).collect())
+        if self.schema.reserve.is_none() {
+            return Ok(tuples.drain(..count.min(ready)).collect());
+        }
+        let words = random.draw(cx.host, count.min(ready))?.into_iter();
+        Ok(words.filter_map(|word| tuples.swap_remove_back(word as usize % tuples.len())).collect())
     }
 }
 
 fn create(cx: &mut HostCall<'_>) -> Result<Values> {
     let queue = find_or_create(cx, name_or_node(cx)?, || {
-        let seed = match ["seed", "seed2"].map(|name| cx.attrs.int(name).unwrap_or(0) as u64) {
-            [0, 0] => cx.host.entropy(),
-            [seed, seed2] => seed ^ seed2.rotate_left(32),
+        let seeds = match ["seed", "seed2"].map(|name| cx.attrs.int(name).unwrap_or(0) as u64) {
+            [0, 0] => [cx.host.entropy(), 0],
+            seeds => seeds,
         };
-        let rng = fastrand::Rng::with_seed(seed);
-        let state = Mutex::new(State { tuples: VecDeque::new(), is_closed: false, rng });
+        let random = RandomWords { seeds, drawn: 0 };
+        let state = Mutex::new(State { tuples: VecDeque::new(), is_closed: false, random });
         Ok(Queue { schema: Schema::of(cx.attrs)?, state })
     })?;
     ensure!(queue.schema == Schema::of(cx.attrs)?, "a different queue has this name already");

@@ -5,23 +5,6 @@ use tenrec_core::{bf16, f16};
 use super::*;
 
 #[test]
-fn functions_of_one_number() {
-    let cases = [
-        ("Square", [-3.0, 0.5], [9.0, 0.25]),
-        ("Round", [2.5, -3.5], [2.0, -4.0]),
-        ("Inv", [4.0, 0.0], [0.25, INF]),
-        ("Rsqrt", [4.0, -1.0], [0.5, NAN]),
-        ("Acos", [0.0, -1.0], [FRAC_PI_2, PI]),
-        ("Lgamma", [3.0, 1.0], [LN_2, 0.0]),
-    ];
-    for (op, x, y) in cases {
-        assert_close(&run(op, attrs! {}, &[vector(&x)]), &vector(&y));
-    }
-    assert_eq!(run("Round", attrs! {}, &[scalar(i64::MAX)]), scalar(i64::MAX));
-    assert_eq!(run("IsInf", attrs! {}, &[vector(&[NAN, -INF])]), bools(&[2], &[false, true]));
-}
-
-#[test]
 fn functions_of_two_numbers() {
     let cases = [
         ("FloorMod", [-7.0, 7.0], [2.0, -2.0], [1.0, -1.0]),

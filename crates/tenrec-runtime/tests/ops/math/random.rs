@@ -70,27 +70,3 @@ fn classes_are_drawn_by_their_weight() {
     assert!(count(1) == 0 && count(2).abs_diff(3000) < 100);
     assert_invalid("Multinomial", attrs! {}, &[zeros(&[1, 0]), scalar(1)], "at least one class");
 }
-
-#[test]
-fn gamma_samples_match() {
-    let samples = run(
-        "RandomGamma",
-        attrs! {"seed" => 9},
-        &[vector(&[40]), vector(&[0.3f32, 1.0, 2.5, 90.0])],
-    );
-    assert_close(
-        &samples.row(1).unwrap(),
-        &vector(&[0.609_789_5f32, 0.375_404_6, 2.436_183, 81.207_6]),
-    );
-}
-
-#[test]
-fn a_generator_skips_with_a_carry() {
-    let shape = PartialShape::unknown();
-    let attrs = attrs! {"dtype" => DType::I64, "shape" => shape, "shared_name" => "generator"};
-    let (handle, state) = (run("VarHandleOp", attrs, &[]), vector(&[-256i64, 5, 9]));
-    run_all("AssignVariableOp", attrs! {}, &[handle.clone(), state.clone()]);
-    let inputs = [handle, scalar(1), scalar(2u64)];
-    assert_eq!(run("RngReadAndSkip", attrs! {}, &inputs), state);
-    assert_eq!(run("RngReadAndSkip", attrs! {}, &inputs), vector(&[256i64, 6, 9]));
-}
