@@ -275,7 +275,15 @@ impl Engine {
             let function = FunctionRef { name: name.into(), attrs: attrs.clone() };
             self.functions.insert(key, LazyFunction::new(function, sources), true)
         });
-        let call = |inputs| Outcome::later(async move { callee.serve(scope, inputs).await });
+        let call = |inputs| {
+            Outcome::later(async move {
+                // A piece must not keep a checkpoint's lock while it waits for another task.
+                let run = scope.space.rendezvous.is_none().then(|| scope.files.for_run([]));
+                callee
+                    .serve(Scope { files: run.as_ref().unwrap_or(scope.files), ..scope }, inputs)
+                    .await
+            })
+        };
         if self.is_observed() {
             watched_call::run_function(scope, name, inputs, call)
         } else {
