@@ -10,6 +10,9 @@ use crate::{DType, HostBuffer, Result, Value};
 /// Bytes on their way to the host. Native callers block on it; a browser polls it later.
 pub type Download = Pin<Box<dyn Future<Output = Result<HostBuffer>> + Send>>;
 
+/// Fails if a kernel has found a fault in its inputs' values, such as an index out of range.
+pub type Check = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
+
 /// A CPU, a GPU or anything else that runs primitives. It knows nothing of TensorFlow's ops.
 ///
 /// Work takes effect in the order in which it was launched. Memory of a device's own is written
@@ -113,6 +116,12 @@ pub trait Kernel: Send + Sync {
 pub trait DeviceMemory: Any + Send + Sync {
     /// Starts to read all of it, after the work launched so far.
     fn download(&self) -> Download;
+
+    /// What a download would say about the work behind this memory, without the download. It is
+    /// `None` if that work is known to be sound, and starts nothing until it is polled.
+    fn check(&self) -> Option<Check> {
+        None
+    }
 
     /// That of [its device](Device::recovery).
     fn recovery(&self) -> Option<&dyn Recovery> {

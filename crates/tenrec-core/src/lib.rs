@@ -18,13 +18,14 @@ mod shape;
 mod size;
 mod strings;
 mod value;
+mod version;
 
 pub use budget::Charge;
 pub use bytes::Bytes;
 pub use cancel::{Cancellation, CancellationScopes, check_cancellation};
 pub use device::{
-    Buffer, Device, DeviceBuffer, DeviceMemory, Download, Kernel, KernelSpec, Operand, Recovery,
-    Region,
+    Buffer, Check, Device, DeviceBuffer, DeviceMemory, Download, Kernel, KernelSpec, Operand,
+    Recovery, Region,
 };
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Code, Error, Result};
@@ -35,4 +36,5 @@ pub use program::{Program, Slot, SlotId, Step};
 pub use shape::{Dim, MAX_RANK, PartialShape, Shape};
 pub use size::parse_bytes;
 pub use strings::{NewStrings, share_strings};
-pub use value::{Object, Stamp, Value, Values};
+pub use value::{Object, Value, Values};
+pub use version::{Stamp, Version, VersionCache};

@@ -168,6 +168,11 @@ impl HostBuffer {
     }
 
     #[inline]
+    pub fn byte_len(&self) -> usize {
+        self.header().len
+    }
+
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: the constructors guarantee `len` readable bytes.
         unsafe { std::slice::from_raw_parts(self.as_ptr(), self.header().len) }
@@ -179,8 +184,28 @@ impl HostBuffer {
         self.header().lender.is_none() && self.header().holders.load(Ordering::Acquire) == 1
     }
 
+    /// The same bytes under a promise that they never change: a copy, if a client may write to them.
+    pub fn frozen(mut self) -> Result<HostBuffer> {
+        self.make_promise(Promise::Frozen).map(|()| self)
+    }
+
+    /// Whether a client may write to the bytes at any time.
+    #[inline]
+    pub fn is_exposed(&self) -> bool {
+        self.header().promise.load(Ordering::Relaxed) == Promise::Exposed as u8
+    }
+
+    /// Makes `promise`, of a copy if need be.
+    #[inline]
+    pub(crate) fn make_promise(&mut self, promise: Promise) -> Result<()> {
+        while !self.promise(promise) {
+            *self = HostBuffer::copy_of(self.bytes())?;
+        }
+        Ok(())
+    }
+
     /// Makes `promise`, unless another holder relies on the opposite one.
-    pub(crate) fn promise(&self, promise: Promise) -> bool {
+    fn promise(&self, promise: Promise) -> bool {
         let (state, promise) = (&self.header().promise, promise as u8);
         if self.is_exclusive() {
             state.store(promise, Ordering::Relaxed);

@@ -88,6 +88,21 @@ impl Value {
         assemble(self.dtype(), shape, parts)
     }
 
+    /// Undoes [`take_rows`](Self::take_rows), for numbers. It copies nothing else unless others
+    /// can see this value.
+    pub fn put_rows(&mut self, indices: &[usize], rows: &Value) -> Result<()> {
+        let (shape, row) = self.with_rows(indices.len())?;
+        let fits = (rows.dtype(), rows.shape()) == (self.dtype(), &shape)
+            && indices.iter().all(|&index| index < self.shape()[0]);
+        ensure!(fits, "{rows} are not those rows of {self}");
+        let (len, from) = (row * self.dtype().size(), rows.bytes()?);
+        let to = self.bytes_mut()?;
+        for (position, index) in indices.iter().enumerate() {
+            to[index * len..][..len].copy_from_slice(&from[position * len..][..len]);
+        }
+        Ok(())
+    }
+
     /// All elements of `parts`, one after another, under `shape`: a stack or a concatenation
     /// along the first axis.
     pub fn joined(dtype: DType, shape: impl Into<Shape>, parts: &[Value]) -> Result<Value> {

@@ -2,9 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::num::NonZeroU64;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
@@ -12,7 +10,7 @@ use crate::memory::Promise;
 use crate::objects::Objects;
 use crate::strings::Strings;
 use crate::{Buffer, Bytes, DType, Element, Error, HostBuffer, Result, Shape, try_filled};
-use crate::{ensure, err};
+use crate::{Check, Stamp, Version, ensure, err};
 
 /// The inputs or outputs of one op.
 pub type Values = SmallVec<[Value; 2]>;
@@ -32,11 +30,6 @@ impl Object for Nothing {
     }
 }
 
-/// Names one version of a constant or of a variable's content. Values with equal stamps hold the
-/// same bytes, so whatever was folded or packed from one serves the other. Later ones are greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Stamp(NonZeroU64);
-
 #[derive(Clone)]
 enum Data {
     Plain(Buffer),
@@ -49,7 +42,7 @@ enum Data {
 pub struct Value {
     dtype: DType,
     shape: Shape,
-    stamp: Option<Stamp>,
+    version: Option<Version>,
     data: Data,
 }
 
@@ -65,7 +58,7 @@ impl Value {
         let bytes = buffer.byte_len();
         let fits = !dtype.is_opaque() && shape.count().checked_mul(dtype.size()) == Some(bytes);
         ensure!(fits, "{bytes} bytes do not hold a {dtype}{shape}");
-        Ok(Value { dtype, shape, stamp: None, data: Data::Plain(buffer) })
+        Ok(Value { dtype, shape, version: None, data: Data::Plain(buffer) })
     }
 
     /// A copy of little-endian `bytes`.
@@ -89,7 +82,7 @@ impl Value {
         let shape = shape.into();
         check_count(&shape, strings.len())?;
         let data = Data::Strings(Arc::new(Strings::new(strings)?));
-        Ok(Value { dtype: DType::String, shape, stamp: None, data })
+        Ok(Value { dtype: DType::String, shape, version: None, data })
     }
 
     /// A resource or variant tensor.
@@ -101,7 +94,7 @@ impl Value {
         let shape = shape.into();
         ensure!(matches!(dtype, DType::Resource | DType::Variant), "{dtype} holds no objects");
         check_count(&shape, objects.len())?;
-        Ok(Value { dtype, shape, stamp: None, data: Data::Objects(Arc::new(Objects(objects))) })
+        Ok(Value { dtype, shape, version: None, data: Data::Objects(Arc::new(Objects(objects))) })
     }
 
     pub fn scalar<T: Element>(element: T) -> Result<Value> {
@@ -128,7 +121,7 @@ impl Value {
     }
 
     fn single(dtype: DType, data: Data) -> Value {
-        Value { dtype, shape: Shape::scalar(), stamp: None, data }
+        Value { dtype, shape: Shape::scalar(), version: None, data }
     }
 
     /// Zeros, empty strings or empty handles, on the host.
@@ -163,27 +156,34 @@ impl Value {
     }
 
     #[inline]
+    pub fn version(&self) -> Option<&Version> {
+        self.version.as_ref()
+    }
+
+    #[inline]
     pub fn stamp(&self) -> Option<Stamp> {
-        self.stamp
+        self.version().map(Version::stamp)
     }
 
     /// Marks the elements as likely to be seen again, so that plans may fold and prepack them.
     /// [Exposed](Self::exposed) elements are copied first; without memory for that, none is marked.
     pub fn stamped(mut self) -> Value {
-        static ISSUED: AtomicU64 = AtomicU64::new(0);
-        if self.stamp.is_none() && self.promise(Promise::Frozen).is_err() {
-            return self;
+        if self.version.is_none() && self.promise(Promise::Frozen).is_ok() {
+            self.version = Some(Version::unique());
         }
-        let next = || Stamp(NonZeroU64::MIN.saturating_add(ISSUED.fetch_add(1, Ordering::Relaxed)));
-        self.stamp.get_or_insert_with(next);
         self
+    }
+
+    /// The value under the `stamp` of its elements, without keeping their [`Version`] alive.
+    pub fn stamped_as(self, stamp: Stamp) -> Value {
+        Value { version: Some(Version::of(stamp)), ..self }
     }
 
     /// Withdraws the promise of [`stamped`](Self::stamped), before the elements are handed to
     /// someone who may write to them.
     #[inline]
     pub fn unstamped(mut self) -> Value {
-        self.stamp = None;
+        self.version = None;
         self
     }
 
@@ -197,9 +197,7 @@ impl Value {
 
     fn promise(&mut self, promise: Promise) -> Result<()> {
         if let Data::Plain(Buffer::Host(buffer)) = &mut self.data {
-            while !buffer.promise(promise) {
-                *buffer = HostBuffer::copy_of(buffer.bytes())?;
-            }
+            buffer.make_promise(promise)?;
         }
         Ok(())
     }
@@ -222,6 +220,13 @@ impl Value {
             Data::Plain(buffer) => Some(buffer),
             _ => None,
         }
+    }
+
+    /// See [`DeviceMemory::check`](crate::DeviceMemory::check).
+    #[inline]
+    pub fn check(&self) -> Option<Check> {
+        let Buffer::Device(buffer) = self.buffer()? else { return None };
+        buffer.memory.check()
     }
 
     /// Whether the accessors below can read the elements without a download.
@@ -248,7 +253,7 @@ impl Value {
         if !matches!(&self.data, Data::Plain(Buffer::Host(buffer)) if buffer.is_exclusive()) {
             self.data = Data::Plain(Buffer::Host(HostBuffer::copy_of(self.bytes()?)?));
         }
-        self.stamp = None;
+        self.version = None;
         let bytes = match &mut self.data {
             Data::Plain(Buffer::Host(buffer)) => buffer.bytes_mut(),
             _ => None,
@@ -300,7 +305,7 @@ impl Value {
     /// Like [`object`](Self::object), for writing. It is cloned first if anyone else can see it.
     pub fn object_mut<T: Object + Clone>(&mut self, wanted: &str) -> Result<&mut T> {
         self.object::<T>(wanted)?;
-        self.stamp = None;
+        self.version = None;
         let shared = || err!(Internal, "{wanted} is still shared");
         let Data::Objects(objects) = &mut self.data else { return Err(shared()) };
         let object = &mut Arc::make_mut(objects).0[0];

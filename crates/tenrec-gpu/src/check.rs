@@ -1,7 +1,7 @@
 //! Faults that only the device can see, such as an index out of range.
 //!
 //! A kernel raises a flag and goes on. The flag follows everything that is computed from the
-//! kernel's outputs, and is read when one of those is.
+//! kernel's outputs, and is read when one of those is, or before one changes a variable.
 
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
@@ -64,6 +64,14 @@ impl Flags {
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Flag>> {
         self.0.iter()
+    }
+
+    pub fn may_be_raised(&self) -> bool {
+        self.0.iter().any(|flag| flag.is_raised.get() != Some(&false))
+    }
+
+    pub fn forget_raised(&mut self) {
+        self.0.retain(|flag| flag.is_raised.get() != Some(&true));
     }
 
     pub fn is_crowded(&self) -> bool {

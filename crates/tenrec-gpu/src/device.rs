@@ -3,9 +3,10 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tenrec_core::{
-    Buffer, Device, DeviceBuffer, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Result,
-    err,
+    Buffer, Check, Device, DeviceBuffer, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec,
+    Result, err,
 };
 
 use crate::check::Flags;
@@ -19,6 +20,8 @@ use crate::{Counts, Driver, Info, Limits, Resource, Settings};
 pub struct Gpu {
     queue: Arc<Queue>,
     programs: Programs,
+    /// Those of what was exported, for a later call to read.
+    exported: Mutex<Flags>,
 }
 
 /// What a [`Gpu`]'s buffers are.
@@ -46,12 +49,18 @@ impl DeviceMemory for Memory {
             verdict.await.map(|()| content)
         })
     }
+
+    fn check(&self) -> Option<Check> {
+        let flags = self.flags.get().filter(|flags| flags.may_be_raised())?.clone();
+        let queue = self.queue.clone();
+        Some(Box::pin(async move { flags.read(&queue).await }))
+    }
 }
 
 impl Gpu {
     pub fn new(driver: Arc<dyn Driver>, settings: &Settings) -> Gpu {
         let queue = Arc::new(Queue::new(driver, settings));
-        Gpu { programs: Programs::new(queue.clone(), settings), queue }
+        Gpu { programs: Programs::new(queue.clone(), settings), queue, exported: Mutex::default() }
     }
 
     pub fn info(&self) -> &Info {
@@ -94,6 +103,7 @@ impl Gpu {
         fill: impl FnOnce(&Resource) -> Result<()>,
     ) -> Result<Buffer> {
         self.queue.ensure_alive()?;
+        self.check_exported()?;
         let block = self.queue.allocate_idle(byte_len)?;
         let filled = fill(&block.buffer);
         self.queue.ensure_alive().and(filled).map(|()| self.buffer(block, byte_len))
@@ -106,7 +116,7 @@ impl Gpu {
     }
 
     /// Submits the work so far, and lets `read` read `buffer` through the driver's own API.
-    /// Nothing is read back, so a fault such as an index out of range may go unnoticed.
+    /// It does not wait to hear of a fault such as an index out of range: a later call reports that.
     pub fn export<T>(
         &self,
         buffer: &Buffer,
@@ -114,10 +124,20 @@ impl Gpu {
     ) -> Result<T> {
         let Buffer::Device(buffer) = buffer else { return Err(err!("the tensor is on the host")) };
         let memory = Memory::of(buffer, &self.queue)?;
-        memory.flags.get().map_or(Ok(()), Flags::verdict)?;
+        let flags = memory.flags.get().cloned().unwrap_or_default();
+        self.check_exported().and(flags.verdict())?;
         self.queue.flush()?;
         let result = read(&memory.block.buffer);
+        self.exported.lock().extend(flags.iter());
         self.queue.ensure_alive().and(result)
+    }
+
+    /// Reports, once, a fault in the work behind an earlier export.
+    fn check_exported(&self) -> Result<()> {
+        let flags = &mut *self.exported.lock();
+        flags.advance(&self.queue);
+        let verdict = flags.verdict().inspect_err(|_| flags.forget_raised());
+        verdict.map_err(|error| error.within("an earlier copy to the application is not valid"))
     }
 }
 
@@ -150,7 +170,7 @@ impl Device for Gpu {
     }
 
     fn flush(&self) -> Result<()> {
-        self.queue.flush()
+        self.queue.flush().and_then(|()| self.check_exported())
     }
 
     fn loss(&self) -> Option<String> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tenrec_core::prim::Prim;
 use tenrec_core::{Kernel, KernelSpec, Region, Result, bail, ensure, err};
 use tenrec_kernels::{IndexBounds, Recipe, Storage, Window};
 
@@ -18,9 +17,6 @@ pub(crate) struct GpuKernel {
     pub recipe: Recipe,
     /// The program and the parameters of each pass.
     compiled: Vec<(Resource, Arc<[u32]>)>,
-    /// Whether its checks are read at once where that can be done. A scatter's result tends to
-    /// replace a variable's content, which a late fault would spoil for good.
-    is_wary: bool,
     bounds: Option<IndexBounds>,
 }
 
@@ -36,14 +32,7 @@ impl GpuKernel {
         let passes = recipe.passes.iter();
         let compiled = passes.map(|pass| Ok((programs.get(&pass.source)?, pass.params[..].into())));
         let compiled = compiled.collect::<Result<_>>()?;
-        let is_wary = matches!(spec.prim, Prim::Scatter(_));
-        Ok(GpuKernel {
-            queue: queue.clone(),
-            recipe,
-            compiled,
-            is_wary,
-            bounds: IndexBounds::of(spec),
-        })
+        Ok(GpuKernel { queue: queue.clone(), recipe, compiled, bounds: IndexBounds::of(spec) })
     }
 
     fn memories<'a>(&self, regions: &[Region<'a>]) -> Result<Vec<&'a Memory>> {
@@ -89,7 +78,7 @@ impl Kernel for GpuKernel {
                 flags.extend([&Flag::new(block, check.error.clone())]);
             }
         }
-        if flags.is_crowded() || (self.is_wary && !checks.is_empty()) {
+        if flags.is_crowded() {
             flags.advance(&self.queue);
         }
         flags.verdict()?;

@@ -225,6 +225,21 @@ impl Call {
         Ok(())
     }
 
+    /// Whether it may change a variable or another resource.
+    pub fn may_change_resources(&self) -> bool {
+        let takes_handle = self.inputs.iter().any(|port| port.carried() == DType::Resource);
+        let only_reads = matches!(
+            self.op.name,
+            "ReadVariableOp"
+                | "_ReadVariablesOp"
+                | "ResourceGather"
+                | "ResourceGatherNd"
+                | "VariableShape"
+        );
+        // A branch or a loop can also reach a variable by its name.
+        takes_handle && !only_reads || self.op.flow.is_some() && self.op.is_stateful
+    }
+
     /// The value of a `Const`.
     pub fn constant(&self) -> Result<&Value> {
         let (value, dtype) = (self.attrs.tensor("value")?, self.attrs.dtype("dtype")?);

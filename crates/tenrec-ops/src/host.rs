@@ -52,6 +52,9 @@ pub trait Host {
     /// Runs another op, or a function of the library, on the CPU.
     fn run(&self, op: &str, attrs: &Attrs, inputs: Values) -> Result<Values>;
 
+    /// `value` in host memory.
+    fn download(&self, value: Value) -> Result<Value>;
+
     fn read_file(&self, path: &str) -> Result<Bytes>;
 
     /// Replaces the file as a whole or not at all, and makes the folders that it needs.

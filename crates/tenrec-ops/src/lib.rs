@@ -32,7 +32,7 @@ pub use op::{Flow, Op, Run};
 pub use random_streams::{RandomState, RandomStreams};
 pub use registry::{OpDef, all, find};
 pub use signature::{ArgDef, ArgType, AttrDef, AttrKind, Signature};
-pub use variable::Variable;
+pub use variable::{Variable, VariableLock};
 
 /// What nearly every family's file needs.
 mod prelude {

@@ -1,16 +1,17 @@
 //! A mutable tensor, behind a resource handle or a TF1 reference.
 
-use parking_lot::Mutex;
-use tenrec_core::{DType, Error, Object, Result, Value, ensure, err};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use smallvec::SmallVec;
+use tenrec_core::{Buffer, DType, Error, Object, Result, Value, ensure, err};
 
-use crate::{AttrValue, Call};
-
-/// Its content is an immutable [`Value`] that an assignment replaces, so earlier reads never
+/// An update replaces its content, or writes to it if nobody else holds it, so earlier reads never
 /// change. Each content has a new stamp, by which plans notice that what they folded is stale.
 pub struct Variable {
     pub name: String,
     pub dtype: DType,
     content: Mutex<Option<Value>>,
+    /// See [`VariableLock`].
+    access: RwLock<()>,
 }
 
 impl Variable {
@@ -23,7 +24,7 @@ impl Variable {
     }
 
     pub fn new(name: String, dtype: DType) -> Variable {
-        Variable { name, dtype, content: Mutex::new(None) }
+        Variable { name, dtype, content: Mutex::new(None), access: RwLock::new(()) }
     }
 
     /// The variable that `handle` refers to.
@@ -46,36 +47,75 @@ impl Variable {
 
     /// Replaces the content with what `next` makes of it, in one step, and returns the old one.
     pub(crate) fn replace_with(&self, next: impl FnOnce(&Value) -> Result<Value>) -> Result<Value> {
-        let mut content = self.content.lock();
-        let content = content.as_mut().ok_or_else(|| self.has_no_content())?;
-        let new = next(content)?.stamped();
-        Ok(std::mem::replace(content, new))
+        let (mut lock, old) = (VariableLock::exclusive([self]), self.read()?);
+        lock.assign(self, next(&old)?).map(|()| old)
     }
 
     pub fn assign(&self, value: Value) -> Result<()> {
-        let (name, dtype) = (&self.name, self.dtype);
-        ensure!(value.dtype() == dtype, "variable '{name}' is {dtype} and cannot hold {value}");
-        // Inference could not tell such content from the variable's own handle.
-        ensure!(dtype != DType::Resource, Unimplemented, "variable '{name}' cannot hold a handle");
-        // The old content may run a client's deallocator, so it is dropped after the lock.
-        let _old = self.content.lock().replace(value.stamped());
-        Ok(())
-    }
-
-    /// Assigns as `call` asks: with `validate_shape`, new content must have the old one's shape.
-    pub fn assign_for(&self, call: &Call, value: Value) -> Result<()> {
-        if call.attrs.get("validate_shape") == Some(&AttrValue::Bool(true))
-            && let Some(old) = self.get()
-        {
-            let name = &self.name;
-            ensure!(old.shape() == value.shape(), "variable '{name}' is {old}, not {value}");
-        }
-        self.assign(value)
+        VariableLock::exclusive([self]).assign(self, value)
     }
 
     /// Makes it uninitialised again, and returns what it held.
     pub fn clear(&self) -> Option<Value> {
+        let _lock = VariableLock::exclusive([self]);
         self.content.lock().take()
+    }
+}
+
+/// Held by an op from reading its variables to changing them, so that no update is lost.
+pub struct VariableLock<'a> {
+    _shared: SmallVec<[RwLockReadGuard<'a, ()>; 1]>,
+    _exclusive: SmallVec<[RwLockWriteGuard<'a, ()>; 4]>,
+    /// Old contents may run a client's deallocator, so they are dropped after the guards.
+    replaced: SmallVec<[Value; 1]>,
+}
+
+/// Each once, and in the one order that all threads keep to.
+fn in_lock_order<'a>(
+    variables: impl IntoIterator<Item = &'a Variable>,
+) -> impl Iterator<Item = &'a RwLock<()>> {
+    let mut locks: SmallVec<[_; 4]> = variables.into_iter().map(|it| &it.access).collect();
+    locks.sort_unstable_by_key(|lock| std::ptr::from_ref(*lock));
+    locks.dedup_by_key(|lock| std::ptr::from_ref(*lock));
+    locks.into_iter()
+}
+
+impl<'a> VariableLock<'a> {
+    /// For an op that only reads. An update waits for it, instead of copying what it is reading.
+    pub fn shared(variables: impl IntoIterator<Item = &'a Variable>) -> Self {
+        let _shared = in_lock_order(variables).map(RwLock::read).collect();
+        VariableLock { _shared, _exclusive: SmallVec::new(), replaced: SmallVec::new() }
+    }
+
+    pub fn exclusive(variables: impl IntoIterator<Item = &'a Variable>) -> Self {
+        let _exclusive = in_lock_order(variables).map(RwLock::write).collect();
+        VariableLock { _shared: SmallVec::new(), _exclusive, replaced: SmallVec::new() }
+    }
+
+    pub fn assign(&mut self, variable: &Variable, value: Value) -> Result<()> {
+        let (name, dtype) = (&variable.name, variable.dtype);
+        ensure!(value.dtype() == dtype, "variable '{name}' is {dtype} and cannot hold {value}");
+        // Inference could not tell such content from the variable's own handle.
+        ensure!(dtype != DType::Resource, Unimplemented, "variable '{name}' cannot hold a handle");
+        self.replaced.extend(variable.content.lock().replace(value.stamped()));
+        Ok(())
+    }
+
+    /// Lets `change` work on the content itself, which no reader can get meanwhile. It may write
+    /// to memory that nobody else holds, but only if it then succeeds.
+    pub fn modify(
+        &mut self,
+        variable: &Variable,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+    ) -> Result<()> {
+        let slot = &mut *variable.content.lock();
+        let mut content = slot.take().ok_or_else(|| variable.has_no_content())?;
+        if !content.buffer().is_some_and(Buffer::is_exclusive) {
+            self.replaced.push(content.clone());
+        }
+        let outcome = change(&mut content);
+        *slot = Some(content.stamped());
+        outcome
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use tenrec_core::{
-    Buffer, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Recovery, Region,
-    Result, err,
+    Buffer, Check, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Recovery,
+    Region, Result, err,
 };
 
 use crate::Recovering;
-use crate::journal::{Id, Ids, Origin, frozen};
+use crate::journal::{Id, Ids, Origin};
 use crate::kept::Kept;
 use crate::read_back::download;
 use crate::spec::Spec;
@@ -47,8 +47,14 @@ enum Reading {
 }
 
 impl Held {
-    fn start_reading(&self) -> Reading {
-        let source = self.owner.with(|state| {
+    fn share(&self) -> Held {
+        let id = self.owner.0.state.lock().journal.hold(self.id);
+        Held { owner: self.owner.clone(), id }
+    }
+
+    /// Where to read the value, and the generation of the device. It is `None` during a recovery.
+    fn source(&self) -> Result<Option<(u64, Buffer)>> {
+        self.owner.with(|state| {
             state.check()?;
             Ok(match &state.journal.value(self.id)?.origin {
                 Origin::Host(bytes) => {
@@ -57,8 +63,11 @@ impl Held {
                 _ if state.is_working() => Some((state.generation, state.resident(self.id)?)),
                 _ => None,
             })
-        });
-        match source {
+        })
+    }
+
+    fn start_reading(&self) -> Reading {
+        match self.source() {
             Ok(Some((_, Buffer::Host(bytes)))) => Reading::Done(Ok(bytes)),
             // Outside the lock, since it may block until the device is idle.
             Ok(Some((generation, buffer))) => Reading::Started(generation, download(&buffer)),
@@ -93,7 +102,7 @@ impl Held {
             state.note_progress();
             if state.keeps_journal()
                 && bytes.bytes().len() <= KEPT_DOWNLOAD
-                && let Ok(kept) = frozen(&bytes)
+                && let Ok(kept) = bytes.clone().frozen()
             {
                 state.journal.save(self.id, kept, false);
             }
@@ -104,9 +113,25 @@ impl Held {
 
 impl DeviceMemory for Held {
     fn download(&self) -> Download {
-        let id = self.owner.0.state.lock().journal.hold(self.id);
-        let held = Held { owner: self.owner.clone(), id };
-        Box::pin(held.finish_reading(self.start_reading()))
+        Box::pin(self.share().finish_reading(self.start_reading()))
+    }
+
+    fn check(&self) -> Option<Check> {
+        let inner = match self.source() {
+            Ok(Some((_, Buffer::Host(_)))) => return None,
+            Ok(Some((_, Buffer::Device(inner)))) => Some(inner.memory.check()?),
+            Ok(None) | Err(_) => None,
+        };
+        let held = self.share();
+        Some(Box::pin(async move {
+            if let Some(inner) = inner
+                && inner.await.is_ok()
+            {
+                return Ok(());
+            }
+            // It may be a loss, which a download sees through.
+            held.download().await.map(drop)
+        }))
     }
 
     fn recovery(&self) -> Option<&dyn Recovery> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tenrec_core::{Buffer, DType, Error, HostBuffer, Result, Value, err};
+use tenrec_core::{Buffer, Error, HostBuffer, Result, err};
 
 use crate::kept::Kept;
 use crate::spec::Specs;
@@ -111,14 +111,6 @@ pub(crate) struct Journal {
     totals: Totals,
 }
 
-/// The same bytes under a promise that they never change: a copy, if a client may write to them.
-pub(crate) fn frozen(bytes: &HostBuffer) -> Result<HostBuffer> {
-    let len = bytes.bytes().len();
-    let value = Value::from_buffer(DType::U8, [len].into(), Buffer::Host(bytes.clone()))?.stamped();
-    let kept = value.stamp().and(value.buffer()).and_then(Buffer::on_host).cloned();
-    kept.ok_or_else(|| err!(ResourceExhausted, "cannot keep {len} bytes for recovery"))
-}
-
 impl Journal {
     pub fn totals(&self) -> Totals {
         let bytes = self.totals.bytes + self.specs.orphaned_bytes();
@@ -172,7 +164,7 @@ impl Journal {
         let known = self.addresses.get(&bytes.as_ptr().addr()).copied();
         match known.filter(|id| self.values.get(id).is_some_and(|entry| entry.byte_len == len)) {
             Some(id) => Ok(self.hold(id)),
-            None => Ok(self.add(len, Origin::Host(Kept::new(frozen(bytes)?)), None)),
+            None => Ok(self.add(len, Origin::Host(Kept::new(bytes.clone().frozen()?)), None)),
         }
     }
 

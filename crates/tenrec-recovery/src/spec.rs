@@ -146,11 +146,12 @@ fn borrow(operands: &[OwnedOperand]) -> Vec<Operand<'_>> {
     all.map(|x| Operand { dtype: x.dtype, count: x.count, constant: x.constant.as_ref() }).collect()
 }
 
-/// A small constant may be a device buffer with a host copy, and the journal must pin none.
+/// The journal must pin no device memory: neither a constant's own, if it has a host copy, nor the
+/// copies that last as long as its version.
 fn without_device_memory(constant: &Value) -> Option<Value> {
-    let Some(buffer @ Buffer::Device(_)) = constant.buffer() else { return Some(constant.clone()) };
-    let bytes = Buffer::Host(buffer.on_host()?.clone());
-    Value::from_buffer(constant.dtype(), constant.shape().clone(), bytes).ok().map(Value::stamped)
+    let plain = constant.buffer()?.on_host()?.clone();
+    let value = Value::from_buffer(constant.dtype(), constant.shape().clone(), Buffer::Host(plain));
+    Some(value.ok()?.stamped_as(constant.stamp()?))
 }
 
 fn work(spec: &KernelSpec<'_>) -> u64 {

@@ -7,7 +7,7 @@ use tenrec_core::{Buffer, Code, Device, Error, HostBuffer, Region, Result, bail,
 use tracing::Span;
 
 use crate::budget::Pacer;
-use crate::journal::{Id, Ids, Journal, Origin, frozen};
+use crate::journal::{Id, Ids, Journal, Origin};
 use crate::read_back::ReadBack;
 use crate::replay::{self, blames_the_values};
 use crate::{Loss, Outcome, Reopen, Reopening, Settings, Usage};
@@ -242,7 +242,7 @@ impl State {
 
     /// Takes one value of a checkpoint. Values never change, so each counts on its own.
     fn receive(&mut self, id: Id, bytes: Result<HostBuffer>) {
-        match bytes.and_then(|bytes| frozen(&bytes)) {
+        match bytes.and_then(HostBuffer::frozen) {
             Ok(bytes) => {
                 self.usage.bytes_read_back += bytes.bytes().len() as u64;
                 self.journal.save(id, bytes, true);
@@ -320,7 +320,7 @@ impl State {
         self.journal.record(spec, inputs, outputs.clone())?;
         for (id, buffer) in outputs.into_iter().zip(written.into_iter().flatten()) {
             if let Buffer::Host(bytes) = buffer {
-                self.journal.save(id, frozen(&bytes)?, true);
+                self.journal.save(id, bytes.clone().frozen()?, true);
             }
         }
         self.keep_to_budget();

@@ -23,14 +23,19 @@ impl<'a, T: 'a> Outcome<'a, T> {
     /// Blocks the thread until the result is there.
     #[inline]
     pub fn wait(self) -> Result<T> {
-        match self {
+        match self.polled() {
             Outcome::Ready(result) => result,
-            Outcome::Later(mut work) => {
-                match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-                    Poll::Ready(result) => result,
-                    Poll::Pending => pollster::block_on(work),
-                }
-            }
+            Outcome::Later(work) => pollster::block_on(work),
+        }
+    }
+
+    /// Does as much of the work as needs no waiting.
+    #[inline]
+    pub fn polled(self) -> Outcome<'a, T> {
+        let Outcome::Later(mut work) = self else { return self };
+        match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => Outcome::Ready(result),
+            Poll::Pending => Outcome::Later(work),
         }
     }
 

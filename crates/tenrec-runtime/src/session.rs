@@ -3,20 +3,18 @@
 use std::mem::take;
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use tenrec_core::{Result, Values, ensure, err};
 use tenrec_formats::{ModelFile, SetupRun};
 use tenrec_graph::compile::{self, Filter, Request};
 use tenrec_graph::{Graph, Library, NodeId, Output, Parameter};
 
-use crate::cache::Cache;
-use crate::cache::Key;
-use crate::device::DeviceId;
-use crate::device::to_host;
+use crate::cache::{Cache, Key};
+use crate::device::{DeviceId, to_host};
 use crate::execute::{Engine, FileAccess, Recorder, Scope, Space, Variants};
 use crate::observe::{Attachment, Observer};
-use crate::outcome::Outcome;
-use crate::outcome::attempt;
+use crate::outcome::{Outcome, attempt};
 
 /// A graph with its own resources. Several threads may run it at once.
 pub struct Session {
@@ -24,7 +22,7 @@ pub struct Session {
     /// Where it was told to compute.
     device: Option<DeviceId>,
     /// Where the graph asks to be computed, once that has been worked out.
-    placed: Mutex<Option<DeviceId>>,
+    placed: ArcSwapOption<DeviceId>,
     downloads_results: bool,
     graph: Mutex<Arc<Graph>>,
     space: Space,
@@ -35,7 +33,7 @@ pub struct Session {
 impl Session {
     /// A session that computes on the GPU that nodes are placed on, or else on the default device.
     pub fn new(engine: Arc<Engine>, graph: Arc<Graph>, library: Arc<Library>) -> Session {
-        let (device, placed, space) = (None, Mutex::default(), Space::default());
+        let (device, placed, space) = (None, ArcSwapOption::empty(), Space::default());
         space.set_library(library);
         Session {
             files: engine.options.files.clone(),
@@ -72,11 +70,13 @@ impl Session {
     }
 
     fn device(&self) -> Result<DeviceId> {
-        if let Some(device) = self.device.or_else(|| *self.placed.lock()) {
+        if let Some(device) = self.device.or_else(|| self.placed.load().as_deref().copied()) {
             return Ok(device);
         }
         let gpu = self.engine.devices.gpu_for(self.graph().nodes());
-        Ok(*self.placed.lock().insert(gpu.map_or_else(|| self.engine.default_device(), Ok)?))
+        let device = gpu.map_or_else(|| self.engine.default_device(), Ok)?;
+        self.placed.store(Some(Arc::new(device)));
+        Ok(device)
     }
 
     /// The same session, leaving what it fetches on the device that computed it.
@@ -121,7 +121,7 @@ impl Session {
     pub fn set_graph(&self, graph: Arc<Graph>, library: Arc<Library>) {
         self.space.set_library(library);
         *self.graph.lock() = graph;
-        *self.placed.lock() = None;
+        self.placed.store(None);
     }
 
     /// Computes `fetches`, on the host, and runs `targets`, with `values` in place of `feeds`.

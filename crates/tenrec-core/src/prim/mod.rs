@@ -83,6 +83,11 @@ impl Prim {
         match self {
             Prim::Map(map) => map.views[input].is_dense(&map.shape),
             Prim::Scatter(_) => input == 0,
+            Prim::Copy(pieces) => {
+                let [base, patches @ ..] = &pieces[..] else { return false };
+                let stays = base.from.is_dense(&base.shape) && base.to.is_dense(&base.shape);
+                stays && base.input == input && patches.iter().all(|piece| piece.input != input)
+            }
             _ => false,
         }
     }

@@ -61,6 +61,11 @@ impl Move {
             && end <= rows.to
     }
 
+    /// Whether the output is this piece's input, which the other pieces patch.
+    fn is_in_place(&self, operands: Operands<'_>) -> bool {
+        operands.source(self.input) == operands.target()
+    }
+
     /// Copies those of the `positions` that the shared walk has. No other task may have them.
     fn run(&self, operands: Operands<'_>, positions: Range<usize>) {
         let from = operands.source(self.input).wrapping_add(self.from);
@@ -84,14 +89,15 @@ pub(super) fn prepare(cpu: Cpu, pieces: &[Piece], dtype: DType) -> Box<dyn Kerne
         return kernel(move |operands| {
             cpu.for_ranges(len.div_ceil(block), 4, |blocks| {
                 for start in blocks.map(|index| index * block) {
-                    moves.iter().for_each(|piece| piece.run(operands, start..start + block));
+                    let moved = moves.iter().filter(|piece| !piece.is_in_place(operands));
+                    moved.for_each(|piece| piece.run(operands, start..start + block));
                 }
             });
             Ok(())
         });
     }
     kernel(move |operands| {
-        for piece in &moves {
+        for piece in moves.iter().filter(|piece| !piece.is_in_place(operands)) {
             cpu.for_ranges(piece.walk().len.div_ceil(piece.unit), piece.grain, |units| {
                 piece.run(operands, units.start * piece.unit..units.end * piece.unit);
             });

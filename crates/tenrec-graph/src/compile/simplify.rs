@@ -1,6 +1,6 @@
 //! Removing what would only cost time or split a stretch.
 
-use tenrec_core::{DType, Result, Values};
+use tenrec_core::{Result, Values};
 use tenrec_ops::{Call, Flow, Host, Variable};
 
 use super::Label;
@@ -50,15 +50,8 @@ pub(super) fn bypass_identities(flat: &mut Flat) -> Result<()> {
 
 /// Whether the time at which a variable is read may matter.
 pub(super) fn may_change_variables(flat: &Flat) -> bool {
-    flat.nodes.iter().any(|node| {
-        node.call().is_some_and(|call| {
-            let takes_handle = call.inputs.iter().any(|port| port.carried() == DType::Resource);
-            let only_reads = matches!(call.op.name, "ReadVariableOp" | "ResourceGather");
-            // A branch or a loop can also reach a variable by its name.
-            let may_act = node.flow().is_some() && call.op.is_stateful;
-            takes_handle && !only_reads || may_act || node.flow() == Some(Flow::Switch)
-        })
-    })
+    let may_change = |node: &Node| node.call().is_some_and(Call::may_change_resources);
+    flat.nodes.iter().any(|node| may_change(node) || node.flow() == Some(Flow::Switch))
 }
 
 /// Lets variables be read up front if nothing can change them meanwhile. Exports often chain

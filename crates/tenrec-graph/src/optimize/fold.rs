@@ -1,57 +1,193 @@
 //! Computing at plan time what does not depend on the inputs.
+//!
+//! What is derived from weights is the same for every shape. Plans therefore share it, by a
+//! fingerprint of how it is computed, and with it whatever was packed from it.
 
+use std::fmt::Debug;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use tenrec_core::{Program, Result, SlotId, Step, Value, Values, err};
+
+use super::dataflow::Dataflow;
 
 /// Steps with more output than input, beyond this many elements, are cheaper to run than to store.
 const FREE_GROWTH: usize = 1024;
+/// Smaller constants are cheaper to compute again than to look up, and are known by their content.
+const MIN_SHARED_COUNT: usize = 256;
 
-/// Runs single steps on the CPU.
-pub trait Evaluate {
-    /// The outputs of `step`, flat. All its inputs are constants of `program`.
-    fn step(&mut self, program: &Program, step: &Step) -> Result<Values>;
+/// 128 bits, so that no two computations have the same.
+type Fingerprint = [u64; 2];
+
+/// The folded constants that some plan still holds.
+#[derive(Default)]
+pub struct FoldCache(Mutex<FxHashMap<Fingerprint, Weak<Values>>>);
+
+/// Runs one step, whose inputs are all constants of the program. Its outputs are flat.
+pub type Evaluate<'a> = &'a dyn Fn(&Program, &Step) -> Result<Values>;
+
+/// Folds the constants of one plan.
+pub struct Folder<'a> {
+    evaluate: Evaluate<'a>,
+    cache: &'a FoldCache,
+    /// What stays in the cache for as long as the plan holds this.
+    pub shared: Vec<Arc<Values>>,
 }
 
-fn fold(program: &mut Program, index: usize, cpu: &mut dyn Evaluate) -> Result<()> {
-    let outputs = cpu.step(program, &program.steps[index])?;
-    for (&slot, value) in program.steps[index].outputs.iter().zip(outputs) {
-        program.slots[slot].constant = Some(value.stamped());
+impl<'a> Folder<'a> {
+    pub fn new(evaluate: Evaluate<'a>, cache: &'a FoldCache) -> Folder<'a> {
+        Folder { evaluate, cache, shared: Vec::new() }
     }
-    Ok(())
-}
 
-/// Folds the steps whose inputs are all constant. They stay in the program, dead.
-pub(super) fn fold_constants(program: &mut Program, cpu: &mut dyn Evaluate) -> Result<()> {
-    for index in 0..program.steps.len() {
-        let Step { inputs, outputs, .. } = &program.steps[index];
+    /// What `compute` gives, which `recipe` and `inputs` must decide alone.
+    pub fn share(
+        &mut self,
+        recipe: &dyn Debug,
+        inputs: &[Value],
+        compute: impl FnOnce() -> Result<Values>,
+    ) -> Result<Values> {
+        let is_large = |value: &Value| value.count() >= MIN_SHARED_COUNT;
+        let Some(key) = inputs.iter().any(is_large).then(|| fingerprint(recipe, inputs)).flatten()
+        else {
+            return compute();
+        };
+        let known = self.cache.0.lock().get(&key).and_then(Weak::upgrade);
+        let values = match known {
+            Some(values) => values,
+            None => {
+                let values = Arc::new(compute()?.into_iter().map(Value::stamped).collect());
+                let cache = &mut *self.cache.0.lock();
+                if cache.len() == cache.capacity() {
+                    cache.retain(|_, values| values.strong_count() > 0);
+                }
+                cache.insert(key, Arc::downgrade(&values));
+                values
+            }
+        };
+        self.shared.push(values.clone());
+        Ok(Values::clone(&values))
+    }
+
+    /// The content of `slot`, which must depend on constants alone. No pass may have run yet.
+    pub fn evaluate(&mut self, program: &mut Program, slot: SlotId) -> Result<Value> {
+        // Slots are numbered in the order of the steps that write them.
+        let writer = |program: &Program, slot| {
+            let index =
+                program.steps.partition_point(|step| step.outputs.iter().all(|&s| s < slot));
+            program.steps.get(index)?.outputs.contains(&slot).then_some(index)
+        };
+        self.fold(program, slot, writer)
+    }
+
+    /// Folds the steps whose inputs are all constant. They stay in the program, dead.
+    pub(super) fn fold_constants(&mut self, program: &mut Program, flow: &Dataflow) -> Result<()> {
+        let mut is_constant =
+            Vec::from_iter(program.slots.iter().map(|slot| slot.constant.is_some()));
         let size = |slots: &[SlotId]| {
             slots.iter().fold(0usize, |sum, &slot| sum.saturating_add(program.slots[slot].count))
         };
-        let is_constant = |&slot: &SlotId| program.slots[slot].constant.is_some();
-        if inputs.iter().all(is_constant) && size(outputs) <= size(inputs).max(FREE_GROWTH) {
-            fold(program, index, cpu)?;
+        let mut folded = Vec::new();
+        for Step { inputs, outputs, .. } in &program.steps {
+            let is_known = inputs.iter().all(|&slot| is_constant[slot]);
+            if is_known && size(outputs) <= size(inputs).max(FREE_GROWTH) {
+                outputs.iter().for_each(|&slot| is_constant[slot] = true);
+                folded.extend_from_slice(outputs);
+            }
         }
+        for slot in folded {
+            // What only passes from one folded step to the next is not kept.
+            let next = flow.only_reader(slot).map(|reader| program.steps[reader].outputs[0]);
+            if !next.is_some_and(|next| is_constant[next]) {
+                self.fold(program, slot, |_, slot| flow.writer(slot))?;
+            }
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn fold(
+        &mut self,
+        program: &mut Program,
+        slot: SlotId,
+        writer: impl Fn(&Program, SlotId) -> Option<usize>,
+    ) -> Result<Value> {
+        let unknown = || err!(Internal, "a value that lowering needs depends on the data");
+        if program.slots[slot].constant.is_none() {
+            let (part, last) = extract(program, slot, writer).ok_or_else(unknown)?;
+            let inputs = Values::from_iter(part.slots.iter().filter_map(|it| it.constant.clone()));
+            let slots = Vec::from_iter(
+                part.slots.iter().map(|it| (it.dtype, it.count, it.constant.is_some())),
+            );
+            let steps =
+                Vec::from_iter(part.steps.iter().map(|it| (&it.prim, &it.inputs, &it.outputs)));
+            let evaluate = self.evaluate;
+            let values = self.share(&(slots, steps), &inputs, || run(&part, evaluate))?;
+            for (&slot, value) in program.steps[last].outputs.iter().zip(values) {
+                program.slots[slot].constant = Some(value.stamped());
+            }
+        }
+        program.slots[slot].constant.clone().ok_or_else(unknown)
+    }
 }
 
-/// The content of `slot`, which must depend on constants alone.
-pub fn evaluate(program: &mut Program, slot: SlotId, cpu: &mut dyn Evaluate) -> Result<Value> {
-    let unknown = || err!(Internal, "a value that lowering needs depends on the data");
-    let mut pending = vec![slot];
-    while let Some(&wanted) = pending.last() {
-        if program.slots[wanted].constant.is_some() {
-            pending.pop();
-            continue;
+fn fingerprint(recipe: &dyn Debug, inputs: &[Value]) -> Option<Fingerprint> {
+    let identity = |input| match Value::bytes(input) {
+        Ok(bytes) if input.count() < MIN_SHARED_COUNT => {
+            Some((Ok(bytes), input.dtype(), &input.shape()[..]))
         }
-        // Slots are numbered in the order of the steps that write them.
-        let index = program.steps.partition_point(|step| step.outputs.iter().all(|&s| s < wanted));
-        let step = program.steps.get(index).filter(|step| step.outputs.contains(&wanted));
-        let inputs = &step.ok_or_else(unknown)?.inputs;
-        let before = pending.len();
-        pending.extend(inputs.iter().filter(|&&input| program.slots[input].constant.is_none()));
-        if pending.len() == before {
-            fold(program, index, cpu)?;
+        _ => Some((Err(input.stamp()?), input.dtype(), &input.shape()[..])),
+    };
+    let whole = (format!("{recipe:?}"), inputs.iter().map(identity).collect::<Option<Vec<_>>>()?);
+    Some([0u8, 1].map(|salt| {
+        let mut hasher = DefaultHasher::new();
+        (salt, &whole).hash(&mut hasher);
+        hasher.finish()
+    }))
+}
+
+/// The steps from constants to `slot`, as a program of their own, and the position of the last.
+fn extract(
+    program: &Program,
+    slot: SlotId,
+    writer: impl Fn(&Program, SlotId) -> Option<usize>,
+) -> Option<(Program, usize)> {
+    let (mut needed, mut pending) = (std::collections::BTreeSet::new(), vec![slot]);
+    while let Some(slot) = pending.pop() {
+        if program.slots[slot].constant.is_none() {
+            let index = writer(program, slot)?;
+            pending.extend(
+                needed.insert(index).then(|| &program.steps[index].inputs).into_iter().flatten(),
+            );
         }
     }
-    program.slots[slot].constant.clone().ok_or_else(unknown)
+    let (mut part, mut numbers) = (Program::default(), FxHashMap::default());
+    for &index in &needed {
+        let mut step = program.steps[index].clone();
+        for slot in step.inputs.iter_mut().chain(&mut step.outputs) {
+            *slot = *numbers.entry(*slot).or_insert_with(|| {
+                part.slots.push(program.slots[*slot].clone());
+                part.slots.len() - 1
+            });
+        }
+        part.steps.push(step);
+    }
+    Some((part, *needed.last()?))
+}
+
+/// The outputs of the last step. Intermediates are freed as early as can be.
+fn run(program: &Program, evaluate: Evaluate<'_>) -> Result<Values> {
+    let flow = Dataflow::of(program, &[]);
+    let mut known = Program { slots: program.slots.clone(), steps: Vec::new() };
+    let mut values = Values::new();
+    for (index, step) in program.steps.iter().enumerate() {
+        values = evaluate(&known, step)?;
+        for (&slot, value) in step.outputs.iter().zip(&values) {
+            known.slots[slot].constant = Some(value.clone());
+        }
+        for &slot in step.inputs.iter().filter(|&&slot| flow.readers[slot].last() == Some(&index)) {
+            known.slots[slot].constant = None;
+        }
+    }
+    Ok(values)
 }

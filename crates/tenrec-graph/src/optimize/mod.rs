@@ -17,14 +17,14 @@ mod views;
 
 pub use arena::{Arena, lay_out};
 use dataflow::{Dataflow, remove_dead_steps};
-pub use fold::{Evaluate, evaluate};
+pub use fold::{FoldCache, Folder};
 pub use stages::{Sliced, Stage, stages};
 use tenrec_core::{Program, Result, SlotId};
 
 /// Makes `program` cheaper without changing what it writes to `results`, beyond rounding.
-pub fn optimize(program: &mut Program, results: &[SlotId], cpu: &mut dyn Evaluate) -> Result<()> {
+pub fn optimize(program: &mut Program, results: &[SlotId], folder: &mut Folder<'_>) -> Result<()> {
     remove_dead_steps(program, results);
-    fold::fold_constants(program, cpu)?;
+    folder.fold_constants(program, &Dataflow::of(program, results))?;
     elementary::inline_scalars(program);
     // The passes that match one operation per step come before `fuse_maps`.
     let passes: [fn(&mut Program, &Dataflow) -> Result<()>; 6] = [

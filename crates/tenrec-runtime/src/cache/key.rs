@@ -9,7 +9,7 @@ use tenrec_ops::{AttrValue, Attrs};
 /// A description spelled out in words, so that it is quick to hash and compare. Every part says how
 /// long it is, so different descriptions never have the same words. It holds no tensor, and so
 /// never delays the release of a client's memory.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Key {
     len: usize,
     /// Not a small vector, whose every push would ask where the words are.
@@ -30,6 +30,12 @@ impl PartialEq for Key {
 }
 
 impl Key {
+    pub fn of(attrs: &Attrs) -> Key {
+        let mut key = Key::default();
+        key.attrs(attrs);
+        key
+    }
+
     #[inline(always)]
     pub fn word(&mut self, word: u64) {
         match self.first.get_mut(self.len) {

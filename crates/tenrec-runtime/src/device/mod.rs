@@ -1,5 +1,6 @@
 //! The devices of an engine: their names, their memory, and what follows the loss of one.
 
+mod arenas;
 #[cfg(feature = "gpu")]
 mod gpus;
 #[cfg(feature = "gpu")]
@@ -21,4 +22,4 @@ pub use list::{Accelerators, DeviceId};
 pub use losses::{Losses, Step, Subscription};
 pub use name::{DeviceName, DeviceSpec};
 pub use target::Target;
-pub(crate) use transfer::{download, on_host, to_host};
+pub(crate) use transfer::{checked, download, on_host, to_host};

@@ -1,18 +1,15 @@
 //! A device as the runtime sees it: with a name, spare arenas, and ways to move values.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use tenrec_core::{
-    Buffer, DType, Device, DeviceBuffer, HostBuffer, Recovery, Result, Stamp, Value,
+    Buffer, DType, Device, HostBuffer, Recovery, Result, Value, Version, VersionCache,
 };
 
+use super::arenas::ArenaPool;
 use super::download;
 use crate::outcome::Outcome;
 
-/// Bounds the arenas that are kept between runs, so one huge call does not pin its memory.
-const MAX_SPARE_BYTES: usize = 512 << 20;
 /// Integer tensors of up to this many elements keep a host copy: they may be axes or shapes.
 const SMALL_TENSOR: usize = 64;
 
@@ -21,10 +18,9 @@ pub struct Target {
     pub name: String,
     pub device: Arc<dyn Device>,
     pub(crate) uses_host_memory: bool,
-    /// Shared by all plans, so memory follows the largest plan and not their number.
-    arenas: Mutex<Vec<HostBuffer>>,
-    /// The weights that plans hold on the device.
-    constants: Mutex<FxHashMap<Stamp, Weak<DeviceBuffer>>>,
+    pub(crate) arenas: ArenaPool,
+    /// Of weights, and of tensors that are used again, which are at home on another device.
+    copies: VersionCache<Buffer>,
 }
 
 impl Target {
@@ -35,8 +31,8 @@ impl Target {
             name,
             device,
             uses_host_memory,
-            arenas: Mutex::default(),
-            constants: Mutex::default(),
+            arenas: ArenaPool::default(),
+            copies: VersionCache::default(),
         })
     }
 
@@ -64,74 +60,55 @@ impl Target {
         self.name.rsplit("device:").next().unwrap_or(&self.name)
     }
 
-    /// Memory that only the caller uses until it [returns it](Self::return_arena).
-    ///
-    /// # Safety
-    /// The content is unspecified: a kernel must write it before anything reads it.
-    pub(crate) unsafe fn take_arena(&self, bytes: usize) -> Result<HostBuffer> {
-        let spare = self.arenas.lock().pop().filter(|arena| arena.bytes().len() >= bytes);
-        // SAFETY: the caller's promise.
-        spare.map_or_else(|| unsafe { HostBuffer::uninit(bytes) }, Ok)
+    /// Drops spare arenas, and the copies that no plan or tensor holds.
+    pub(crate) fn free_memory(&self) {
+        self.arenas.clear();
+        self.copies.clear();
     }
 
-    pub(crate) fn return_arena(&self, arena: HostBuffer) {
-        let mut spare = self.arenas.lock();
-        if spare.iter().chain([&arena]).map(|it| it.bytes().len()).sum::<usize>() <= MAX_SPARE_BYTES
-        {
-            spare.push(arena);
-        }
-    }
-
-    pub(crate) fn free_arenas(&self) {
-        self.arenas.lock().clear();
-    }
-
-    /// `bytes` on this device. All plans share one copy of each stamp.
-    pub(crate) fn upload_constant(
+    /// `buffer`, which holds elements of `dtype`, in this device's memory. Elements that have a
+    /// `version` are copied only once.
+    pub(crate) async fn fetch(
         &self,
-        bytes: &HostBuffer,
-        stamp: Option<Stamp>,
+        buffer: Buffer,
+        dtype: DType,
+        version: Option<&Version>,
     ) -> Result<Buffer> {
-        let stamp = stamp.filter(|_| !self.uses_host_memory);
-        if let Some(known) = stamp.and_then(|stamp| self.constants.lock().get(&stamp)?.upgrade()) {
-            return Ok(Buffer::Device(known));
-        }
-        let uploaded = self.device.upload(bytes)?;
-        if let (Some(stamp), Buffer::Device(buffer)) = (stamp, &uploaded) {
-            let constants = &mut *self.constants.lock();
-            if constants.len() == constants.capacity() {
-                constants.retain(|_, buffer| buffer.strong_count() > 0);
-            }
-            constants.insert(stamp, Arc::downgrade(buffer));
-        }
-        Ok(uploaded)
-    }
-
-    /// `buffer`, which holds elements of `dtype`, in this device's memory.
-    pub(crate) async fn fetch(&self, buffer: Buffer, dtype: DType) -> Result<Buffer> {
         if self.holds(&buffer) {
             return Ok(buffer);
         }
-        let bytes = download(&buffer).await?;
-        let uploaded = self.device.upload(&bytes)?;
-        if let Buffer::Device(uploaded) = &uploaded
-            && dtype.is_integer()
-            && uploaded.byte_len <= SMALL_TENSOR * dtype.size()
-        {
-            // A copy, because the owner of the original may still write to it.
-            let copy = HostBuffer::copy_of(bytes.bytes())?;
-            uploaded.host_copy.get_or_init(|| copy);
+        if let Some(copy) = version.and_then(|version| self.copies.get(version)) {
+            return Ok(copy);
         }
-        Ok(uploaded)
+        let bytes = download(&buffer).await?;
+        let is_small = dtype.is_integer() && bytes.bytes().len() <= SMALL_TENSOR * dtype.size();
+        let copy = match self.device.upload(&bytes)? {
+            // Nobody who is handed a shared copy may write to it.
+            Buffer::Host(copy) if version.is_some() => Buffer::Host(copy.frozen()?),
+            Buffer::Device(copy) if is_small => {
+                // The owner of the original may still write to it.
+                _ = copy.host_copy.set(HostBuffer::copy_of(bytes.bytes())?);
+                Buffer::Device(copy)
+            }
+            copy => copy,
+        };
+        version.inspect(|version| self.copies.insert(version, copy.clone()));
+        Ok(copy)
     }
 
     /// `value` on this device. Strings, resources and variants stay on the host.
     pub(crate) fn receive(&self, value: Value) -> Outcome<'_, Value> {
+        let version = value.version().cloned();
+        self.receive_as(value, version)
+    }
+
+    /// Like [`receive`](Self::receive), where `version` stands for the elements.
+    pub(crate) fn receive_as(&self, value: Value, version: Option<Version>) -> Outcome<'_, Value> {
         let Some(buffer) = value.buffer().filter(|buffer| !self.holds(buffer)).cloned() else {
             return Outcome::Ready(Ok(value));
         };
         Outcome::later(async move {
-            let buffer = self.fetch(buffer, value.dtype()).await?;
+            let buffer = self.fetch(buffer, value.dtype(), version.as_ref()).await?;
             Value::from_buffer(value.dtype(), value.shape().clone(), buffer)
         })
     }

@@ -50,3 +50,18 @@ pub(crate) async fn on_host(value: Value) -> Result<Value> {
     }
     Ok(to_host(smallvec![value], |_| true).get().await?.remove(0))
 }
+
+/// `values`, once their devices have confirmed that the work behind them met no fault.
+#[inline]
+pub(crate) fn checked<'a>(values: Values) -> Outcome<'a, Values> {
+    let checks = Vec::from_iter(values.iter().filter_map(Value::check));
+    if checks.is_empty() {
+        return Outcome::Ready(Ok(values));
+    }
+    Outcome::later(async move {
+        for check in checks {
+            check.await?;
+        }
+        Ok(values)
+    })
+}

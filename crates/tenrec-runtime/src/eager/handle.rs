@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tenrec_core::{
-    Buffer, DType, Device, PartialShape, Recovery, Result, Shape, Value, bail, ensure,
+    Buffer, DType, Device, PartialShape, Recovery, Result, Shape, Value, Version, bail, ensure,
 };
 
 use super::custom::{CustomContent, CustomTensor};
@@ -35,8 +35,8 @@ struct Shared {
 pub(super) struct Copies {
     /// Keeps alive the memory whose address [`Handle::exposed_on_host`] gave out.
     pub exposed: OnceLock<Value>,
-    /// On this process's other devices.
-    pub mirrors: Mutex<Vec<Value>>,
+    /// Stands for the elements, if they have no version of their own.
+    version: OnceLock<Version>,
     /// The GPU that a resource was made on, which it has no buffer to tell by.
     pub home: OnceLock<Arc<dyn Device>>,
     remote: Mutex<Vec<Handle>>,
@@ -216,6 +216,16 @@ impl Handle {
         let fetched = to_host(smallvec::smallvec![value.clone()], |_| true).wait();
         losses::report_for(value);
         Ok(fetched?.remove(0))
+    }
+
+    /// The key of what is cached for this tensor: copies on other devices, and packed weights. It
+    /// is `None` for a tensor that has failed, or once a client has its address and may change it.
+    pub(super) fn version(&self) -> Option<&Version> {
+        let own = || {
+            let Copies { exposed, version, .. } = self.copies();
+            exposed.get().is_none().then(|| version.get_or_init(Version::unique))
+        };
+        self.value().ok()?.version().or_else(own)
     }
 
     pub(super) fn copies(&self) -> &Copies {

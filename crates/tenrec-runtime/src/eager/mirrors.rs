@@ -9,25 +9,6 @@ use super::dispatch::Task;
 use super::{Callee, Handle};
 use crate::device::Target;
 
-impl Handle {
-    /// The value in the memory of `target`.
-    fn mirrored_on(&self, target: &Target) -> Result<Value> {
-        let is_there = |value: &Value| value.buffer().is_none_or(|buffer| target.holds(buffer));
-        let value = self.value()?;
-        // Whoever has the address of the elements may change them.
-        if is_there(value) || self.copies().exposed.get().is_some() {
-            return target.receive(value.clone()).wait();
-        }
-        let mirrors = &self.copies().mirrors;
-        if let Some(mirror) = mirrors.lock().iter().find(|mirror| is_there(mirror)) {
-            return Ok(mirror.clone());
-        }
-        let mirror = target.receive(value.clone()).wait()?;
-        mirrors.lock().push(mirror.clone());
-        Ok(mirror)
-    }
-}
-
 impl Task<'_> {
     /// Replaces each of `values` with its handle's copy on the device that will read it. After an
     /// error the rest are as they were, and running the op explains what is wrong.
@@ -37,7 +18,7 @@ impl Task<'_> {
         let bring = |values: &mut [Value], home: &dyn Fn(usize) -> Option<Arc<Target>>| {
             for (position, (input, value)) in inputs.iter().zip(values).enumerate() {
                 if let Some(target) = home(position).filter(|_| !input.is_last()) {
-                    *value = input.mirrored_on(&target)?;
+                    *value = target.receive_as(value.clone(), input.version().cloned()).wait()?;
                 }
             }
             Ok(())

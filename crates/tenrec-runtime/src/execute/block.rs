@@ -1,10 +1,10 @@
 //! The executor: runs a block's units in order, and goes around those that have to wait.
 
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use smallvec::{SmallVec, smallvec};
-use tenrec_core::{DType, Result, Value, Values, check_cancellation, ensure, err};
+use tenrec_core::{Check, DType, Result, Value, Values, check_cancellation, ensure, err};
 use tenrec_graph::compile::{self, Frame, Source, Unit};
 use tenrec_ops::{Flow, Run, Variable};
 
@@ -43,6 +43,8 @@ pub(super) struct Block {
     /// How often each slot is read.
     uses: Vec<u32>,
     results: Vec<Source>,
+    /// The units before this one may be followed by a change to a resource.
+    last_change: usize,
 }
 
 impl Block {
@@ -56,19 +58,29 @@ impl Block {
         let link = |Unit { work, inputs, outputs, after, control }| {
             Ok(Unit { work: Work::link(work, observers)?, inputs, outputs, after, control })
         };
-        let units = block.units.into_iter().map(link).collect::<Result<_>>()?;
-        Ok(Block { parameters: block.parameters, units, uses, results: block.results })
+        let units = block.units.into_iter().map(link).collect::<Result<Vec<_>>>()?;
+        let last_change = units.iter().rposition(|unit| unit.work.changes_resources()).unwrap_or(0);
+        Ok(Block { parameters: block.parameters, units, uses, results: block.results, last_change })
     }
 
     /// Room to run the block in, once or again and again.
     pub fn execution<'a>(&'a self, scope: Scope<'a>) -> Execution<'a> {
         let cells = self.uses.iter().map(|_| Cell { value: None, uses: 0 }).collect();
         let states = smallvec![State::Done; self.units.len()];
-        Execution { block: self, scope, cells, states, parked: Vec::new() }
+        Execution { block: self, scope, cells, states, parked: Vec::new(), checks: Vec::new() }
     }
 }
 
 impl Work {
+    fn changes_resources(&self) -> bool {
+        match self {
+            Work::Op(site) | Work::Recorded(Recorded { site, .. }) => site.changes_resources,
+            Work::Frame(frame) => frame.body.units.iter().any(|unit| unit.work.changes_resources()),
+            Work::Watched(watched) => watched.work.changes_resources(),
+            _ => false,
+        }
+    }
+
     fn link(work: compile::Work, observers: Option<&Arc<ObserverSet>>) -> Result<Work> {
         Ok(match work {
             compile::Work::Stretch(stretch) => Work::Stretch(Stretch::new(stretch)),
@@ -127,6 +139,9 @@ pub(super) struct Execution<'a> {
     states: SmallVec<[State; 64]>,
     /// The units that have started and are waiting for a download.
     parked: Vec<(usize, Later<'a, Flowing>)>,
+    /// A GPU finds a bad index late. Nothing changes a resource until these have passed, so that
+    /// a run stops where it would on the CPU.
+    checks: Vec<Check>,
 }
 
 impl<'a> Execution<'a> {
@@ -142,10 +157,7 @@ impl<'a> Execution<'a> {
             }
         }
         self.states.fill(State::Waiting);
-        std::future::poll_fn(|cx| {
-            self.advance(cx)?;
-            if self.parked.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
-        })
+        std::future::poll_fn(|cx| self.advance(cx))
     }
 
     /// Takes the results of the run that has finished.
@@ -154,7 +166,7 @@ impl<'a> Execution<'a> {
     }
 
     /// Does all that can be done now. One pass is enough, since the units are in order.
-    fn advance(&mut self, cx: &mut Context<'_>) -> Result<()> {
+    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         check_cancellation()?;
         for (index, work) in std::mem::take(&mut self.parked) {
             self.resume(index, work, cx)?;
@@ -164,10 +176,23 @@ impl<'a> Execution<'a> {
             let is_over = |&other: &usize| matches!(self.states[other], State::Done | State::Dead);
             let is_ready = self.parked.is_empty() || unit.after.iter().all(is_over);
             if self.states[index] == State::Waiting && is_ready {
+                if !self.checks.is_empty() && unit.work.changes_resources() {
+                    ready!(self.poll_checks(cx))?;
+                }
                 self.begin(index, unit, cx)?;
             }
         }
-        Ok(())
+        if self.parked.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    #[cold]
+    fn poll_checks(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        while let Some(check) = self.checks.last_mut() {
+            let verdict = ready!(check.as_mut().poll(cx));
+            self.checks.pop();
+            verdict?;
+        }
+        Poll::Ready(Ok(()))
     }
 
     #[inline]
@@ -273,6 +298,9 @@ impl<'a> Execution<'a> {
     fn finish(&mut self, index: usize, outputs: impl IntoIterator<Item = Option<Value>>) {
         let cells = &mut self.cells[self.block.units[index].outputs.clone()];
         for (cell, value) in cells.iter_mut().zip(outputs).filter(|(cell, _)| cell.uses > 0) {
+            if index < self.block.last_change {
+                self.checks.extend(value.as_ref().and_then(Value::check));
+            }
             cell.value = value;
         }
         self.states[index] = State::Done;

@@ -8,10 +8,9 @@ use tenrec_graph::Parameter;
 use tenrec_graph::compile::{self, Frame, Passages, Sources};
 use tenrec_ops::{Call, Flow, FunctionRef};
 
-use super::Scope;
 use super::block::{Block, Flowing};
 use super::projected::Projected;
-use super::{Site, Variants};
+use super::{Scope, Site, Variants};
 use crate::device::on_host;
 use crate::observe::ObserverSet;
 use crate::outcome::Outcome;

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use tenrec_core::{Result, Value, Values};
 use tenrec_ops::{Attrs, InputRole, OpDef, Run};
 
-use super::Engine;
-use super::OpPlan;
 use super::engine::MAX_CACHED_BYTES;
-use crate::cache::Hit;
-use crate::cache::Key;
+use super::{Engine, OpPlan};
+use crate::cache::{Hit, Key};
 use crate::device::DeviceId;
 
 /// What is known about calls that have one op, device, set of attrs and layout of inputs.

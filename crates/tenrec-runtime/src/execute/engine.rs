@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 use tenrec_core::{DType, Result, Value, Values, ensure, err};
 use tenrec_cpu::Cpu;
 use tenrec_graph::Function;
 use tenrec_graph::compile::Label;
+use tenrec_graph::optimize::FoldCache;
 use tenrec_ops::{Attrs, Flow, FunctionRef, OpDef, Run};
 
 use super::control::LazyFunction;
@@ -34,8 +34,7 @@ pub struct Engine {
     functions: Cache<LazyFunction>,
     pub(crate) plans: Cache<Arc<OpPlan>>,
     pub(crate) shortcuts: Cache<Shortcut>,
-    /// Held from an op's reading of its variables to its storing them.
-    pub(crate) updating: Mutex<()>,
+    pub(crate) folds: FoldCache,
     pub(crate) profile: Profile,
     pub(crate) observers: Arc<Listeners<dyn Observer>>,
 }
@@ -55,7 +54,7 @@ impl Engine {
             functions: Cache::new(256),
             plans: Cache::new(2048),
             shortcuts: Cache::new(2048),
-            updating: Mutex::default(),
+            folds: FoldCache::default(),
             profile: Profile::default(),
             observers: Arc::default(),
         })
@@ -329,7 +328,7 @@ impl Engine {
         self.functions.clear();
         self.plans.clear();
         self.shortcuts.clear();
-        self.devices.known().iter().for_each(|target| target.free_arenas());
+        self.devices.known().iter().for_each(|target| target.free_memory());
     }
 
     pub fn copy_to(&self, value: Value, device: DeviceId) -> Outcome<'_, Value> {

@@ -14,6 +14,7 @@ mod site;
 mod stretch;
 mod trace;
 mod transfer;
+mod update;
 mod variants;
 mod watched;
 mod watched_call;

@@ -7,9 +7,8 @@ use tenrec_core::{DType, Result, Value, Values, ensure, err};
 use tenrec_graph::compile::{self, Projection, Weights};
 use tenrec_ops::{Attrs, FunctionRef, Variable, attrs};
 
-use super::Scope;
-use super::Site;
 use super::block::Block;
+use super::{Scope, Site};
 
 /// With more rows, a step's own product already reuses the weights well.
 const MAX_ROWS: usize = 8;

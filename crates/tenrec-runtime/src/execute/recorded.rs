@@ -5,8 +5,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use tenrec_core::{Buffer, Result, Stamp, Value, Values};
+use tenrec_core::{Result, Stamp, Value, Values};
 use tenrec_graph::CustomGradient;
 use tenrec_graph::compile::{Label, Sources};
 use tenrec_ops::{Call, Flow, InputRole, Run};
@@ -43,8 +42,6 @@ impl Key {
 pub(super) struct Recorded {
     pub site: Arc<Site>,
     is_followed: Vec<bool>,
-    /// The device's copies of the weights that the latest run used, so that the next finds them.
-    uploads: Mutex<Vec<Buffer>>,
 }
 
 impl Recorded {
@@ -56,18 +53,14 @@ impl Recorded {
             Run::Flow(Flow::If | Flow::Case) if !is_whole => _ = sources.arguments.remove(0),
             _ => {
                 let (site, is_followed) = (Site::new(label, call)?, sources.arguments);
-                return Ok(Work::Recorded(Recorded {
-                    site,
-                    is_followed,
-                    uploads: Mutex::default(),
-                }));
+                return Ok(Work::Recorded(Recorded { site, is_followed }));
             }
         }
         Site::following(label, call, Some(&sources)).map(Work::Op)
     }
 
     pub async fn run(&self, scope: Scope<'_>, mut inputs: Values) -> Result<Values> {
-        let (site, mut uploads) = (&self.site, Vec::new());
+        let site = &self.site;
         site.check(&inputs)?;
         let mut operands = Values::with_capacity(inputs.len());
         for (at, input) in inputs.iter_mut().enumerate() {
@@ -77,19 +70,18 @@ impl Recorded {
                 continue;
             }
             if site.call.roles[at] == InputRole::Data {
-                upload_weight(input, scope, &mut uploads)?;
+                upload_weight(input, scope).await?;
             }
             operands.push(input.clone());
         }
         let mut outputs = match site.call.op.name {
             "ReadVariableOp" => {
                 let mut content = block::read(site, &operands[0], site.call.outputs[0].dtype)?;
-                upload_weight(&mut content, scope, &mut uploads)?;
+                upload_weight(&mut content, scope).await?;
                 Values::from_iter([content])
             }
             _ => Site::run(site, scope, operands).get().await?,
         };
-        *self.uploads.lock() = uploads;
         if let Some(recorder) = scope.recorder {
             recorder.record(&site.call, &inputs, &mut outputs)?;
         }
@@ -98,15 +90,9 @@ impl Recorded {
 }
 
 /// Replaces a weight with its copy on the device, which the backward pass then has too.
-fn upload_weight(value: &mut Value, scope: Scope<'_>, uploads: &mut Vec<Buffer>) -> Result<()> {
-    if let Some(buffer @ Buffer::Host(bytes)) = value.buffer()
-        && value.stamp().is_some()
-        && value.dtype().is_float()
-        && !scope.target.holds(buffer)
-    {
-        let copy = scope.target.upload_constant(bytes, value.stamp())?;
-        uploads.push(copy.clone());
-        *value = Value::from_buffer(value.dtype(), value.shape().clone(), copy)?;
+async fn upload_weight(value: &mut Value, scope: Scope<'_>) -> Result<()> {
+    if value.stamp().is_some() && value.dtype().is_float() {
+        *value = scope.target.receive(value.clone()).get().await?;
     }
     Ok(())
 }

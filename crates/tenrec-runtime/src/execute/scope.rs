@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tenrec_core::{Bytes, Object, Result, Values, ensure};
+use tenrec_core::{Bytes, Object, Result, Value, Values, ensure};
 use tenrec_graph::Library;
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor};
 
@@ -80,7 +80,13 @@ impl<'a> Scope<'a> {
     pub fn backend(self) -> Backend<'a> {
         let Engine { options, .. } = self.engine;
         let (optimize, is_strict) = (options.optimize, options.strict_device);
-        Backend { target: self.target, cpu: self.engine.cpu(), optimize, is_strict }
+        Backend {
+            target: self.target,
+            cpu: self.engine.cpu(),
+            folds: &self.engine.folds,
+            optimize,
+            is_strict,
+        }
     }
 
     #[inline]
@@ -118,6 +124,10 @@ impl Host for Scope<'_> {
         }
         let callee = LazyFunction::new(FunctionRef { name: op.into(), attrs: attrs.clone() }, None);
         Outcome::later(callee.call(scope, inputs)).wait()
+    }
+
+    fn download(&self, value: Value) -> Result<Value> {
+        self.engine.to_host(value).wait()
     }
 
     fn read_file(&self, path: &str) -> Result<Bytes> {

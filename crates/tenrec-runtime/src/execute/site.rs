@@ -3,35 +3,38 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use smallvec::{SmallVec, smallvec};
-use tenrec_core::{DType, Result, Value, Values, check_cancellation};
+use arc_swap::ArcSwapOption;
+use smallvec::SmallVec;
+use tenrec_core::{DType, Program, Result, Step, Value, Values, check_cancellation};
 use tenrec_graph::compile::{Label, Sources};
-use tenrec_ops::{Call, Emitter, InputRole, Run, Variable};
+use tenrec_graph::optimize::Folder;
+use tenrec_ops::{Call, Emitter, InputRole, Run};
 
 use super::Scope;
 use super::control::{self, LazyFunction};
 use super::engine::MAX_CACHED_BYTES;
-use crate::cache::Hit;
-use crate::cache::Key;
+use crate::cache::{Hit, Key};
 use crate::device::to_host;
-use crate::outcome::Outcome;
-use crate::outcome::attempt;
-use crate::plan::{CpuEvaluator, Plan};
+use crate::outcome::{Outcome, attempt};
+use crate::plan::Plan;
 
 pub(crate) struct Site {
     /// Stands for the call in the keys of its plans.
     id: u64,
     pub label: Label,
     pub call: Call,
+    pub changes_resources: bool,
     /// The functions that a control-flow op runs.
     pub callees: Vec<LazyFunction>,
+    /// The stamps of the weights that a host function last got, and what it made of them.
+    derived: ArcSwapOption<(Key, Values)>,
 }
 
 /// An op's plan for one set of inputs. The plan's last outputs are new contents for variables.
 pub(crate) struct OpPlan {
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     /// The inputs that refer to those variables.
-    assigned: Vec<usize>,
+    pub assigned: Vec<usize>,
 }
 
 impl Site {
@@ -44,7 +47,15 @@ impl Site {
         static SITES: AtomicU64 = AtomicU64::new(0);
         let (id, callees) =
             (SITES.fetch_add(1, Ordering::Relaxed), control::callees(&call, sources)?);
-        Ok(Arc::new(Site { id, label, call, callees }))
+        let changes_resources = call.may_change_resources();
+        Ok(Arc::new(Site {
+            id,
+            label,
+            call,
+            changes_resources,
+            callees,
+            derived: ArcSwapOption::empty(),
+        }))
     }
 
     #[inline]
@@ -57,22 +68,10 @@ impl Site {
             return inputs.then(move |inputs| Site::run_later(site, scope, inputs));
         }
         match site.call.run {
-            Run::Lower(_) if site.call.op.is_stateful => site.update(scope, inputs),
+            Run::Lower(_) if site.call.op.is_stateful => site.run_on_variables(scope, inputs),
             Run::Lower(_) => {
                 let plan = attempt!(site.plan(scope, &inputs));
-                match plan.plan.run_in_place(&inputs, &scope.engine.profile) {
-                    Some(outputs) => Outcome::Ready(outputs),
-                    None => {
-                        Outcome::later(
-                            async move { plan.plan.run(inputs, &scope.engine.profile).await },
-                        )
-                    }
-                }
-            }
-            Run::Host(_) if site.call.roles.contains(&InputRole::Variable) => {
-                let (site, inputs) = (site.clone(), attempt!(site.read_variables(&inputs)));
-                to_host(inputs, |_| true)
-                    .then(move |inputs| Outcome::Ready(site.on_host(scope, inputs)))
+                Plan::run(plan.plan.clone(), inputs, &scope.engine.profile)
             }
             Run::Host(_) => Outcome::Ready(site.on_host(scope, inputs)),
             Run::Flow(flow) => control::run(site, flow, scope, inputs),
@@ -95,6 +94,31 @@ impl Site {
 
     fn on_host(&self, scope: Scope<'_>, inputs: Values) -> Result<Values> {
         check_cancellation()?;
+        let Some(key) = self.key_of_weights(&inputs) else { return self.call_host(scope, inputs) };
+        if let Some((_, outputs)) =
+            self.derived.load().as_deref().filter(|(known, _)| *known == key)
+        {
+            return Ok(outputs.clone());
+        }
+        let outputs =
+            Values::from_iter(self.call_host(scope, inputs)?.into_iter().map(Value::stamped));
+        self.derived.store(Some(Arc::new((key, outputs.clone()))));
+        Ok(outputs)
+    }
+
+    /// `None` unless this is a graph's node that computes numbers from weights alone.
+    fn key_of_weights(&self, inputs: &[Value]) -> Option<Key> {
+        let mut ports = self.call.inputs.iter().chain(&self.call.outputs);
+        let is_pure = !self.call.op.is_stateful && ports.all(|port| !port.carried().is_opaque());
+        let mut key = (is_pure && !self.label.name.is_empty()).then(Key::default)?;
+        for input in inputs {
+            key.word(input.stamp()?.get());
+            key.layout(input);
+        }
+        Some(key)
+    }
+
+    fn call_host(&self, scope: Scope<'_>, inputs: Values) -> Result<Values> {
         let run = || self.call.run_on_host(&scope, &self.label.name, inputs);
         let describe = || (vec![self.label.clone()], "host".into());
         scope
@@ -102,51 +126,6 @@ impl Site {
             .profile
             .time(self, scope.engine.cpu(), describe, run)
             .map_err(|error| error.within(&self.label))
-    }
-
-    /// The inputs, with each variable's content in place of its handle.
-    pub fn read_variables(&self, inputs: &[Value]) -> Result<Values> {
-        let read = |(input, role): (&Value, &InputRole)| match role {
-            InputRole::Variable => Variable::of(input)?.read(),
-            _ => Ok(input.clone()),
-        };
-        let contents: Result<_> = inputs.iter().zip(&self.call.roles).map(read).collect();
-        contents.map_err(|error| error.within(&self.label))
-    }
-
-    /// Runs a lowering that reads or assigns variables.
-    fn update<'a>(self: &Arc<Site>, scope: Scope<'a>, inputs: Values) -> Outcome<'a, Values> {
-        let mut contents = attempt!(self.read_variables(&inputs));
-        let mut plan = attempt!(self.plan(scope, &contents));
-        // Updates take turns, so that none is lost. Reads need not.
-        let turn = (!plan.assigned.is_empty()).then(|| scope.engine.updating.lock());
-        let earlier = turn.is_some().then(|| contents.clone());
-        if earlier.is_some() {
-            contents = attempt!(self.read_variables(&inputs));
-            plan = attempt!(self.plan(scope, &contents));
-        }
-        if let Some(outputs) = plan.plan.run_in_place(&contents, &scope.engine.profile) {
-            let stored = outputs.and_then(|outputs| self.store(&plan, &inputs, outputs));
-            // The old contents are dropped after the turn, as that may run a client's deallocator.
-            drop(turn);
-            return Outcome::Ready(stored);
-        }
-        let site = self.clone();
-        Outcome::later(async move {
-            let outputs = plan.plan.run(contents, &scope.engine.profile).await?;
-            site.store(&plan, &inputs, outputs)
-        })
-    }
-
-    fn store(&self, plan: &OpPlan, inputs: &[Value], mut outputs: Values) -> Result<Values> {
-        let contents = outputs.drain(outputs.len() - plan.assigned.len()..);
-        for (&input, content) in plan.assigned.iter().zip(contents) {
-            let stored = Variable::of(&inputs[input])
-                .and_then(|variable| variable.assign_for(&self.call, content));
-            stored.map_err(|error| error.within(&self.label))?;
-        }
-        let gives_reference = self.call.outputs.first().is_some_and(|port| port.is_ref);
-        Ok(if gives_reference { smallvec![inputs[0].clone()] } else { outputs })
     }
 
     #[inline]
@@ -187,12 +166,14 @@ impl Site {
         let (assigned, contents): (Vec<_>, Vec<_>) = lowered.assignments.into_iter().unzip();
         let outputs = [&lowered.outputs[..], &contents].concat();
         let labels = std::slice::from_ref(&self.label);
-        let cpu = &mut CpuEvaluator { backend: scope.backend(), labels };
-        let mut plan = Plan::build(emitter, &parameters, &outputs, labels, scope.backend(), cpu)?;
+        let backend = scope.backend();
+        let evaluate = |program: &Program, step: &Step| backend.evaluate(labels, program, step);
+        let folder = Folder::new(&evaluate, backend.folds);
+        let mut plan = Plan::build(emitter, &parameters, &outputs, labels, backend, folder)?;
         if self.call.roles.iter().any(|role| matches!(role, InputRole::Data | InputRole::Variable))
         {
             plan.deliver_to(scope.target)?;
         }
-        Ok(OpPlan { plan, assigned })
+        Ok(OpPlan { plan: Arc::new(plan), assigned })
     }
 }

@@ -1,145 +1,194 @@
 //! The plans of a stretch, and the choice of which inputs they may treat as constants.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tenrec_core::{Result, Stamp, Value, Values};
 use tenrec_graph::compile;
 
-use super::Scope;
-use super::trace::{self, Folds};
+use super::{Scope, trace};
 use crate::cache::Key;
 use crate::device::to_host;
-use crate::outcome::Outcome;
-use crate::outcome::attempt;
+use crate::outcome::{Outcome, attempt};
 use crate::plan::Plan;
 
 /// Plans share packed weights and arenas, so each one beyond the first costs little memory.
 const MAX_PLANS: usize = 32;
-/// For how many runs an input that has changed must stay the same before it is folded again. It
-/// grows by this factor each time, so that alternating training and serving settles down.
-const PATIENCE: u32 = 8;
+/// Folding and packing cost less than what this many runs gain by it.
+const RUNS_TO_REPAY_PACKING: usize = 32;
+/// Planning costs about as much as packing this many weights.
+const PLANNING_COST: usize = 4 << 20;
 
 pub(super) struct Stretch {
     pub code: compile::Stretch,
     /// Whether a last, extra output says that its screened members' outputs are all finite.
     pub is_screened: bool,
-    state: Mutex<State>,
+    histories: Vec<History>,
+    plans: ArcSwap<Vec<Arc<Entry>>>,
+    /// Only callers that need a new plan take it, so that they do not all make the same one.
+    planning: Mutex<()>,
+    /// How many plans were made. It is the clock by which they age.
+    made: AtomicUsize,
 }
 
+struct Entry {
+    key: Key,
+    is_folded: SmallVec<[bool; 64]>,
+    plan: Arc<Plan>,
+    last_used: AtomicUsize,
+}
+
+/// Follows the stamps of one input. It is folded if the content before it lasted long enough to
+/// repay that, as a server's weights do, or once it has itself. Threads may race here at no risk,
+/// since a plan's key has the stamps that it folded.
 #[derive(Default)]
-struct State {
-    watches: Vec<Watch>,
-    /// The most recently used first.
-    plans: Vec<(Key, Arc<Plan>)>,
-    folds: Folds,
+struct History {
+    stamp: AtomicU64,
+    /// How many more runs the content needs to have lasted long enough.
+    wait: AtomicUsize,
+    has_changed_early: AtomicBool,
 }
 
-/// Follows the stamps of one input. Weights keep theirs until they are assigned.
-#[derive(Clone, Default)]
-struct Watch {
-    stamp: Option<Stamp>,
-    /// How many more runs with this stamp it takes to be folded.
-    wait: u32,
-    /// What `wait` restarts from after a change.
-    patience: u32,
-}
-
-impl Watch {
-    fn is_folded(&self) -> bool {
-        self.stamp.is_some() && self.wait == 0
+impl History {
+    fn is_steady(&self) -> bool {
+        !self.has_changed_early.load(Relaxed) || self.wait.load(Relaxed) == 0
     }
 
-    /// Returns whether plans that folded the input have become stale.
-    fn observe(&mut self, stamp: Option<Stamp>) -> bool {
-        if stamp == self.stamp {
-            self.wait = self.wait.saturating_sub(1);
+    /// Counts a run. Returns whether plans that folded the input have become stale.
+    #[inline]
+    fn observe(&self, stamp: Option<Stamp>, runs_to_repay: impl FnOnce() -> usize) -> bool {
+        let (stamp, earlier) = (stamp.map_or(0, Stamp::get), self.stamp.load(Relaxed));
+        if stamp == earlier {
+            _ = self.wait.fetch_update(Relaxed, Relaxed, |wait| wait.checked_sub(1));
             return false;
         }
-        let was_folded = self.is_folded();
-        if was_folded {
-            self.patience = self.patience.max(1).saturating_mul(PATIENCE);
-        }
-        (self.stamp, self.wait) = (stamp, self.patience);
+        let was_folded = earlier != 0 && self.is_steady();
+        self.has_changed_early.store(self.wait.swap(runs_to_repay(), Relaxed) > 0, Relaxed);
+        self.stamp.store(stamp, Relaxed);
         was_folded
     }
 }
 
 impl Stretch {
     pub fn new(code: compile::Stretch) -> Stretch {
-        let watches = vec![Watch::default(); code.reads_value.len()];
+        let histories = code.reads_value.iter().map(|_| History::default()).collect();
         let is_screened = code.members.iter().any(|member| member.screened.is_some());
-        Stretch { code, is_screened, state: Mutex::new(State { watches, ..State::default() }) }
+        let (plans, planning, made) = Default::default();
+        Stretch { code, is_screened, histories, plans, planning, made }
     }
 
     pub fn run<'a>(&'a self, scope: Scope<'a>, inputs: Values) -> Outcome<'a, Values> {
         to_host(inputs, |position| self.code.reads_value[position]).then(move |inputs| {
-            let (plan, profile) = (attempt!(self.plan(scope, &inputs)), &scope.engine.profile);
-            match plan.run_in_place(&inputs, profile) {
-                Some(outputs) => Outcome::Ready(outputs),
-                None => Outcome::later(async move { plan.run(inputs, profile).await }),
-            }
+            Plan::run(attempt!(self.plan(scope, &inputs)), inputs, &scope.engine.profile)
         })
     }
 
     fn plan(&self, scope: Scope<'_>, inputs: &[Value]) -> Result<Arc<Plan>> {
-        let State { watches, plans, folds } = &mut *self.state.lock();
-        let mut key = Key::default();
+        let foldable = |input: &Value| {
+            let may_fold = |&stamp: &Stamp| scope.recorder.is_none_or(|tape| tape.may_fold(stamp));
+            input
+                .stamp()
+                .filter(|_| !input.dtype().is_opaque() && input.is_on_host())
+                .filter(may_fold)
+        };
+        let mut runs_to_repay = None;
+        let mut runs_to_repay = || {
+            *runs_to_repay.get_or_insert_with(|| {
+                let weights = inputs.iter().filter(|it| foldable(it).is_some()).map(Value::count);
+                RUNS_TO_REPAY_PACKING + PLANNING_COST / weights.sum::<usize>().max(1)
+            })
+        };
+        let (mut key, mut is_folded) = (Key::default(), SmallVec::new());
         key.word(Arc::as_ptr(scope.target).addr() as u64);
-        for ((input, watch), &reads_value) in
-            inputs.iter().zip(&mut *watches).zip(&self.code.reads_value)
-        {
+        for (position, (input, history)) in inputs.iter().zip(&self.histories).enumerate() {
             key.layout(input);
-            if reads_value {
+            if self.code.reads_value[position] {
                 key.content(input);
+                is_folded.push(true);
                 continue;
             }
-            let can_fold = !input.dtype().is_opaque() && input.is_on_host();
-            let may_fold = |&stamp: &Stamp| scope.recorder.is_none_or(|tape| tape.may_fold(stamp));
-            if watch.observe(input.stamp().filter(|_| can_fold).filter(may_fold)) {
-                plans.clear();
+            let stamp = foldable(input);
+            if history.observe(stamp, &mut runs_to_repay) {
+                self.forget_plans_that_fold(position);
             }
-            // The stamp itself need not be in the key: plans for other stamps are gone.
-            key.word(watch.is_folded().into());
+            let folded = stamp.filter(|_| history.is_steady());
+            key.word(folded.map_or(0, Stamp::get));
+            is_folded.push(folded.is_some());
         }
-        let position = match plans.iter().position(|(other, _)| *other == key) {
-            Some(position) => position,
-            None => {
-                let is_constant =
-                    |input: usize| self.code.reads_value[input] || watches[input].is_folded();
-                let plan = scope.engine.profile.compiling("plan", scope.target, || {
-                    trace::plan(&self.code, inputs, is_constant, scope, folds)
-                })?;
-                plans.truncate(MAX_PLANS - 1);
-                plans.push((key, Arc::new(plan)));
-                plans.len() - 1
-            }
-        };
-        plans[..=position].rotate_right(1);
-        Ok(plans[0].1.clone())
+        self.find(&key).map_or_else(|| self.make(key, is_folded, scope, inputs), Ok)
+    }
+
+    fn find(&self, key: &Key) -> Option<Arc<Plan>> {
+        let (plans, now) = (self.plans.load(), self.made.load(Relaxed));
+        let entry = plans.iter().rev().find(|entry| entry.key == *key)?;
+        if entry.last_used.load(Relaxed) != now {
+            entry.last_used.store(now, Relaxed);
+        }
+        Some(entry.plan.clone())
+    }
+
+    #[cold]
+    fn forget_plans_that_fold(&self, input: usize) {
+        if self.plans.load().iter().any(|entry| entry.is_folded[input]) {
+            self.plans.rcu(|plans| {
+                Vec::from_iter(plans.iter().filter(|it| !it.is_folded[input]).cloned())
+            });
+        }
+    }
+
+    #[cold]
+    fn make(
+        &self,
+        key: Key,
+        is_folded: SmallVec<[bool; 64]>,
+        scope: Scope<'_>,
+        inputs: &[Value],
+    ) -> Result<Arc<Plan>> {
+        let _planning = self.planning.lock();
+        if let Some(plan) = self.find(&key) {
+            return Ok(plan);
+        }
+        let make = || trace::plan(&self.code, inputs, &is_folded, scope);
+        let plan = Arc::new(scope.engine.profile.compiling("plan", scope.target, make)?);
+        let last_used = AtomicUsize::new(self.made.fetch_add(1, Relaxed) + 1);
+        let entry = Arc::new(Entry { key, is_folded, plan: plan.clone(), last_used });
+        self.plans.rcu(|plans| {
+            let mut plans = Vec::clone(plans);
+            plans.sort_by_cached_key(|entry| entry.last_used.load(Relaxed));
+            plans.drain(..plans.len().saturating_sub(MAX_PLANS - 1));
+            plans.push(entry.clone());
+            plans
+        });
+        Ok(plan)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use tenrec_core::Version;
+
     use super::*;
 
-    fn stamp() -> Option<Stamp> {
-        Value::string("").stamped().stamp()
+    /// For contents that last so many runs each, in how many runs each is folded.
+    fn folded_runs<const N: usize>(lifetimes: [usize; N]) -> [usize; N] {
+        let history = History::default();
+        lifetimes.map(|runs| {
+            let stamp = Some(Version::unique().stamp());
+            let observed = (0..runs).map(|_| history.observe(stamp, || 8));
+            observed.filter(|_| history.is_steady()).count()
+        })
     }
 
     #[test]
-    fn an_input_is_folded_at_once_and_again_only_after_it_has_settled() {
-        let (mut watch, first, second) = (Watch::default(), stamp(), stamp());
-        assert!(!watch.observe(first) && watch.is_folded());
-        assert!(watch.observe(second) && !watch.is_folded());
-        let runs = (1..).find(|_| !watch.observe(second) && watch.is_folded());
-        assert_eq!(runs, Some(PATIENCE));
+    fn weights_that_are_reloaded_now_and_then_are_always_folded() {
+        assert_eq!(folded_runs([20; 6]), [20; 6]);
     }
 
     #[test]
-    fn an_input_that_keeps_changing_makes_plans_stale_only_once() {
-        let mut watch = Watch::default();
-        assert_eq!((0..100).filter(|_| watch.observe(stamp())).count(), 1);
+    fn weights_that_keep_changing_are_folded_again_only_once_they_have_settled() {
+        assert_eq!(folded_runs([1, 1, 8, 1, 20, 1, 1]), [1, 0, 0, 0, 12, 1, 0]);
     }
 }

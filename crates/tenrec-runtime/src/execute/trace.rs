@@ -1,62 +1,28 @@
 //! Lowering a whole stretch into one program, for the shapes of one run.
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tenrec_core::prim::Prim;
-use tenrec_core::{Program, Result, Stamp, Step, Value, Values, check_cancellation};
+use tenrec_core::{Program, Result, Step, Value, Values, check_cancellation};
 use tenrec_graph::compile::{Label, Source, Stretch};
-use tenrec_graph::optimize::{self, Evaluate};
+use tenrec_graph::optimize::Folder;
 use tenrec_ops::{Call, Emitter, InputRole, Run, Val};
 
-use super::Scope;
-use super::finite_check;
-use crate::plan::{CpuEvaluator, Plan};
-
-/// Smaller constants are cheaper to compute again than to look up.
-const MIN_SHARED_COUNT: usize = 256;
-
-/// Large constants that the latest plan computed, by the stamps of their inputs. The plan for the
-/// next shape reuses them, and with them whatever was packed from them.
-#[derive(Default)]
-pub(super) struct Folds(FxHashMap<SmallVec<[Stamp; 4]>, Vec<(Prim, Values)>>);
-
-struct SharingEvaluator<'a> {
-    cpu: CpuEvaluator<'a>,
-    earlier: Folds,
-    current: &'a mut Folds,
-}
-
-impl Evaluate for SharingEvaluator<'_> {
-    fn step(&mut self, program: &Program, step: &Step) -> Result<Values> {
-        if step.outputs.iter().all(|&slot| program.slots[slot].count < MIN_SHARED_COUNT) {
-            return self.cpu.step(program, step);
-        }
-        let stamp = |&slot: &usize| program.slots[slot].constant.as_ref()?.stamp();
-        let stamps = step.inputs.iter().filter_map(stamp).collect();
-        let mut known = self.earlier.0.get(&stamps).into_iter().flatten();
-        let outputs = match known.find(|(prim, _)| *prim == step.prim) {
-            Some((_, outputs)) => outputs.clone(),
-            None => self.cpu.step(program, step)?.into_iter().map(Value::stamped).collect(),
-        };
-        self.current.0.entry(stamps).or_default().push((step.prim.clone(), outputs.clone()));
-        Ok(outputs)
-    }
-}
+use super::{Scope, finite_check};
+use crate::cache::Key;
+use crate::plan::Plan;
 
 /// The plan for inputs like these, of which those that are `is_constant` will be just the same.
 pub(super) fn plan(
     stretch: &Stretch,
     inputs: &[Value],
-    is_constant: impl Fn(usize) -> bool,
+    is_constant: &[bool],
     scope: Scope<'_>,
-    folds: &mut Folds,
 ) -> Result<Plan> {
     let labels: Vec<Label> = stretch.members.iter().map(|member| member.label.clone()).collect();
-    let (cpu, earlier) =
-        (CpuEvaluator { backend: scope.backend(), labels: &labels }, std::mem::take(folds));
-    let cpu = &mut SharingEvaluator { cpu, earlier, current: folds };
+    let backend = scope.backend();
+    let evaluate = |program: &Program, step: &Step| backend.evaluate(&labels, program, step);
+    let mut folder = Folder::new(&evaluate, backend.folds);
     let mut emitter = Emitter::default();
-    let parameter = |(position, input): (usize, &Value)| match is_constant(position) {
+    let parameter = |(position, input): (usize, &Value)| match is_constant[position] {
         true => emitter.constant(input.clone()),
         false => emitter.parameter(input.dtype(), input.shape().clone()),
     };
@@ -71,7 +37,7 @@ pub(super) fn plan(
         let operands: SmallVec<[Val; 2]> = member.inputs.iter().map(operand).collect();
         emitter.source = index;
         let outputs = match &member.call {
-            Some(call) => emit(call, &operands, &mut emitter, scope, cpu),
+            Some(call) => emit(call, &operands, &mut emitter, scope, &mut folder),
             None => Ok(operands),
         };
         let outputs = outputs.map_err(|error| error.within(&member.label))?;
@@ -84,7 +50,7 @@ pub(super) fn plan(
     if let Some(screened) = screened {
         outputs.push(finite_check::emit_verdict(&mut emitter, &screened)?);
     }
-    Plan::build(emitter, &vals[..inputs.len()], &outputs, &labels, scope.backend(), cpu)
+    Plan::build(emitter, &vals[..inputs.len()], &outputs, &labels, backend, folder)
 }
 
 fn emit(
@@ -92,18 +58,20 @@ fn emit(
     inputs: &[Val],
     emitter: &mut Emitter,
     scope: Scope<'_>,
-    cpu: &mut dyn Evaluate,
+    folder: &mut Folder<'_>,
 ) -> Result<SmallVec<[Val; 2]>> {
     call.check_dtypes(&inputs.iter().map(|&x| emitter.dtype(x)).collect::<SmallVec<[_; 8]>>())?;
     let mut host_values = vec![None; inputs.len()];
     for ((&input, role), value) in inputs.iter().zip(&call.roles).zip(&mut host_values) {
         if *role == InputRole::Host {
             let (slot, shape) = (emitter.slot(input), emitter.shape(input));
-            *value = Some(optimize::evaluate(&mut emitter.program, slot, cpu)?.reshaped(shape)?);
+            *value = Some(folder.evaluate(&mut emitter.program, slot)?.reshaped(shape)?);
         }
     }
     if let Run::Host(_) = call.run {
-        let outputs = call.run_on_host(&scope, "", host_values.into_iter().flatten().collect())?;
+        let inputs = Values::from_iter(host_values.into_iter().flatten());
+        let compute = || call.run_on_host(&scope, "", inputs.clone());
+        let outputs = folder.share(&(call.op.name, Key::of(&call.attrs)), &inputs, compute)?;
         return Ok(outputs.into_iter().map(|output| emitter.constant(output)).collect());
     }
     Ok(call.lower(emitter, inputs, &host_values)?.outputs)

@@ -8,8 +8,7 @@ use tenrec_core::Result;
 use tenrec_graph::Parameter;
 use tenrec_graph::compile::{self, Filter, Label};
 
-use super::Executable;
-use super::Scope;
+use super::{Executable, Scope};
 use crate::observe::{ObserverSet, SetId};
 
 type Compiled = (compile::Block, Vec<Parameter>);

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tenrec_core::prim::Prim;
-use tenrec_core::{
-    Buffer, KernelSpec, Operand, Program, Result, Shape, Slot, SlotId, Step, Value, Values, err,
-};
+use tenrec_core::{KernelSpec, Operand, Program, Result, Shape, Slot, SlotId, Step, Values, err};
 use tenrec_graph::compile::Label;
-use tenrec_graph::optimize::{self, Evaluate, Sliced, Stage};
+use tenrec_graph::optimize::{self, FoldCache, Folder, Sliced, Stage};
 use tenrec_ops::{Emitter, Val};
 
 use super::opaque::Handling;
@@ -25,6 +23,7 @@ pub(crate) struct Backend<'a> {
     pub target: &'a Arc<Target>,
     /// It folds constants, and takes the steps that `target` does not support.
     pub cpu: &'a Arc<Target>,
+    pub folds: &'a FoldCache,
     pub optimize: bool,
     /// Whether such a step is an error instead.
     pub is_strict: bool,
@@ -39,27 +38,23 @@ impl Plan {
         outputs: &[Val],
         labels: &[Label],
         backend: Backend<'_>,
-        cpu: &mut dyn Evaluate,
+        mut folder: Folder<'_>,
     ) -> Result<Plan> {
         let inputs: Vec<_> = inputs.iter().map(|&x| emitter.slot(x)).collect();
         let outputs: Vec<_> =
             outputs.iter().map(|&x| (emitter.slot(x), emitter.shape(x))).collect();
         if backend.optimize {
             let results: Vec<_> = outputs.iter().map(|(slot, _)| *slot).collect();
-            optimize::optimize(&mut emitter.program, &results, cpu)?;
+            optimize::optimize(&mut emitter.program, &results, &mut folder)?;
         }
-        Planner { program: &emitter.program, labels, backend }.plan(&inputs, outputs)
+        let plan = Planner { program: &emitter.program, labels, backend }.plan(&inputs, outputs)?;
+        Ok(Plan { _folded: folder.shared, ..plan })
     }
 }
 
-/// Computes constants while a plan is made.
-pub(crate) struct CpuEvaluator<'a> {
-    pub backend: Backend<'a>,
-    pub labels: &'a [Label],
-}
-
-impl Evaluate for CpuEvaluator<'_> {
-    fn step(&mut self, program: &Program, step: &Step) -> Result<Values> {
+impl Backend<'_> {
+    /// Runs a step whose inputs are all constants, on the CPU.
+    pub fn evaluate(self, labels: &[Label], program: &Program, step: &Step) -> Result<Values> {
         // The constants become inputs, so that nothing is packed for a single use.
         let mut single = Program::default();
         let mut copy =
@@ -68,11 +63,10 @@ impl Evaluate for CpuEvaluator<'_> {
         let outputs: SmallVec<[SlotId; 2]> = step.outputs.iter().map(&mut copy).collect();
         let flat = outputs.iter().map(|&slot| (slot, [single.slots[slot].count].into())).collect();
         single.steps.push(Step { inputs: inputs.clone(), outputs, ..step.clone() });
-        let backend = Backend { target: self.backend.cpu, ..self.backend };
-        let plan =
-            Planner { program: &single, labels: self.labels, backend }.plan(&inputs, flat)?;
+        let backend = Backend { target: self.cpu, ..self };
+        let plan = Planner { program: &single, labels, backend }.plan(&inputs, flat)?;
         let values = step.inputs.iter().flat_map(|&slot| program.slots[slot].constant.clone());
-        plan.run_now(values.collect(), &Profile::default())
+        Plan::run(&plan, values.collect(), &Profile::default()).wait()
     }
 }
 
@@ -146,7 +140,15 @@ impl<'a> Planner<'a> {
         let constant_bytes =
             slots.iter().filter(|slot| slot.constant.is_some()).map(Slot::byte_len).sum();
         let outputs = outputs.into_iter().map(output).collect::<Result<_>>()?;
-        Ok(Plan { routines, opaque_constants, opaque, outputs, home: None, constant_bytes })
+        Ok(Plan {
+            routines,
+            opaque_constants,
+            opaque,
+            outputs,
+            home: None,
+            constant_bytes,
+            _folded: Vec::new(),
+        })
     }
 
     fn with_spec<T>(&self, step: &Step, use_spec: impl FnOnce(&KernelSpec<'_>) -> T) -> T {
@@ -272,11 +274,8 @@ impl Routine {
 
     /// Makes room for a slot that the routine reads but does not write.
     fn add_input(&mut self, slot: &Slot, register: Result<usize>) -> Result<Place> {
-        if let Some(bytes) =
-            slot.constant.as_ref().and_then(Value::buffer).and_then(Buffer::on_host)
-        {
-            let stamp = slot.constant.as_ref().and_then(Value::stamp);
-            self.constants.push(self.target.upload_constant(bytes, stamp)?);
+        if let Some(value) = slot.constant.clone().filter(|value| !value.dtype().is_opaque()) {
+            self.constants.extend(self.target.receive(value).wait()?.buffer().cloned());
             return Ok(Place::Constant(self.constants.len() - 1));
         }
         self.inputs.push(register?);

@@ -6,11 +6,12 @@ mod routine;
 mod slices;
 
 use std::borrow::Borrow;
+use std::ops::Deref;
 use std::sync::Arc;
 
-pub(crate) use build::{Backend, CpuEvaluator};
+pub(crate) use build::Backend;
 use opaque::{Handling, Table};
-use routine::Routine;
+use routine::{Place, Routine};
 use smallvec::SmallVec;
 use tenrec_core::{Buffer, Code, DType, Result, Shape, Value, Values, err};
 
@@ -31,6 +32,8 @@ pub(crate) struct Plan {
     home: Option<Arc<Target>>,
     /// How much memory the plan's constants take.
     pub constant_bytes: usize,
+    /// Other plans find these constants for as long as one holds them.
+    _folded: Vec<Arc<Values>>,
 }
 
 enum PlanOutput {
@@ -67,16 +70,35 @@ impl Plan {
         })
     }
 
-    /// Runs the plan if no value has to be moved or encoded first, and otherwise returns `None`.
-    #[inline]
-    pub fn run_in_place(&self, inputs: &[Value], profile: &Profile) -> Option<Result<Values>> {
-        let mut values = Values::with_capacity(self.outputs.len());
-        let outcome = self.run_borrowed(inputs, |_| true, profile, |value| values.push(value))?;
-        Some(outcome.map(|()| values))
+    /// The input that becomes the only output if nobody else holds it. Just the last kernel writes
+    /// there, so a run that fails leaves it as it was.
+    pub fn overwritten_input(&self) -> Option<usize> {
+        let ([routine], [_], Handling::Nothing) =
+            (&self.routines[..], &self.outputs[..], self.opaque)
+        else {
+            return None;
+        };
+        let [result] = &routine.results[..] else { return None };
+        let is_last = matches!(routine.launches.last()?.operands.last()?, Place::Result(_));
+        Some(routine.inputs[result.donor?]).filter(|_| is_last && !routine.is_fallback())
     }
 
-    /// Like [`run_in_place`](Self::run_in_place), handing each output to `emit`. Only an input
-    /// that `is_spare` may be overwritten.
+    /// Runs the plan, which `plan` keeps alive if the run has to wait.
+    #[inline]
+    pub fn run<'a>(
+        plan: impl Deref<Target = Plan> + 'a,
+        inputs: Values,
+        profile: &'a Profile,
+    ) -> Outcome<'a, Values> {
+        let mut values = Values::new();
+        match plan.run_borrowed(&inputs, |_| true, profile, |value| values.push(value)) {
+            Some(outcome) => Outcome::Ready(outcome.map(|()| values)),
+            None => Outcome::later(async move { plan.run_with_transfers(inputs, profile).await }),
+        }
+    }
+
+    /// Hands each output to `emit`, or returns `None` if a value has to be moved or encoded first.
+    /// Only an input that `is_spare` may be overwritten.
     #[inline]
     pub fn run_borrowed(
         &self,
@@ -111,8 +133,7 @@ impl Plan {
         Some(self.emit_outputs(inputs, computed, emit))
     }
 
-    /// Runs the plan, with whatever uploads and downloads that takes.
-    pub async fn run(&self, mut inputs: Values, profile: &Profile) -> Result<Values> {
+    async fn run_with_transfers(&self, mut inputs: Values, profile: &Profile) -> Result<Values> {
         if let Some(home) = &self.home {
             for at in self.passed_on() {
                 match home.receive(inputs[at].clone()).get().await {
@@ -133,7 +154,9 @@ impl Plan {
                     Some(buffer) => buffer,
                     None => table.encode(sources[register])?,
                 };
-                let buffer = routine.target.fetch(buffer, dtype).await?;
+                let source = sources.get(register).filter(|source| !source.dtype().is_opaque());
+                let version = source.and_then(|source| source.version());
+                let buffer = routine.target.fetch(buffer, dtype, version).await?;
                 operands.push(registers[register].insert(buffer).clone());
             }
             let mut results = SmallVec::new();
@@ -175,11 +198,5 @@ impl Plan {
             }
         }
         Ok(())
-    }
-
-    /// Runs the plan and waits for it.
-    fn run_now(&self, inputs: Values, profile: &Profile) -> Result<Values> {
-        let direct = self.run_in_place(&inputs, profile);
-        direct.unwrap_or_else(|| Outcome::later(self.run(inputs, profile)).wait())
     }
 }

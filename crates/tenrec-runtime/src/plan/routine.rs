@@ -115,7 +115,8 @@ impl Routine {
         profile: &Profile,
     ) -> Result<()> {
         // SAFETY: the layout has each part of the arena written before it is read.
-        let arena = (self.arena_len > 0).then(|| unsafe { self.target.take_arena(self.arena_len) });
+        let arena =
+            (self.arena_len > 0).then(|| unsafe { self.target.arenas.take(self.arena_len) });
         let arena = arena.transpose()?;
         let region = |place: Place| match place {
             Place::Constant(index) => Some(self.constants[index].region()),
@@ -127,7 +128,7 @@ impl Routine {
             false => self.launch_with_temporaries(region, profile),
         };
         if let Some(arena) = arena {
-            self.target.return_arena(arena);
+            self.target.arenas.give_back(arena);
         }
         outcome
     }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use tenrec_core::prim::Prim;
 use tenrec_core::{
-    Buffer, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Region, Result,
+    Buffer, Check, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Region, Result,
 };
 use tenrec_cpu::Cpu;
 use tenrec_runtime::observe::{Content, Interest};
@@ -54,6 +54,12 @@ impl DeviceMemory for Memory {
             waiting.push(cx.waker().clone());
             Poll::Pending
         }))
+    }
+
+    fn check(&self) -> Option<Check> {
+        let is_broken = self.1.broken_size.get() == Some(&self.0.byte_len());
+        let download = is_broken.then(|| self.download())?;
+        Some(Box::pin(async { download.await.map(drop) }))
     }
 }
 
@@ -226,4 +232,52 @@ fn only_what_an_observer_wants_is_downloaded_and_a_failure_is_its_alone() {
     let [arrived, lost] = &log.taps("Neg_1")[..] else { panic!() };
     assert_eq!(arrived.tensor(), Some(&scalar(-2f32)));
     assert!(matches!(&lost.content, Content::Failed(error) if error.code() == Code::DataLoss));
+}
+
+/// Runs `targets` to their end, delivering downloads meanwhile.
+fn run_to_end(
+    session: &builder::Runner,
+    post: &Post,
+    feed: (Wire, Value),
+    targets: &[Wire],
+) -> Result<()> {
+    std::thread::scope(|threads| {
+        let run = threads.spawn(|| session.run(&[feed], &[], targets).map(drop));
+        while !run.is_finished() {
+            post.deliver();
+            std::thread::yield_now();
+        }
+        run.join().unwrap()
+    })
+}
+
+#[test]
+fn updates_that_wait_at_the_same_time_all_count() {
+    let (mut b, post) = (Builder::default(), Arc::<Post>::default());
+    let (x, variable, first) =
+        (b.placeholder(DType::F32), b.variable("v"), b.constant(vector(&[0])));
+    let (assign, read) = (b.op("AssignVariableOp", &[variable, x]), b.read(variable));
+    let negated = b.op("Neg", &[x]);
+    // The device has no scatter, so each starts with a download.
+    let updates = [(); 3].map(|()| b.op("ResourceScatterSub", &[variable, first, negated]));
+    let session = b.start(options(&post));
+    run_to_end(&session, &post, (x, vector(&[1f32])), &[assign]).unwrap();
+    run_to_end(&session, &post, (x, vector(&[10f32])), &updates).unwrap();
+    assert_eq!(drive(&session, &post, (x, scalar(0f32)), &[read]).0, [vector(&[31f32])]);
+}
+
+#[test]
+fn a_fault_that_the_device_finds_late_stops_the_updates_after_it() {
+    let (mut b, post) = (Builder::default(), Arc::<Post>::default());
+    let (x, steps, one) =
+        (b.placeholder(DType::F32), b.variable("steps"), b.constant(scalar(1f32)));
+    let (weights, negated) = (b.variable("w"), b.op("Neg", &[x]));
+    let (start, read) = (b.op("AssignVariableOp", &[steps, one]), b.read(steps));
+    let count = b.op("AssignAddVariableOp", &[steps, one]);
+    let step = [b.after(count, negated), b.op("AssignVariableOp", &[weights, negated])];
+    let session = b.start(options(&post));
+    run_to_end(&session, &post, (x, scalar(0f32)), &[start]).unwrap();
+    post.broken_size.set(8).unwrap();
+    run_to_end(&session, &post, (x, vector(&[1f32; 2])), &step).unwrap_err();
+    assert_eq!(drive(&session, &post, (x, scalar(0f32)), &[read]).0, [scalar(1f32)]);
 }

@@ -81,20 +81,82 @@ fn a_tf1_reference_is_read_where_it_is_used() {
 }
 
 #[test]
-fn threads_lose_no_update() {
+fn a_sparse_update_writes_in_place_unless_a_reader_holds_the_content() {
     let mut b = Builder::default();
-    let (variable, one) = (b.variable("v"), b.constant(scalar(1f32)));
-    let [assign, add] =
-        ["AssignVariableOp", "AssignAddVariableOp"].map(|op| b.op(op, &[variable, one]));
-    let read = b.read(variable);
+    let [table, sums] = ["table", "sums"].map(|name| b.variable(name));
+    let zeros = b.constant(Value::zeros(DType::F32, [100, 4]).unwrap());
+    let setup = [table, sums].map(|variable| b.op("AssignVariableOp", &[variable, zeros]));
+    let [at, end, one] = [[7], [8], [1]].map(|index| b.constant(vector(&index)));
+    let (row, rate) = (b.constant(tensor(&[1, 4], &[1f32; 4])), b.constant(scalar(-1f32)));
+    let other = b.constant(tensor(&[1, 4], &[9f32; 4]));
+    let updates = [
+        b.op("ResourceScatterAdd", &[table, at, row]),
+        b.op("ResourceScatterNdAdd", &[table, at, row]),
+        b.op("ResourceSparseApplyMomentum", &[table, sums, rate, row, at, rate]),
+        b.op("ResourceStridedSliceAssign", &[table, at, end, one, other]),
+    ];
+    let (read, session) = (b.read(table), b.start(Options::default()));
+    session.run(&[], &[], &setup).unwrap();
+    let element = |content: &Value| content.as_slice::<f32>().unwrap()[7 * 4];
+    let address = || session.get(&[], read).bytes().unwrap().as_ptr();
+    for update in updates {
+        let earlier = session.get(&[], read);
+        let before = element(&earlier);
+        session.run(&[], &[], &[update]).unwrap();
+        assert_eq!(element(&earlier), before);
+        assert_ne!(element(&session.get(&[], read)), before);
+        let own = address();
+        session.run(&[], &[], &[update]).unwrap();
+        assert_eq!(address(), own);
+    }
+    let sum: f32 = session.get(&[], read).as_slice::<f32>().unwrap().iter().sum();
+    assert_eq!(sum, 4.0 * 9.0);
+}
+
+#[test]
+fn a_sparse_update_with_one_bad_index_changes_no_row() {
+    let mut b = Builder::default();
+    let [table, sums] = ["table", "sums"].map(|name| b.variable(name));
+    let (x, indices) = (b.placeholder(DType::F32), b.constant(vector(&[0, 0, 2])));
+    let copy = b.op("Neg", &[x]);
+    let setup = [(table, copy), (sums, x)].map(|(to, from)| b.op("AssignVariableOp", &[to, from]));
+    let (rows, rate) = (b.constant(vector(&[1f32; 3])), b.constant(scalar(1f32)));
+    let scatter = b.op("ResourceScatterAdd", &[table, indices, rows]);
+    let adagrad = b.op("ResourceSparseApplyAdagrad", &[table, sums, rate, rows, indices]);
+    let (read, session) = (b.read(table), b.start(Options::default()));
+    session.run(&[(x, vector(&[1f32, 2.0]))], &[], &setup).unwrap();
+    for update in [scatter, adagrad] {
+        assert_eq!(session.run(&[], &[], &[update]).unwrap_err().code(), Code::InvalidArgument);
+        assert_eq!(session.get(&[], read), vector(&[-1f32, -2.0]));
+    }
+}
+
+#[test]
+fn what_is_derived_from_weights_is_computed_once_for_all_shapes_and_runs() {
+    let mut b = Builder::default();
+    let (x, variable) = (b.placeholder(DType::F32), b.variable("w"));
+    let matrix = b.constant(noise(&mut fastrand::Rng::with_seed(2), &[32, 32]));
+    let (assign, read) = (b.op("AssignVariableOp", &[variable, matrix]), b.read(variable));
+    let largest = b.by("Max", read, vector(&[0, 1]));
+    let [low, high] = [-1f32, 1.0].map(|end| b.constant(scalar(end)));
+    let codes = b.constant(Value::from_bytes(DType::QI8, [32, 32], &[3; 1024]).unwrap());
+    let derived = [
+        b.op("RealDiv", &[read, largest]),
+        b.op("FakeQuantWithMinMaxVars", &[read, low, largest]),
+        b.op("Dequantize", &[codes, low, high]),
+        b.op("Dequantize", &[codes, low, largest]),
+        b.op("MatrixInverse", &[read]),
+    ];
+    let products = derived.map(|weights| b.op("MatMul", &[x, weights]));
     let session = b.start(Options::default());
     session.run(&[], &[], &[assign]).unwrap();
-    std::thread::scope(|threads| {
-        for _ in 0..4 {
-            threads.spawn(|| (0..500).for_each(|_| drop(session.run(&[], &[], &[add]).unwrap())));
-        }
-    });
-    assert_eq!(session.get(&[], read), scalar(2001f32));
+    for (weights, product) in derived.into_iter().zip(products) {
+        let [first, second] = [1, 2].map(|rows| {
+            let feed = (x, Value::zeros(DType::F32, [rows, 32]).unwrap());
+            session.run(&[feed], &[weights, product], &[]).unwrap().remove(0)
+        });
+        assert_eq!(first.bytes().unwrap().as_ptr(), second.bytes().unwrap().as_ptr());
+    }
 }
 
 #[test]

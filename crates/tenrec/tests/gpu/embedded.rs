@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tenrec::embed::{GpuBuffer, GpuTexture, HostGpu};
-use tenrec::{Code, Context, DType, Tensor, Variable};
+use tenrec::{Code, Context, DType, Op, Tensor, Variable};
 use tenrec_gpu::Api;
 use tenrec_gpu::testing::adapter;
 
@@ -125,6 +125,24 @@ fn a_wrong_object_is_an_error_that_leaves_the_device_usable() {
         let bytes = context.tensor_from_buffer(&buffer, DType::U8, [8]).unwrap();
         assert_eq!(bytes.to_vec::<u8>().unwrap(), [1; 8]);
         drop((bytes, context, host));
+    }
+}
+
+#[test]
+fn a_bad_index_behind_a_copy_is_reported_by_a_later_call() {
+    for new in each_host() {
+        let host = new();
+        let (context, buffer) = (context_in(&*host), host.buffer(&[0; 400]));
+        let table = Tensor::new([2], &[5f32, 6.0]).unwrap().in_context(&context);
+        let frame = |index: i32| {
+            let indices = Tensor::new([100], &[index; 100]).unwrap();
+            let rows = Op::new("Gather").input(&table).input(&indices).run().unwrap();
+            context.copy_to_buffer(&rows[0], &buffer)
+        };
+        frame(1).and_then(|()| frame(7)).unwrap();
+        assert_eq!(frame(1).unwrap_err().code(), Code::InvalidArgument);
+        frame(0).unwrap();
+        assert_eq!(floats(&context.tensor_from_buffer(&buffer, DType::F32, [1]).unwrap()), [5.0]);
     }
 }
 

@@ -9,11 +9,11 @@ fn builders() -> impl Iterator<Item = ContextBuilder> {
     each_driver().into_iter().map(|adapter| Context::builder().device(adapter.info.api.name()))
 }
 
-fn contexts() -> impl Iterator<Item = Context> {
+pub fn contexts() -> impl Iterator<Item = Context> {
     builders().map(|builder| builder.build().unwrap())
 }
 
-fn vector<T: tenrec::Element>(context: &Context, elements: &[T]) -> Tensor {
+pub fn vector<T: tenrec::Element>(context: &Context, elements: &[T]) -> Tensor {
     Tensor::new([elements.len()], elements).unwrap().in_context(context)
 }
 

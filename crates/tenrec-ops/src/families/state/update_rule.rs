@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::variable::content;
 use crate::prelude::*;
-use crate::{Emitter, Variable};
+use crate::{Emitter, Variable, VariableLock};
 
 /// The emitter, or the first error that it gave.
 type Sheet<'a> = RefCell<Result<&'a mut Emitter>>;
@@ -125,15 +125,32 @@ pub(super) fn apply<const N: usize>(cx: &mut Lower<'_>, rule: Rule<N>) -> Result
     Ok(())
 }
 
-/// The positions in `indices`, in rounds: each round has the next occurrence of every index.
-fn rounds(indices: &[i64]) -> Vec<Vec<usize>> {
-    let (mut rounds, mut seen) = (vec![Vec::new()], FxHashMap::default());
-    for (position, index) in indices.iter().enumerate() {
-        let round: usize = *seen.entry(index).and_modify(|count| *count += 1).or_default();
-        rounds.resize_with(rounds.len().max(round + 1), Vec::new);
-        rounds[round].push(position);
+/// The rows that a sparse update names.
+#[derive(Default)]
+struct Rows {
+    /// Each once.
+    distinct: Vec<usize>,
+    /// Each round has the next occurrence of every row: its places in the indices, and in `distinct`.
+    rounds: Vec<(Vec<usize>, Vec<usize>)>,
+}
+
+impl Rows {
+    fn of(indices: &[i64], bound: usize) -> Result<Rows> {
+        let (mut rows, mut seen) = (Rows::default(), FxHashMap::default());
+        for (position, &index) in indices.iter().enumerate() {
+            let row = usize::try_from(index).ok().filter(|&row| row < bound);
+            let row =
+                row.ok_or_else(|| err!("indices[{position}] = {index} is not in [0, {bound})"))?;
+            let (place, round) = seen.entry(row).or_insert_with(|| {
+                rows.distinct.push(row);
+                (rows.distinct.len() - 1, 0)
+            });
+            rows.rounds.resize_with(rows.rounds.len().max(*round + 1), Default::default);
+            rows.rounds[*round].extend([(position, *place)]);
+            *round += 1;
+        }
+        Ok(rows)
     }
-    rounds
 }
 
 /// Runs the op's dense form on copies of the indexed rows, and stores those. A row that is indexed
@@ -142,30 +159,42 @@ pub(super) fn apply_to_rows(cx: &mut HostCall<'_>) -> Result<Values> {
     let (call, dtype) = (cx.call, cx.attrs.dtype("T")?);
     let dense = format!("Resource{}", call.op.name.rsplit("Sparse").next().unwrap_or_default());
     let at = call.input_span("indices")?.start;
-    let variables = &cx.inputs[..(0..at).take_while(|&input| is_variable(call, input)).count()];
-    let shapes = variables.iter().map(|handle| Ok(Variable::of(handle)?.read()?.shape().clone()));
-    let shapes = shapes.collect::<Result<Vec<_>>>()?;
-    ensure!(shapes.iter().all(|shape| *shape == shapes[0]), "the variables differ in shape");
-    let typed = attrs! { "dtype" => dtype };
-    for round in rounds(&cx.input(at).to_i64s()?) {
-        let (indices, mut inputs) = (cx.input(at).take_rows(&round)?, Values::new());
+    let handles = &cx.inputs[..(0..at).take_while(|&input| is_variable(call, input)).count()];
+    let variables = handles.iter().map(Variable::of).collect::<Result<Vec<_>>>()?;
+    let mut lock = VariableLock::exclusive(variables.iter().copied());
+    let contents = variables.iter().map(|variable| cx.host.download(variable.read()?));
+    let contents = contents.collect::<Result<Vec<_>>>()?;
+    let shape = contents[0].shape();
+    ensure!(contents.iter().all(|it| it.shape() == shape), "the variables differ in shape");
+    let bound = shape.first().ok_or_else(|| err!("the variable must have rank 1 or more"))?;
+    let rows = Rows::of(&cx.input(at).to_i64s()?, *bound)?;
+    let updated = contents.iter().map(|content| content.take_rows(&rows.distinct));
+    let mut updated = updated.collect::<Result<Vec<_>>>()?;
+    for (positions, places) in &rows.rounds {
+        let mut inputs = Values::new();
         for (input, value) in cx.inputs.iter().enumerate().filter(|(input, _)| *input != at) {
-            inputs.push(if input < variables.len() {
+            inputs.push(if let Some(rows) = updated.get(input) {
                 let copy = Variable::new(call.input_name(input).into(), dtype);
-                let gather = smallvec![value.clone(), indices.clone()];
-                copy.assign(cx.host.run("ResourceGather", &typed, gather)?.remove(0))?;
+                copy.assign(rows.take_rows(places)?)?;
                 Value::resource(Arc::new(copy))
             } else if is_gradient(call, input) {
-                value.take_rows(&round)?
+                value.take_rows(positions)?
             } else {
                 value.clone()
             });
         }
         cx.host.run(&dense, cx.attrs, inputs.clone())?;
-        for (variable, copy) in variables.iter().zip(&inputs) {
-            let scatter = smallvec![variable.clone(), indices.clone(), Variable::of(copy)?.read()?];
-            cx.host.run("ResourceScatterUpdate", &typed, scatter)?;
+        for (rows, copy) in updated.iter_mut().zip(&inputs) {
+            rows.put_rows(places, &Variable::of(copy)?.read()?)?;
         }
     }
-    Ok(variables[..call.outputs.len()].into())
+    for ((variable, content), new) in variables.iter().zip(contents).zip(&updated) {
+        // Unless it is a download, `content` must go for the variable to be the only holder.
+        let download = content.stamp().is_none().then_some(content);
+        if let Some(download) = download {
+            lock.assign(variable, download)?;
+        }
+        lock.modify(variable, |content| content.put_rows(&rows.distinct, new))?;
+    }
+    Ok(handles[..call.outputs.len()].into())
 }
