@@ -91,8 +91,8 @@ pub struct Operand<'a> {
 
 /// A primitive with its operands, in the order that the primitive documents.
 ///
-/// The geometry is trusted: every view lies inside its operand. At least one output has elements,
-/// but inputs may be empty.
+/// A device [validates](Self::validate) it before it trusts the geometry. At least one output has
+/// elements, but inputs may be empty.
 #[derive(Clone, Copy, Debug)]
 pub struct KernelSpec<'a> {
     pub prim: &'a Prim,

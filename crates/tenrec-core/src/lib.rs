@@ -6,6 +6,7 @@
 mod budget;
 mod cancel;
 mod convert;
+mod denormals;
 mod device;
 mod dtype;
 mod error;
@@ -23,6 +24,7 @@ mod version;
 pub use budget::Charge;
 pub use bytes::Bytes;
 pub use cancel::{Cancellation, CancellationScopes, check_cancellation};
+pub use denormals::FlushDenormals;
 pub use device::{
     Buffer, Check, Device, DeviceBuffer, DeviceMemory, Download, Kernel, KernelSpec, Operand,
     Recovery, Region,

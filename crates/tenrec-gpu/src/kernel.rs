@@ -23,6 +23,7 @@ pub(crate) struct GpuKernel {
 impl GpuKernel {
     /// `Unimplemented` means that the CPU should run it.
     pub fn new(spec: &KernelSpec<'_>, queue: &Arc<Queue>, programs: &Programs) -> Result<Self> {
+        spec.validate()?;
         let (name, largest) = (spec.prim.name(), queue.limits.buffer_bytes / 16 * 16);
         let mut sizes = (spec.inputs.iter().chain(spec.outputs))
             .map(|operand| (operand.count as u64).saturating_mul(operand.dtype.size() as u64));

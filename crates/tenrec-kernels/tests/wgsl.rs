@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use tenrec_core::prim::{Prim, ReduceOp, View};
-use tenrec_core::{DType, Value};
+use tenrec_core::{DType, KernelSpec, Value};
 use tenrec_kernels::{Limits, Sample, recipe, samples};
 use tenrec_shader::Dialect;
 
@@ -117,4 +117,19 @@ fn every_dtype_is_declined_or_gives_valid_wgsl() {
         }
     }
     assert!(seen.len() > 500, "only {} shaders", seen.len());
+}
+
+#[test]
+fn every_sample_is_valid_until_it_loses_an_operand_or_its_elements() {
+    for sample in samples() {
+        sample.with_spec(|spec| {
+            spec.validate().expect(&sample.name);
+            for at in (0..spec.inputs.len()).filter(|&at| spec.inputs[at].count > 0) {
+                let mut inputs = spec.inputs.to_vec();
+                (inputs[at].count, inputs[at].constant) = (0, None);
+                let is_refused = |inputs| KernelSpec { inputs, ..*spec }.validate().is_err();
+                assert!(is_refused(&inputs) && is_refused(&inputs[..at]), "{} {at}", sample.name);
+            }
+        });
+    }
 }

@@ -8,6 +8,7 @@
 mod display;
 mod expr;
 mod pixels;
+mod validate;
 mod view;
 mod window;
 

@@ -60,6 +60,7 @@ impl Conv {
 /// Padding takes no part in any of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PoolKind {
+    /// It passes over NaN, and is at least the lowest finite number.
     Max,
     Sum,
     Average,
