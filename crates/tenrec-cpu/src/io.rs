@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::slice;
@@ -27,16 +28,7 @@ pub(crate) unsafe fn input<'a, T: Pod>(region: &Region<'a>) -> &'a [T] {
     unsafe { slice::from_raw_parts(data, len) }
 }
 
-/// # Safety
-/// The region must be valid, aligned for `T`, and not otherwise touched while the slice is in use.
-#[inline]
-pub(crate) unsafe fn output<'a, T: Pod>(region: &Region<'a>) -> &'a mut [T] {
-    let (data, len) = parts(region);
-    // SAFETY: the caller vouches for the region.
-    unsafe { slice::from_raw_parts_mut(data, len) }
-}
-
-/// A slice of which each task of a job writes its own part.
+/// Elements, perhaps uninitialised, of which each task of a job writes its own part.
 #[derive(Clone, Copy)]
 pub(crate) struct Shared<'a, T> {
     data: *mut T,
@@ -78,10 +70,36 @@ impl<'a, T> Shared<'a, T> {
     /// # Safety
     /// Nobody else may touch `range` while the slice is in use.
     #[inline]
-    pub(crate) unsafe fn part(&self, range: Range<usize>) -> &'a mut [T] {
+    pub(crate) unsafe fn part(&self, range: Range<usize>) -> &'a mut [MaybeUninit<T>] {
         assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range lies inside the slice, and the caller has it to itself.
-        unsafe { slice::from_raw_parts_mut(self.data.add(range.start), range.len()) }
+        // SAFETY: the range lies inside the elements, and the caller has it to itself.
+        unsafe { slice::from_raw_parts_mut(self.data.add(range.start).cast(), range.len()) }
+    }
+}
+
+impl<'a, T: Pod> Shared<'a, T> {
+    /// A part that is set to zeros.
+    ///
+    /// # Safety
+    /// As for [`part`](Self::part).
+    #[inline]
+    pub(crate) unsafe fn zeroed(&self, range: Range<usize>) -> &'a mut [T] {
+        // SAFETY: the caller has the range to itself, and zeros are valid elements.
+        unsafe {
+            let part = self.part(range);
+            part.fill(MaybeUninit::zeroed());
+            part.assume_init_mut()
+        }
+    }
+
+    /// Copies `elements` to the part from `start` on.
+    ///
+    /// # Safety
+    /// Nobody else may touch that part meanwhile.
+    #[inline(always)]
+    pub(crate) unsafe fn write(&self, start: usize, elements: &[T]) {
+        // SAFETY: as the caller promises.
+        unsafe { self.part(start..start + elements.len()) }.write_copy_of_slice(elements);
     }
 }
 

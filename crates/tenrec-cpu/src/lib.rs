@@ -15,7 +15,7 @@ mod simd;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tenrec_core::prim::Prim;
-use tenrec_core::{Buffer, Device, HostBuffer, Kernel, KernelSpec, Result};
+use tenrec_core::{Buffer, Device, FlushDenormals, HostBuffer, Kernel, KernelSpec, Region, Result};
 
 use crate::simd::Isa;
 
@@ -33,6 +33,8 @@ fn cores() -> usize {
 pub struct Cpu {
     threads: usize,
     isa: Isa,
+    /// Unless `TENREC_WINOGRAD` turns it off.
+    uses_winograd: bool,
 }
 
 impl Cpu {
@@ -41,7 +43,9 @@ impl Cpu {
     pub fn new(threads: Option<usize>) -> Cpu {
         let setting = || std::env::var("TENREC_THREADS").ok()?.parse().ok().filter(|&n| n > 0);
         let threads = threads.or_else(setting).unwrap_or_else(cores);
-        Cpu { threads: threads.clamp(1, pool::MAX_THREADS), isa: Isa::detect() }
+        let winograd = std::env::var("TENREC_WINOGRAD").unwrap_or_default().to_lowercase();
+        let uses_winograd = !["0", "false", "no", "off"].contains(&winograd.trim());
+        Cpu { threads: threads.clamp(1, pool::MAX_THREADS), isa: Isa::detect(), uses_winograd }
     }
 
     /// The instruction set in use: `avx512`, `avx2` or `baseline`. `TENREC_ISA` can lower it.
@@ -54,7 +58,7 @@ impl Cpu {
     fn variants() -> Vec<Cpu> {
         Isa::available()
             .into_iter()
-            .flat_map(|isa| [1, 3].map(|threads| Cpu { threads, isa }))
+            .flat_map(|isa| [1, 3].map(|threads| Cpu { threads, isa, uses_winograd: true }))
             .collect()
     }
 
@@ -94,11 +98,25 @@ impl Device for Cpu {
     }
 
     fn prepare(&self, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
-        match spec.prim {
+        spec.validate()?;
+        let _mode = FlushDenormals::enter();
+        let kernel = match spec.prim {
             Prim::MatMul(_) | Prim::Conv(..) | Prim::ConvInputGrad(_) | Prim::ConvFilterGrad(_) => {
                 dense::prepare(self, spec)
             }
             _ => general::prepare(self, spec),
-        }
+        };
+        Ok(Box::new(Flushing(kernel?)))
+    }
+}
+
+/// Runs a kernel with denormals as zeros. The pool's workers are always in that mode.
+struct Flushing(Box<dyn Kernel>);
+
+impl Kernel for Flushing {
+    unsafe fn launch(&self, inputs: &[Region<'_>], outputs: &[Region<'_>]) -> Result<()> {
+        let _mode = FlushDenormals::enter();
+        // SAFETY: as the caller promises.
+        unsafe { self.0.launch(inputs, outputs) }
     }
 }

@@ -23,7 +23,7 @@ impl Cpu {
     /// pays from about two microseconds of work.
     #[inline]
     pub(crate) fn limited(&self, work: usize, grain: usize) -> Cpu {
-        Cpu { threads: self.threads.min(work / grain.max(1)).max(1), isa: self.isa }
+        Cpu { threads: self.threads.min(work / grain.max(1)).max(1), ..*self }
     }
 
     /// Calls `task` once for each index below `tasks`. Number tasks in the order of their data:

@@ -15,6 +15,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
+use tenrec_core::FlushDenormals;
 
 use crate::affinity::{Affinity, current_core};
 
@@ -22,16 +23,16 @@ use crate::affinity::{Affinity, current_core};
 pub(crate) const MAX_THREADS: usize = if cfg!(target_family = "wasm") { 1 } else { 256 };
 
 /// How long a thread spins before it sleeps: enough to bridge the serial steps of a model.
-const PATIENCE: Duration = Duration::from_micros(500);
+const SPIN_TIME: Duration = Duration::from_micros(500);
 
 /// Set in a mailbox's pointer while its worker is inside the job.
 const TAKEN: usize = 1;
 
 /// The unclaimed tasks of one thread: the first in the low half, and the end in the high half.
 #[repr(align(64))]
-struct Share(AtomicU64);
+struct TaskRange(AtomicU64);
 
-impl Share {
+impl TaskRange {
     /// Owners claim from the front and thieves from the back, so both walk through neighbours.
     fn claim(&self, own: bool) -> Option<usize> {
         let shrink = |span: u64| {
@@ -45,17 +46,17 @@ impl Share {
 
 struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
-    shares: &'a [Share],
+    ranges: &'a [TaskRange],
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Job<'_> {
-    /// Runs the share of thread `seat`, and then what the others have not reached.
-    fn work(&self, seat: usize) {
-        let (before, after) = self.shares.split_at(seat % self.shares.len());
+    /// Runs the range of thread `rank`, and then what the others have not reached.
+    fn work(&self, rank: usize) {
+        let (before, after) = self.ranges.split_at(rank % self.ranges.len());
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            for (turn, share) in after.iter().chain(before).enumerate() {
-                while let Some(index) = share.claim(turn == 0) {
+            for (turn, range) in after.iter().chain(before).enumerate() {
+                while let Some(index) = range.claim(turn == 0) {
                     (self.task)(index);
                 }
             }
@@ -87,7 +88,7 @@ static WORKERS: [Worker; MAX_THREADS - 1] = [const {
 }; MAX_THREADS - 1];
 
 impl Worker {
-    fn offer(&'static self, job: *mut (), seat: usize) -> bool {
+    fn offer(&'static self, job: *mut (), rank: usize) -> bool {
         if self.mailbox.compare_exchange(null_mut(), job, SeqCst, Relaxed).is_err() {
             return false;
         }
@@ -100,7 +101,7 @@ impl Worker {
         } else if !self.started.load(Relaxed) && !self.started.swap(true, Relaxed) {
             forget_workers_after_fork();
             // If the system refuses a thread, callers do its share.
-            drop(thread::Builder::new().name("tenrec-cpu".into()).spawn(move || self.serve(seat)));
+            drop(thread::Builder::new().name("tenrec-cpu".into()).spawn(move || self.serve(rank)));
         }
         true
     }
@@ -112,12 +113,13 @@ impl Worker {
             return;
         }
         while !spin_until(|| self.mailbox.load(Acquire).addr() != job.addr() | TAKEN) {
-            thread::sleep(PATIENCE / 10);
+            thread::sleep(SPIN_TIME / 10);
         }
     }
 
-    fn serve(&self, seat: usize) {
+    fn serve(&self, rank: usize) {
         let handle = Box::into_raw(Box::new(thread::current()));
+        let _mode = FlushDenormals::enter();
         let mut affinity = Affinity::default();
         loop {
             if !spin_until(|| !self.mailbox.load(Relaxed).is_null()) {
@@ -133,14 +135,14 @@ impl Worker {
             if !job.is_null() && self.mailbox.compare_exchange(job, taken, Acquire, Relaxed).is_ok()
             {
                 // SAFETY: the caller keeps the job alive until the mailbox is emptied.
-                unsafe { &*job.cast::<Job<'_>>() }.work(seat);
+                unsafe { &*job.cast::<Job<'_>>() }.work(rank);
                 self.mailbox.store(null_mut(), Release);
             }
         }
     }
 }
 
-/// Whether `ready` came true within [`PATIENCE`].
+/// Whether `ready` came true within [`SPIN_TIME`].
 fn spin_until(ready: impl Fn() -> bool) -> bool {
     let mut start = None;
     loop {
@@ -150,7 +152,7 @@ fn spin_until(ready: impl Fn() -> bool) -> bool {
             }
             std::hint::spin_loop();
         }
-        if start.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+        if start.get_or_insert_with(Instant::now).elapsed() > SPIN_TIME {
             return false;
         }
         // The thread that we wait for may need this very core.
@@ -182,7 +184,7 @@ fn forget_workers_after_fork() {
 
 thread_local! {
     /// The most threads that this thread's jobs may have.
-    static ALLOWANCE: Cell<usize> = const { Cell::new(MAX_THREADS) };
+    static THREAD_LIMIT: Cell<usize> = const { Cell::new(MAX_THREADS) };
 }
 
 /// Like [`run`], for long tasks that start jobs of their own. Those get no more than `threads`
@@ -191,13 +193,13 @@ pub(crate) fn share(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync))
     struct Restore(usize);
     impl Drop for Restore {
         fn drop(&mut self) {
-            ALLOWANCE.set(self.0);
+            THREAD_LIMIT.set(self.0);
         }
     }
     let whole_rounds = tasks - tasks % threads;
     for range in [0..whole_rounds, whole_rounds..tasks] {
         run(threads, range.len(), &|index| {
-            let _restore = Restore(ALLOWANCE.replace((threads / range.len()).max(1)));
+            let _restore = Restore(THREAD_LIMIT.replace((threads / range.len()).max(1)));
             task(range.start + index);
         });
     }
@@ -208,14 +210,14 @@ pub(crate) fn share(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync))
 /// Thread `i` starts on the `i`th of `threads` equal runs of indices. So kernels that number their
 /// tasks in the order of their data find that data in their own core's cache.
 pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let threads = threads.min(tasks).min(ALLOWANCE.get());
+    let threads = threads.min(tasks).min(THREAD_LIMIT.get());
     if threads <= 1 || u32::try_from(tasks).is_err() {
         return (0..tasks).for_each(task);
     }
-    let start = |seat: usize| (tasks as u64 * seat as u64).div_ceil(threads as u64);
-    let share = |seat| Share(AtomicU64::new(start(seat) | start(seat + 1) << 32));
-    let shares: SmallVec<[Share; 8]> = (0..threads).map(share).collect();
-    let job = Job { task, shares: &shares, panic: Mutex::new(None) };
+    let start = |rank: usize| (tasks as u64 * rank as u64).div_ceil(threads as u64);
+    let range = |rank| TaskRange(AtomicU64::new(start(rank) | start(rank + 1) << 32));
+    let ranges: SmallVec<[TaskRange; 8]> = (0..threads).map(range).collect();
+    let job = Job { task, ranges: &ranges, panic: Mutex::new(None) };
     let address = (&raw const job).cast_mut().cast();
 
     // Looking past busy workers serves concurrent callers, but only while there are cores for it.
@@ -276,7 +278,7 @@ mod tests {
             assert!(index == 4 || participants(2) == 1);
         });
         assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
-        assert_eq!(ALLOWANCE.get(), MAX_THREADS);
+        assert_eq!(THREAD_LIMIT.get(), MAX_THREADS);
     }
 
     #[test]

@@ -37,6 +37,41 @@ const STREAMED_DEPTH: usize = 128;
 /// An operand up to this size may stay in the second cache.
 pub(super) const CACHED_FLOATS: usize = 1 << 18;
 
+/// A `b` that is read in place is large from this size on, if its rows are [`DISTANT_FLOATS`] apart.
+const UNCACHED_FLOATS: usize = 1 << 16;
+
+/// The rows of such a `b` in one block: a few streams, which the processor can prefetch.
+const PREFETCHED_DEPTH: usize = 8;
+
+/// Elements that lie further apart than this share no cache line, nor a neighbouring one.
+const DISTANT_FLOATS: isize = 64;
+
+/// A block of `a` with distant columns is copied from this run of them on, and this width of `b`.
+const SCATTERED_RUN: usize = 16;
+const SCATTERED_COLUMNS: usize = 64;
+
+/// A block of `a` whose rows alias is copied from this width of `b` on.
+const ALIASED_COLUMNS: usize = 256;
+
+/// An output up to this size is too small to share, so its sums are sliced instead.
+const SLICED_FLOATS: usize = 4096;
+
+/// The fewest terms in a slice of a sum, and the most slices.
+const SLICE_DEPTH: usize = 2048;
+const MOST_SLICES: usize = 32;
+
+/// What it takes to store a sum, in terms of that sum.
+const STORE_COST: usize = 4;
+
+/// The work for which it pays to make another task.
+const TASK_GRAIN: usize = 16 * GRAIN;
+
+/// Threads that each pack `b` share out the rows only if there are this many for each column.
+const ROWS_PER_PACKED_COLUMN: usize = 4;
+
+/// With fewer tiles than this in each part, rows are shared out singly.
+const FEWEST_WHOLE_TILES: usize = 8;
+
 /// Whether `b` is known while the product is planned.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Known {
@@ -48,11 +83,11 @@ pub(super) enum Known {
 
 /// Where tiles find `b`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Supply {
+pub(super) enum Packing {
     /// Packed once, one matrix after the other.
-    Constant,
+    Once,
     /// Packed by each task, a block at a time.
-    Packed,
+    PerTask,
     /// Read where it lies, except for a last panel that ends inside a vector.
     InPlace,
 }
@@ -61,7 +96,7 @@ pub(super) struct Blocking {
     /// With no more threads than the product can use.
     pub cpu: Cpu,
     pub panels: Panels,
-    pub supply: Supply,
+    pub packing: Packing,
     /// Whether blocks of `a` are copied, because each column lies in a cache line of its own, or
     /// because the rows would evict each other.
     pub copies_a: bool,
@@ -106,51 +141,58 @@ impl Blocking {
         let floats_of_b = k.saturating_mul(n);
         let is_streamed = (known == Known::Constant && is_readable && floats_of_b >= LARGE_FLOATS)
             && (2 * height + 1..=BLOCK_ROWS).contains(&m);
-        let supply = match known != Known::Never && k > 0 {
-            true if is_streamed => Supply::InPlace,
-            true => Supply::Constant,
+        let packing = match known != Known::Never && k > 0 {
+            true if is_streamed => Packing::InPlace,
+            true => Packing::Once,
             false if is_readable && (m <= 2 * height || footprint <= PANEL_FLOATS) => {
-                Supply::InPlace
+                Packing::InPlace
             }
-            false => Supply::Packed,
+            false => Packing::PerTask,
         };
-        let alternates = supply == Supply::Constant && m == 1 && floats_of_b <= CACHED_FLOATS;
+        let alternates = packing == Packing::Once && m == 1 && floats_of_b <= CACHED_FLOATS;
         let is_output_large = (batch * m).saturating_mul(n) > CACHED_FLOATS / 2;
         if alternates {
             depth = k;
         } else if is_streamed {
             depth = STREAMED_DEPTH;
-        } else if supply == Supply::InPlace && b.rows.stride() > 64 && floats_of_b > 1 << 16 {
-            // Shallow blocks read a large `b` as a few streams, which the processor can prefetch.
-            depth = 8;
-        } else if supply == Supply::Packed && is_output_large {
+        } else if packing == Packing::InPlace
+            && b.rows.stride() > DISTANT_FLOATS
+            && floats_of_b > UNCACHED_FLOATS
+        {
+            depth = PREFETCHED_DEPTH;
+        } else if packing == Packing::PerTask && is_output_large {
             // Each block of a sum reads and writes the whole output.
             depth *= 2;
         }
 
-        let is_scattered = a.columns.stride() >= 64 && a.columns.run() >= 16 && n >= 64;
-        let is_aliased = a.rows.stride() % ALIASING_FLOATS == 0 && m >= BLOCK_ROWS && n >= 256;
+        let is_scattered = a.columns.stride() >= DISTANT_FLOATS
+            && a.columns.run() >= SCATTERED_RUN
+            && n >= SCATTERED_COLUMNS;
+        let is_aliased =
+            a.rows.stride() % ALIASING_FLOATS == 0 && m >= BLOCK_ROWS && n >= ALIASED_COLUMNS;
         let is_dense = c.rows.is_line() && (m == 1 || c.rows.stride() == n as isize);
-        let may_slice = batch == 1 && is_dense && m * n <= 4096 && supply != Supply::Constant;
+        let may_slice =
+            batch == 1 && is_dense && m * n <= SLICED_FLOATS && packing != Packing::Once;
         let vectors = n.div_ceil(cpu.isa.lanes());
-        // A single row is bound by its loads, and every sum must be stored.
-        let work = [m.max(2), k + 4, vectors].into_iter().fold(batch, usize::saturating_mul);
+        // A single row is bound by its loads.
+        let work =
+            [m.max(2), k + STORE_COST, vectors].into_iter().fold(batch, usize::saturating_mul);
         let mut blocking = Blocking {
             cpu: cpu.limited(work, GRAIN),
             panels,
-            supply,
+            packing,
             copies_a: is_scattered || is_aliased,
             prefetches: is_streamed
-                || supply != Supply::InPlace && (m > height || floats_of_b > CACHED_FLOATS),
+                || packing != Packing::InPlace && (m > height || floats_of_b > CACHED_FLOATS),
             prefetches_output: is_output_large,
             alternates,
             block: [BLOCK_ROWS.next_multiple_of(height), depth],
-            slices: if may_slice { (k / 2048).clamp(1, 32) } else { 1 },
+            slices: if may_slice { (k / SLICE_DEPTH).clamp(1, MOST_SLICES) } else { 1 },
             parts: [1; 2],
             height,
             sizes,
         };
-        let tasks = blocking.cpu.parts(work, 16 * GRAIN).max(blocking.cpu.threads);
+        let tasks = blocking.cpu.parts(work, TASK_GRAIN).max(blocking.cpu.threads);
         blocking.parts = blocking.partition(tasks.div_ceil(batch * blocking.slices));
         blocking
     }
@@ -163,8 +205,8 @@ impl Blocking {
             |parts: usize| if parts > threads { parts - parts % threads } else { parts.max(1) };
         // Threads that share out the rows each fetch all of `b`. Those that share out the panels
         // each fetch all of `a`, and leave their output in the wrong core for the next layer.
-        let by_rows = match self.supply {
-            Supply::Packed => m > 4 * n,
+        let by_rows = match self.packing {
+            Packing::PerTask => m > ROWS_PER_PACKED_COLUMN * n,
             _ => k.saturating_mul(n) <= m.saturating_mul(k + n),
         };
         let (mut down, mut across);
@@ -176,7 +218,7 @@ impl Blocking {
             across = even(wanted.min(panels));
             down = (wanted / across).min(m / BLOCK_ROWS).max(1);
         }
-        if self.supply == Supply::Packed && across * TASK_PANELS < panels {
+        if self.packing == Packing::PerTask && across * TASK_PANELS < panels {
             across = panels.div_ceil(TASK_PANELS).next_multiple_of(threads).min(panels);
         }
         if down * TASK_ROWS < m {
@@ -220,7 +262,8 @@ impl Blocking {
         if parts == 1 {
             return rows;
         }
-        let unit = if rows.len() < 8 * parts * self.height { 1 } else { self.height };
+        let unit =
+            if rows.len() < FEWEST_WHOLE_TILES * parts * self.height { 1 } else { self.height };
         let run = split(rows.len().div_ceil(unit), parts, index);
         rows.start + run.start * unit..rows.end.min(rows.start + run.end * unit)
     }

@@ -53,9 +53,15 @@ pub(super) fn plan(cpu: &Cpu, product: &Product) -> Option<Box<dyn Method>> {
 }
 
 impl Method for Dot {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
         let (a, b) = if self.swapped { (b, a) } else { (a, b) };
-        let (c, out) = (&self.product.c, Shared::new(out));
+        let c = &self.product.c;
         let m = c.rows.len();
         self.cpu.try_for_ranges(c.batch.len() * m, self.grain, |range| {
             for batch in range.start / m..range.end.div_ceil(m) {

@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tenrec_core::{Result, Value};
 
 use super::Method;
-use super::blocking::{Blocking, Known, Supply, Task};
+use super::blocking::{Blocking, Known, Packing, Task};
 use super::finish::Finish;
 use super::grid::{Offsets, Table, blocks};
 use super::lower::Product;
 use super::pack::{Panels, Source};
-use super::tile::{Strip, Tiling, Upcoming};
+use super::tile::{Prefetch, Strip, Tiling};
 use super::weights::{Derivation, Form, Weights};
 use crate::Cpu;
 use crate::io::{Scratch, Shared};
@@ -44,7 +44,7 @@ impl Direction {
 
 pub(super) fn plan(cpu: &Cpu, product: Product, b: Option<&Value>) -> Result<Box<dyn Method>> {
     let blocking = Blocking::new(cpu, &product, b.map_or(Known::Never, |_| Known::Constant));
-    let b = b.filter(|_| blocking.supply == Supply::Constant);
+    let b = b.filter(|_| blocking.packing == Packing::Once);
     let weights = b.map(|b| prepack(cpu, &product, blocking.panels, b, None)).transpose()?;
     Ok(Box::new(Gemm::new(product, blocking, weights)))
 }
@@ -72,9 +72,9 @@ fn prepack(
     let [batch, _, k, _] = product.sizes();
     let matrix = panels.packed_len(0..panels.count, k);
     let transform = derivation.as_ref().map(|derivation| derivation.transform);
-    let form = Form { source: product.b.clone(), panels, transform };
-    Weights::shared(b, form, matrix.saturating_mul(batch), |b, to| {
-        let derived = derivation.map(|derivation| (derivation.apply)(b)).transpose()?;
+    let form = Form::Packed { source: product.b.clone(), panels, transform };
+    let pack = |b: &[f32], to: Shared<'_, f32>| {
+        let derived = derivation.as_ref().map(|derivation| (derivation.apply)(b)).transpose()?;
         let b = derived.as_deref().unwrap_or(b);
         let cpu = cpu.limited(matrix * batch, GRAIN_FLOATS);
         let parts = cpu.threads.div_ceil(batch).min(panels.count);
@@ -86,11 +86,21 @@ fn prepack(
             unsafe { panels.pack(cpu.isa, Source::new(b, &product.b, batch), 0..k, range, to) }
         });
         Ok(())
+    };
+    // SAFETY: the tasks pack every panel of every matrix.
+    Weights::shared(b, form, |b| unsafe {
+        Weights::new(matrix.saturating_mul(batch), |to| pack(b, to))
     })
 }
 
 impl Method for Gemm {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
         let (Blocking { cpu, slices, .. }, [_, m, _, n]) = (&self.blocking, self.product.sizes());
         let is_backwards = self.blocking.alternates && self.direction.turn();
         let run_tasks = |out: Shared<'_, f32>, finish: &Finish<'_>| {
@@ -101,13 +111,13 @@ impl Method for Gemm {
             })
         };
         if *slices == 1 {
-            return run_tasks(Shared::new(out), finish);
+            return run_tasks(out, finish);
         }
         // The output is dense, and each slice gets a copy of it.
         let start = self.product.c.start;
         let mut partial = Scratch::new(start as usize + slices * m * n)?;
         run_tasks(Shared::new(&mut partial), &Finish::NOTHING)?;
-        let (partial, out) = (&partial[start as usize..], out.as_mut_ptr());
+        let (partial, out) = (&partial[start as usize..], out.as_ptr());
         with_simd!(cpu.isa, V => for column in (0..n).step_by(V::LANES) {
             let count = V::LANES.min(n - column);
             let channels = finish.for_channels(column, count);
@@ -127,7 +137,7 @@ impl Method for Gemm {
 }
 
 /// Where one task finds the panels of `b`, for the current block of its sums.
-struct Feed<'a> {
+struct PanelSource<'a> {
     gemm: &'a Gemm,
     task: &'a Task,
     b: Source<'a>,
@@ -137,7 +147,7 @@ struct Feed<'a> {
     depth: Range<usize>,
 }
 
-impl Feed<'_> {
+impl PanelSource<'_> {
     /// The start and the row stride of `panel`, from row `top` on.
     #[inline]
     fn locate(&self, panel: usize, top: usize) -> (*const f32, isize) {
@@ -157,10 +167,10 @@ impl Feed<'_> {
 
     /// What to prefetch while `rows` meet `panel`: the block that this thread reads next.
     #[inline]
-    fn upcoming(&self, rows: &Range<usize>, panel: usize) -> Upcoming {
-        let (Feed { task, depth, .. }, blocking) = (self, &self.gemm.blocking);
+    fn prefetch(&self, rows: &Range<usize>, panel: usize) -> Prefetch {
+        let (PanelSource { task, depth, .. }, blocking) = (self, &self.gemm.blocking);
         if !blocking.prefetches {
-            return Upcoming::Run(self.b.origin, 0);
+            return Prefetch::Run(self.b.origin, 0);
         }
         let (next, top) = match panel + 1 {
             next if next < task.panels.end => (next, depth.start),
@@ -169,9 +179,9 @@ impl Feed<'_> {
             next => (next % blocking.panels.count, 0),
         };
         let (start, stride) = self.locate(next, top);
-        match blocking.supply {
-            Supply::InPlace => Upcoming::Rows(start, stride),
-            _ => Upcoming::Run(start, depth.len() * blocking.panels.stride(next)),
+        match blocking.packing {
+            Packing::InPlace => Prefetch::Rows(start, stride),
+            _ => Prefetch::Run(start, depth.len() * blocking.panels.stride(next)),
         }
     }
 }
@@ -211,9 +221,9 @@ impl Gemm {
         let (a, b) =
             (Source::new(a, &product.a, task.batch), Source::new(b, &product.b, task.batch));
         let end = task.panels.end;
-        let packed = match blocking.supply {
-            Supply::Packed => task.panels.clone(),
-            Supply::InPlace if panels.columns(0..end).end < panels.start(end) => end - 1..end,
+        let packed = match blocking.packing {
+            Packing::PerTask => task.panels.clone(),
+            Packing::InPlace if panels.columns(0..end).end < panels.start(end) => end - 1..end,
             _ => end..end,
         };
         let deepest = task.depth.len().min(most_depth);
@@ -238,19 +248,19 @@ impl Gemm {
                 true => &column_buffer[..depth.len()],
                 false => self.a_columns.get(depth.clone(), &mut column_buffer),
             };
-            let feed = Feed { gemm: self, task, b, packed: packed.clone(), copy, depth };
+            let source = PanelSource { gemm: self, task, b, packed: packed.clone(), copy, depth };
             for rows in blocking.row_blocks(task.rows.clone()) {
                 let block = if copies_a {
                     let to = copy.wrapping_add(b_len);
                     // SAFETY: the scratch memory holds the largest block.
-                    unsafe { a.gather(cpu.isa, rows.clone(), feed.depth.clone(), to, a_stride) };
+                    unsafe { a.gather(cpu.isa, rows.clone(), source.depth.clone(), to, a_stride) };
                     Block { origin: to, rows: &row_buffer[..rows.len()], columns }
                 } else {
                     let rows = self.a_rows.get(rows.clone(), &mut row_buffer);
                     Block { origin: a.origin, rows, columns }
                 };
                 // SAFETY: the block is a part of the task.
-                unsafe { self.run_block(&feed, rows, &block, out, finish) };
+                unsafe { self.run_block(&source, rows, &block, out, finish) };
             }
         }
         Ok(())
@@ -260,7 +270,7 @@ impl Gemm {
     #[inline]
     unsafe fn run_block(
         &self,
-        feed @ Feed { task, depth, .. }: &Feed<'_>,
+        source @ PanelSource { task, depth, .. }: &PanelSource<'_>,
         rows: Range<usize>,
         a: &Block<'_>,
         out: *mut f32,
@@ -276,7 +286,7 @@ impl Gemm {
             if panels.width(panel) != tiling.width {
                 tiling = Tiling::new(isa, rows.len(), panels.width(panel));
             }
-            let (b, b_stride) = feed.locate(panel, depth.start);
+            let (b, b_stride) = source.locate(panel, depth.start);
             let columns = panels.columns(panel..panel + 1);
             let strip = Strip {
                 a: a.origin,
@@ -292,7 +302,7 @@ impl Gemm {
                 finish: is_last.then_some(finish),
                 channel: task.batch * self.product.channel_step + columns.start,
                 prefetches_output: self.blocking.prefetches_output,
-                upcoming: feed.upcoming(&rows, panel),
+                prefetch: source.prefetch(&rows, panel),
             };
             // SAFETY: the strip lies inside the task's part of the product.
             unsafe { tiling.multiply(&strip) };

@@ -16,6 +16,12 @@ pub(super) struct Matrices {
 }
 
 impl Matrices {
+    /// One row-major matrix.
+    pub(super) fn dense(rows: usize, columns: usize) -> Matrices {
+        let (rows, columns) = (Grid::line(rows, columns as isize), Grid::line(columns, 1));
+        Matrices { start: 0, batch: Grid::new([]), rows, columns }
+    }
+
     #[inline]
     pub(super) fn origin(&self, batch: usize) -> isize {
         self.start + self.batch.offset(batch)

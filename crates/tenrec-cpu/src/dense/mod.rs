@@ -30,7 +30,8 @@ use tenrec_core::{
 use self::finish::Finish;
 use self::lower::{Lowered, Product};
 use self::padding::Padding;
-use crate::{Cpu, io};
+use crate::Cpu;
+use crate::io::{self, Shared};
 
 /// The vector multiply-adds for which it pays to involve another thread.
 const GRAIN: usize = 8192;
@@ -39,7 +40,13 @@ const GRAIN: usize = 8192;
 trait Method: Send + Sync {
     /// # Safety
     /// The operands, and those of `finish`, must have the sizes that the method was planned for.
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()>;
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()>;
 }
 
 pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
@@ -100,7 +107,13 @@ impl Direct {
 }
 
 impl Method for Direct {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
         let padded = self.padding.as_ref().map(|pad| pad.apply(&self.cpu, a)).transpose()?;
         let a = padded.as_deref().unwrap_or(a);
         // SAFETY: the products were lowered for these operands, with `a` padded.
@@ -119,7 +132,7 @@ impl Kernel for Float32 {
         unsafe {
             let finish = Finish::new(self.epilogue, inputs[2..].iter().map(|at| io::input(at)));
             let (a, b) = (io::input(&inputs[0]), io::input(&inputs[1]));
-            self.method.run(a, b, io::output(&outputs[0]), &finish)
+            self.method.run(a, b, Shared::of(&outputs[0]), &finish)
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Copies of images with a border of zeros, so that every patch has the same shape in memory.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::Pod;
 use tenrec_core::{Result, ensure};
 
@@ -53,6 +55,7 @@ impl Padding {
 
     fn copy(&self, cpu: &Cpu, from: &[u8], to: &mut [u8], pixel: usize) {
         const GRAIN_BYTES: usize = 32 << 10;
+        const ZERO: MaybeUninit<u8> = MaybeUninit::new(0);
         let Some((last, outer)) = self.margins.split_last() else { return };
         let (row, padded_row) = (last.len * pixel, last.padded * pixel);
         let (rows, to) = (to.len() / padded_row, Shared::new(to));
@@ -61,13 +64,13 @@ impl Padding {
                 // SAFETY: each row belongs to one task.
                 let to = unsafe { to.part(index * padded_row..(index + 1) * padded_row) };
                 let Some(source) = source_row(outer, index) else {
-                    to.fill(0);
+                    to.fill(ZERO);
                     continue;
                 };
                 let (before, rest) = to.split_at_mut(last.before * pixel);
-                before.fill(0);
-                rest[..row].copy_from_slice(&from[source * row..][..row]);
-                rest[row..].fill(0);
+                before.fill(ZERO);
+                rest[..row].write_copy_of_slice(&from[source * row..][..row]);
+                rest[row..].fill(ZERO);
             }
         });
     }

@@ -55,10 +55,10 @@ impl<T: Ring> Kernel for Plain<T> {
     unsafe fn launch(&self, inputs: &[Region<'_>], outputs: &[Region<'_>]) -> Result<()> {
         // SAFETY: the regions match the spec, and the output overlaps no input.
         let (a, b, out): (&[T], &[T], _) =
-            unsafe { (io::input(&inputs[0]), io::input(&inputs[1]), io::output(&outputs[0])) };
+            unsafe { (io::input(&inputs[0]), io::input(&inputs[1]), Shared::of(&outputs[0])) };
         let padding = self.lowered.padding.as_ref();
         let padded = padding.map(|padding| padding.apply(&self.cpu, a)).transpose()?;
-        let (a, out) = (padded.as_deref().unwrap_or(a), Shared::new(out));
+        let a = padded.as_deref().unwrap_or(a);
         self.lowered.products.iter().try_for_each(|product| {
             for_each_task(&self.cpu, product, &|batch, rows, columns| {
                 // SAFETY: no two tasks share an output.
@@ -114,8 +114,7 @@ unsafe fn multiply<T: Ring>(
     for (sums, row) in sums.as_flattened().iter().zip(product.c.rows.offsets(rows, others)) {
         let start = (origin + row) as usize;
         // SAFETY: the caller owns these columns of the row.
-        let to = unsafe { out.part(start + columns.start..start + columns.end) };
-        to.copy_from_slice(&sums[..columns.len()]);
+        unsafe { out.write(start + columns.start, &sums[..columns.len()]) };
     }
     Ok(())
 }

@@ -45,12 +45,12 @@ pub(super) struct Strip<'a> {
     pub channel: usize,
     /// Whether each tile fetches its part of the output and the residual while it sums.
     pub prefetches_output: bool,
-    pub upcoming: Upcoming,
+    pub prefetch: Prefetch,
 }
 
 /// What comes after a strip, to be fetched into the cache meanwhile.
 #[derive(Clone, Copy)]
-pub(super) enum Upcoming {
+pub(super) enum Prefetch {
     /// This many floats.
     Run(*const f32, usize),
     /// Rows as wide as the strip's, this far apart.
@@ -96,10 +96,10 @@ impl Tiling {
     /// The strip must have this tiling's rows and width, and all that it addresses must be valid.
     #[inline]
     pub(super) unsafe fn multiply(&self, strip: &Strip<'_>) {
-        let (ahead, ahead_step) = match strip.upcoming {
-            Upcoming::Rows(start, stride) => (start, stride),
-            Upcoming::Run(start, 0) => (start, 0),
-            Upcoming::Run(start, len) => {
+        let (ahead, ahead_step) = match strip.prefetch {
+            Prefetch::Rows(start, stride) => (start, stride),
+            Prefetch::Run(start, 0) => (start, 0),
+            Prefetch::Run(start, len) => {
                 let steps = (self.tiles * (strip.a_columns.len() / UNROLL)).max(1);
                 let most = (self.width * self.isa.lanes()).next_multiple_of(LINE);
                 (start, len.div_ceil(steps).min(most) as isize)

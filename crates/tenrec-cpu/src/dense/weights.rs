@@ -1,9 +1,10 @@
 //! Constant operands in packed form, shared by all kernels that want the same form.
 
 use std::collections::HashMap;
+use std::ops::Deref;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
-use tenrec_core::{HostBuffer, Result, Stamp, Value};
+use tenrec_core::{HostBuffer, Region, Result, Stamp, Value};
 
 use super::lower::Matrices;
 use super::pack::Panels;
@@ -11,10 +12,17 @@ use crate::io::Shared;
 
 /// All that decides the content of packed weights, beside the constant itself.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Form {
-    pub source: Matrices,
-    pub panels: Panels,
-    pub transform: Option<Transform>,
+pub(super) enum Form {
+    Packed {
+        source: Matrices,
+        panels: Panels,
+        transform: Option<Transform>,
+    },
+    /// What the guard of Winograd's algorithms needs to know of a filter.
+    Profile {
+        source: Matrices,
+        channels: usize,
+    },
 }
 
 /// The outputs of a Winograd tile along each axis, and the size of the filter.
@@ -38,24 +46,37 @@ type Cache = HashMap<(Stamp, Form), Weak<Weights>>;
 static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
 
 impl Weights {
-    /// `constant` in `form`. If no kernel has that yet, `pack` must write all its `len` floats.
+    /// # Safety
+    /// Unless it fails, `write` must write all `len` floats.
+    pub(super) unsafe fn new(
+        len: usize,
+        write: impl FnOnce(Shared<'_, f32>) -> Result<()>,
+    ) -> Result<Weights> {
+        let bytes = len.saturating_mul(size_of::<f32>());
+        // SAFETY: the new buffer is nobody else's, and is written before anyone reads it.
+        unsafe {
+            let buffer = HostBuffer::uninit(bytes)?;
+            write(Shared::of(&Region::part_of(&buffer, 0, bytes)))?;
+            Ok(Weights(buffer))
+        }
+    }
+
+    pub(super) fn copy_of(floats: &[f32]) -> Result<Weights> {
+        HostBuffer::copy_of(bytemuck::cast_slice(floats)).map(Weights)
+    }
+
+    /// `constant` in `form`, which `make` is asked for if no kernel has it yet.
     pub(super) fn shared(
         constant: &Value,
         form: Form,
-        len: usize,
-        pack: impl FnOnce(&[f32], Shared<'_, f32>) -> Result<()>,
+        make: impl FnOnce(&[f32]) -> Result<Weights>,
     ) -> Result<Arc<Weights>> {
         let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
         let key = constant.stamp().map(|stamp| (stamp, form));
         if let Some(weights) = key.as_ref().and_then(|key| cache().get(key)?.upgrade()) {
             return Ok(weights);
         }
-        // SAFETY: `pack` writes all of it before anyone reads it.
-        let buffer = unsafe { HostBuffer::uninit(len.saturating_mul(size_of::<f32>())) }?;
-        let weights = Arc::new(Weights(buffer));
-        // SAFETY: the new weights have that length, and nobody else has them yet.
-        let to = unsafe { std::slice::from_raw_parts_mut(weights.as_ptr().cast_mut(), len) };
-        pack(constant.as_slice()?, Shared::new(to))?;
+        let weights = Arc::new(make(constant.as_slice()?)?);
         if let Some(key) = key {
             let mut cache = cache();
             if cache.len() == cache.capacity() {
@@ -65,10 +86,14 @@ impl Weights {
         }
         Ok(weights)
     }
+}
+
+impl Deref for Weights {
+    type Target = [f32];
 
     #[inline]
-    pub(super) fn as_ptr(&self) -> *const f32 {
-        self.0.as_ptr().cast()
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(self.0.bytes())
     }
 }
 
@@ -77,29 +102,28 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
-    use crate::dense::grid::Grid;
     use crate::simd::Isa;
 
     #[test]
     fn a_constant_is_packed_once_while_a_kernel_holds_it() {
-        let one = || Grid::line(1, 1);
-        let source = Matrices { start: 0, batch: one(), rows: one(), columns: one() };
-        let form = Form { source, panels: Panels::new(Isa::Baseline, 1, 1), transform: None };
+        let panels = Panels::new(Isa::Baseline, 1, 1);
+        let packed = |transform| Form::Packed { source: Matrices::dense(1, 1), panels, transform };
+        let form = packed(None);
         let constant = || Value::scalar(1f32).unwrap().stamped();
         let packings = Cell::new(0);
         let get = |constant: &Value, form: &Form| {
-            let count = |_: &[f32], _: Shared<'_, f32>| {
+            let count = |floats: &[f32]| {
                 packings.set(packings.get() + 1);
-                Ok(())
+                Weights::copy_of(floats)
             };
-            (Weights::shared(constant, form.clone(), 0, count).unwrap(), packings.get())
+            (Weights::shared(constant, form.clone(), count).unwrap(), packings.get())
         };
         let first = constant();
         let held = get(&first, &form);
         assert_eq!(get(&first, &form).1, 1);
         assert_eq!(get(&constant(), &form).1, 2);
         let transform = Some(Transform { tile: [4; 2], taps: [3; 2] });
-        assert_eq!(get(&first, &Form { transform, ..form.clone() }).1, 3);
+        assert_eq!(get(&first, &packed(transform)).1, 3);
         drop(held);
         assert_eq!(get(&first, &form).1, 4);
     }

@@ -7,7 +7,7 @@ use tenrec_core::{Element, Kernel, Region, Result};
 
 use super::Method;
 use super::finish::Finish;
-use crate::io::{self, Scratch};
+use crate::io::{self, Scratch, Shared};
 
 struct Widened<T> {
     method: Box<dyn Method>,
@@ -34,10 +34,10 @@ where
         // SAFETY: the regions match the spec, and their copies have the same sizes.
         unsafe {
             let (a, b) = (widen(io::input(&inputs[0]))?, widen(io::input(&inputs[1]))?);
-            let out = io::output::<T>(&outputs[0]);
-            let mut sums = Scratch::new(out.len())?;
-            self.method.run(&a, &b, &mut sums, &Finish::NOTHING)?;
-            out.convert_from_f32_slice(&sums);
+            let out = Shared::<T>::of(&outputs[0]);
+            let mut sums = Scratch::new(out.count())?;
+            self.method.run(&a, &b, Shared::new(&mut sums), &Finish::NOTHING)?;
+            out.zeroed(0..out.count()).convert_from_f32_slice(&sums);
         }
         Ok(())
     }

@@ -76,7 +76,12 @@ impl Strips {
             for (row, results) in results[..height * width].chunks_exact(run).enumerate() {
                 let at = (line * size + top + row) * inner + left;
                 // SAFETY: strips do not overlap, and no other task has this one.
-                copy(unsafe { output.part(at..at + run) }, results);
+                unsafe {
+                    match run {
+                        GROUP => output.write(at, &results[..GROUP]),
+                        _ => output.write(at, results),
+                    }
+                }
             }
         }
         Ok(())

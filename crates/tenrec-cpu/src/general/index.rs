@@ -1,5 +1,7 @@
 //! Gathers and scatters.
 
+use std::mem::MaybeUninit;
+
 use tenrec_core::prim::{BinaryOp, Expr, Gather, Scatter, Term};
 use tenrec_core::{DType, Kernel, Result, bail, ensure};
 
@@ -93,10 +95,12 @@ pub(super) fn gather(
 /// # Safety
 /// Every position names a slice of `bytes` in `table`.
 #[inline(always)]
-unsafe fn pick(table: &[u8], positions: &[usize], bytes: usize, slices: &mut [u8]) {
+unsafe fn pick(table: &[u8], positions: &[usize], bytes: usize, slices: &mut [MaybeUninit<u8>]) {
     for (slice, position) in slices.chunks_exact_mut(bytes).zip(positions) {
         // SAFETY: as the caller promises.
-        unsafe { copy_bytes(table.as_ptr().add(position * bytes), slice.as_mut_ptr(), bytes) };
+        unsafe {
+            copy_bytes(table.as_ptr().add(position * bytes), slice.as_mut_ptr().cast(), bytes)
+        };
     }
 }
 
@@ -136,7 +140,7 @@ pub(super) fn scatter(
             let base = operands.input::<u8>(0);
             // SAFETY: each task has its own range.
             cpu.for_ranges(base.len(), 4 * GRAIN, |range| unsafe {
-                output.part(range.clone()).copy_from_slice(&base[range]);
+                output.write(range.start, &base[range]);
             });
         }
         updating.try_for_ranges(rows, rows / updating.threads, |own| {

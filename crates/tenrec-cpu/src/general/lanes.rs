@@ -2,6 +2,8 @@
 //!
 //! As with [`Simd`], whatever is generic over [`Lanes`] must be inlined.
 
+use std::mem::MaybeUninit;
+
 use super::number::Number;
 use crate::math::functions;
 use crate::simd::{MAX_LANES, Simd};
@@ -11,12 +13,13 @@ pub(super) const SUM: u8 = 0;
 pub(super) const PRODUCT: u8 = 1;
 pub(super) const MAX: u8 = 2;
 pub(super) const MIN: u8 = 3;
-/// A maximum that passes over NaN in its first operand, as TensorFlow's pools do.
+/// A maximum that passes over NaN in its first operand and starts from the lowest finite number,
+/// as TensorFlow's pools do.
 pub(super) const MAX_NUMBER: u8 = 4;
 
 #[inline(always)]
-pub(super) fn identity<T: Number, const FOLD: u8>() -> T {
-    [T::ZERO, T::ONE, T::LOWEST, T::HIGHEST, T::LOWEST][FOLD as usize]
+pub(super) fn neutral<T: Number, const FOLD: u8>() -> T {
+    [T::ZERO, T::ONE, T::LOWEST, T::HIGHEST, T::LOWEST_FINITE][FOLD as usize]
 }
 
 pub(super) trait Lanes: Copy {
@@ -241,7 +244,7 @@ pub(super) fn fold_run<L: Lanes, const FOLD: u8>(
     run: &[L::Item],
     prepare: impl Fn(L) -> L,
 ) -> L::Item {
-    let neutral = L::splat(identity::<_, FOLD>());
+    let neutral = L::splat(self::neutral::<_, FOLD>());
     let mut total = neutral;
     let strips = run.chunks_exact(4 * L::COUNT);
     let rest = strips.remainder();
@@ -280,10 +283,10 @@ pub(super) trait Rows<L: Lanes> {
     fn divisor(&self) -> Option<usize>;
 
     /// # Safety
-    /// Every row is as long as `output`.
+    /// Every row is as long as `output`, which is initialised if there is no start.
     #[inline(always)]
-    unsafe fn fold_into(&self, output: &mut [L::Item]) {
-        let (len, output) = (output.len(), output.as_mut_ptr());
+    unsafe fn fold_into(&self, output: &mut [MaybeUninit<L::Item>]) {
+        let (len, output) = (output.len(), output.as_mut_ptr().cast());
         let mut at = 0;
         // SAFETY: no strip goes past `len`.
         unsafe {
@@ -353,7 +356,7 @@ impl<L: Lanes, const FOLD: u8> Rows<L> for Folded<'_, L::Item, FOLD> {
 
     #[inline(always)]
     fn start(&self) -> Option<L> {
-        if self.resume { None } else { Some(L::splat(identity::<_, FOLD>())) }
+        if self.resume { None } else { Some(L::splat(neutral::<_, FOLD>())) }
     }
 
     #[inline(always)]

@@ -30,6 +30,11 @@ impl<'a> Operands<'a> {
         address(&self.inputs[index])
     }
 
+    /// Where an operand starts. The outputs are numbered after the inputs.
+    pub fn address(&self, index: usize) -> *mut u8 {
+        address(self.inputs.get(index).unwrap_or_else(|| &self.outputs[index - self.inputs.len()]))
+    }
+
     /// Where the first output starts.
     #[inline]
     pub fn target(&self) -> *mut u8 {

@@ -44,7 +44,7 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
         }
         Prim::Reduce(op, axis) if axis.len == 0 => reduce::of_nothing(cpu, op, axis, dtype),
         Prim::Random(distribution) => random::prepare(cpu, distribution, dtype),
-        _ if widen::computed_as(dtype) != dtype => widen::prepare(&cpu, spec),
+        _ if widen::computed_as(spec.prim, dtype) != dtype => widen::prepare(&cpu, spec),
         Prim::Reduce(op, axis) => Ok(reduce::prepare(cpu, op, axis, dtype)),
         Prim::Scan(scan) => Ok(scan::prepare(cpu, scan, dtype)),
         Prim::Pool(kind, ref pool) => pooling::forward(cpu, kind, pool, dtype),

@@ -1,5 +1,6 @@
 //! Softmax and layer normalisation: a few passes over each row, while it is in the cache.
 
+use std::mem::MaybeUninit;
 use std::ops::{Div, Neg, Range};
 
 use tenrec_core::{DType, Kernel};
@@ -99,7 +100,7 @@ fn row_pairs<'a, T: Number>(
     operands: Operands<'a>,
     rows: Range<usize>,
     len: usize,
-) -> impl Iterator<Item = (&'a [T], &'a mut [T])> {
+) -> impl Iterator<Item = (&'a [T], &'a mut [MaybeUninit<T>])> {
     let own = rows.start * len..rows.end * len;
     // SAFETY: each task has its own rows.
     let output = unsafe { operands.output(0).part(own.clone()) };
@@ -142,7 +143,7 @@ fn softmax_rows<L: FloatLanes>(operands: Operands<'_>, rows: Range<usize>, len: 
         let shift = -fold_run::<L, MAX_NUMBER>(input, |x| x);
         let (narrow, wide) = (L::splat(shift), L::Wide::splat(shift));
         let power = inlined!(|x: L| x.plus(narrow).exp_nonpositive());
-        let (from, to) = (input.as_ptr(), output.as_mut_ptr());
+        let (from, to) = (input.as_ptr(), output.as_mut_ptr().cast());
         // SAFETY: both rows have `len` items.
         unsafe {
             if log {
@@ -193,7 +194,10 @@ fn softmax_short_rows<V: Simd>(operands: Operands<'_>, rows: Range<usize>, len: 
             }
         }
         for (at, column) in columns.iter().enumerate() {
-            column.iter().zip(output.chunks_exact_mut(len)).for_each(|(x, row)| row[at] = *x);
+            column
+                .iter()
+                .zip(output.chunks_exact_mut(len))
+                .for_each(|(x, row)| _ = row[at].write(*x));
         }
     }
 }
@@ -219,7 +223,7 @@ fn layer_norm_rows<L: FloatLanes>(
                 let normal = L::read(input.as_ptr().add(at), count).plus(centre).times(factor);
                 let scale = L::read(scale.as_ptr().add(at), count);
                 let shift = L::read(shift.as_ptr().add(at), count);
-                normal.mul_add(scale, shift).write(output.as_mut_ptr().add(at), count);
+                normal.mul_add(scale, shift).write(output.as_mut_ptr().add(at).cast(), count);
             },
         );
     }

@@ -6,6 +6,7 @@ pub(super) trait Number: Element {
     const ZERO: Self;
     const ONE: Self;
     const LOWEST: Self;
+    const LOWEST_FINITE: Self;
     const HIGHEST: Self;
 
     fn plus(self, other: Self) -> Self;
@@ -25,13 +26,14 @@ pub(super) trait Number: Element {
 }
 
 macro_rules! numbers {
-    ($($T:ty: $zero:expr, $one:expr, $lowest:expr, $highest:expr, |$x:ident, $y:ident|
+    ($($T:ty: $zero:expr, $one:expr, $lowest:expr, $finite:expr, $highest:expr, |$x:ident, $y:ident|
         $plus:expr, $times:expr, $over:expr, $less:expr, $rank:expr;)+) => {$(
         #[allow(unused_variables)]
         impl Number for $T {
             const ZERO: Self = $zero;
             const ONE: Self = $one;
             const LOWEST: Self = $lowest;
+            const LOWEST_FINITE: Self = $finite;
             const HIGHEST: Self = $highest;
 
             #[inline(always)]
@@ -49,15 +51,15 @@ macro_rules! numbers {
 }
 
 numbers! {
-    f32: 0.0, 1.0, f32::NEG_INFINITY, f32::INFINITY, |x, y|
+    f32: 0.0, 1.0, f32::NEG_INFINITY, f32::MIN, f32::INFINITY, |x, y|
         x + y, x * y, x / y as f32, x < y, float_rank(x.into());
-    f64: 0.0, 1.0, f64::NEG_INFINITY, f64::INFINITY, |x, y|
+    f64: 0.0, 1.0, f64::NEG_INFINITY, f64::MIN, f64::INFINITY, |x, y|
         x + y, x * y, x / y as f64, x < y, float_rank(x);
-    i64: 0, 1, i64::MIN, i64::MAX, |x, y|
+    i64: 0, 1, i64::MIN, i64::MIN, i64::MAX, |x, y|
         x.wrapping_add(y), x.wrapping_mul(y), x / y.max(1) as i64, x < y, (x ^ i64::MIN) as u64;
-    u64: 0, 1, 0, u64::MAX, |x, y|
+    u64: 0, 1, 0, 0, u64::MAX, |x, y|
         x.wrapping_add(y), x.wrapping_mul(y), x / y.max(1) as u64, x < y, x;
-    Complex64: Complex64::ZERO, Complex64::ONE, Complex64::ZERO, Complex64::ZERO, |x, y|
+    Complex64: Complex64::ZERO, Complex64::ONE, Complex64::ZERO, Complex64::ZERO, Complex64::ZERO, |x, y|
         x + y, x * y, x / y as f64, false, 0;
 }
 

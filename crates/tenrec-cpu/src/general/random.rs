@@ -161,9 +161,12 @@ fn in_groups<T: Pod + Send, const N: usize>(
                 let own =
                     unsafe { output.part(batch * BATCH * N..count.min((batch + 1) * BATCH * N)) };
                 let (groups, rest) = own.as_chunks_mut::<N>();
-                groups.iter_mut().enumerate().for_each(|(i, group)| *group = draw(i));
+                groups
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(i, group)| _ = group.write_copy_of_slice(&draw(i)));
                 if !rest.is_empty() {
-                    rest.copy_from_slice(&draw(groups.len())[..rest.len()]);
+                    rest.write_copy_of_slice(&draw(groups.len())[..rest.len()]);
                 }
             }
         });

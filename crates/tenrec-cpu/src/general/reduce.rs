@@ -3,13 +3,14 @@
 //! A long axis is cut into blocks of a fixed length, whose results are reduced in turn. That keeps
 //! sums accurate, gives threads work, and makes the result independent of their number.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use tenrec_core::prim::{Axis, Expr, Map, ReduceOp, Term};
-use tenrec_core::{DType, Kernel, Result, Scalar, Value, bail};
+use tenrec_core::{DType, Kernel, Result, Scalar, Value, ensure};
 
 use super::lanes::{
-    Folded, Lanes, MAX, MIN, One, PRODUCT, Rows, SUM, fold_run, identity, with_lanes,
+    Folded, Lanes, MAX, MIN, One, PRODUCT, Rows, SUM, fold_run, neutral, with_lanes,
 };
 use super::launch::kernel;
 use super::number::{Number, with_number};
@@ -22,6 +23,22 @@ const BAND: usize = 512;
 /// The rows that are read side by side: few enough for the prefetcher and the cache's ways.
 const STREAMS: usize = 8;
 
+/// What a reduction makes of no floats.
+pub(super) fn identity(op: ReduceOp) -> f64 {
+    match op {
+        ReduceOp::Sum => 0.0,
+        ReduceOp::Mean => f64::NAN,
+        ReduceOp::Product => 1.0,
+        ReduceOp::Max | ReduceOp::ArgMax => f64::NEG_INFINITY,
+        ReduceOp::Min | ReduceOp::ArgMin => f64::INFINITY,
+    }
+}
+
+/// The element nearest to `number`.
+pub(super) fn scalar(dtype: DType, number: f64) -> Result<Scalar> {
+    Ok(Scalar::from_bytes(dtype, Value::from_f64s(dtype, [], &[number])?.bytes()?))
+}
+
 /// Fills the output with the identity, which depends on the type before any widening.
 pub(super) fn of_nothing(
     cpu: Cpu,
@@ -29,19 +46,10 @@ pub(super) fn of_nothing(
     axis: Axis,
     dtype: DType,
 ) -> Result<Box<dyn Kernel>> {
-    let identity = match op {
-        ReduceOp::Sum => 0.0,
-        ReduceOp::Mean => f64::NAN,
-        ReduceOp::Product => 1.0,
-        ReduceOp::Max if dtype == DType::Bool => 0.0,
-        ReduceOp::Max => f64::NEG_INFINITY,
-        ReduceOp::Min => f64::INFINITY,
-        ReduceOp::ArgMax | ReduceOp::ArgMin => {
-            bail!("an empty axis has no largest or least element")
-        }
-    };
-    let identity = Scalar::from_bytes(dtype, Value::from_f64s(dtype, [], &[identity])?.bytes()?);
-    let expr = Expr { terms: vec![Term::Constant(identity)] };
+    let gives_positions = matches!(op, ReduceOp::ArgMax | ReduceOp::ArgMin);
+    ensure!(!gives_positions, "an empty axis has no largest or least element");
+    let identity = if (op, dtype) == (ReduceOp::Max, DType::Bool) { 0.0 } else { identity(op) };
+    let expr = Expr { terms: vec![Term::Constant(scalar(dtype, identity)?)] };
     let fill = Map { shape: [axis.outer * axis.inner].into(), views: vec![], expr };
     map::prepare(cpu, &fill, &|_| dtype, dtype)
 }
@@ -110,7 +118,7 @@ impl Pass {
             // SAFETY: the row lies in the input, and its result is the task's.
             unsafe {
                 let items = std::slice::from_raw_parts(input.add(row * len), len).iter();
-                let start = One(identity::<f32, FOLD>());
+                let start = One(neutral::<f32, FOLD>());
                 let total = items.fold(start, |total, &x| total.fold::<FOLD>(One(x)));
                 output.add(row).write(total.0 / divisor);
             }
@@ -131,12 +139,12 @@ impl Pass {
             let origin = input.wrapping_add((outer * len + first) * inner + column);
             // SAFETY: the task's rows lie in the input, and its results are its own.
             unsafe {
-                let results =
-                    std::slice::from_raw_parts_mut(output.add(line * inner + column), width);
+                let results: &mut [MaybeUninit<L::Item>] =
+                    std::slice::from_raw_parts_mut(output.add(line * inner + column).cast(), width);
                 if inner == 1 {
                     let total =
                         fold_run::<L, FOLD>(std::slice::from_raw_parts(origin, rows), |x| x);
-                    results[0] = self.divisor.map_or(total, |count| total.over(count));
+                    results[0].write(self.divisor.map_or(total, |count| total.over(count)));
                 } else {
                     for row in (0..rows).step_by(STREAMS) {
                         let group = Folded::<_, FOLD> {
@@ -176,7 +184,7 @@ fn positions<T: Number, const LARGEST: bool>(cpu: Cpu, axis: Axis) -> Box<dyn Ke
                 for (row, found) in input[tasks.start * len..].chunks_exact(len).zip(found) {
                     let better =
                         |best: (T, i64), (&x, at)| if beats(x, best.0) { (x, at) } else { best };
-                    *found = row.iter().zip(0..).fold((worst, 0), better).1;
+                    found.write(row.iter().zip(0..).fold((worst, 0), better).1);
                 }
                 return;
             }
@@ -184,8 +192,7 @@ fn positions<T: Number, const LARGEST: bool>(cpu: Cpu, axis: Axis) -> Box<dyn Ke
                 let (outer, column) = (task / bands, task % bands * WIDTH);
                 let (start, width) = (outer * inner + column, WIDTH.min(inner - column));
                 // SAFETY: each task has its own columns.
-                let found = unsafe { output.part(start..start + width) };
-                found.fill(0);
+                let found = unsafe { output.zeroed(start..start + width) };
                 let mut best = [worst; WIDTH];
                 for at in 0..len {
                     let row = &input[(outer * len + at) * inner + column..][..width];

@@ -47,7 +47,7 @@ fn running<T: Number>(
                     // SAFETY: each task has its own row.
                     let (input, output) = (&input[row.clone()], unsafe { output.part(row) });
                     let mut total = identity;
-                    order().for_each(|at| output[at] = advance(&mut total, input[at]));
+                    order().for_each(|at| _ = output[at].write(advance(&mut total, input[at])));
                     continue;
                 }
                 let (outer, column) = (task / bands, task % bands * BAND);
@@ -59,7 +59,7 @@ fn running<T: Number>(
                     for ((result, total), &x) in
                         results.iter_mut().zip(&mut totals).zip(&input[start..])
                     {
-                        *result = advance(total, x);
+                        result.write(advance(total, x));
                     }
                 }
             }

@@ -58,7 +58,8 @@ fn top_k<T: Number>(cpu: Cpu, rows: usize, len: usize, k: usize) -> Box<dyn Kern
                     unsafe { (values.part(own.clone()), positions.part(own)) };
                 for ((value, position), &best) in values.iter_mut().zip(positions).zip(&candidates)
                 {
-                    (*value, *position) = (row[best as usize], best as i32);
+                    value.write(row[best as usize]);
+                    position.write(best as i32);
                 }
             }
             Ok(())

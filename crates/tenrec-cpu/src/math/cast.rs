@@ -71,12 +71,12 @@ pub(crate) fn direct(from: DType, to: DType) -> Option<Loop> {
     Some(match (from, to) {
         (F16, F32) => |chunk| {
             // SAFETY: this closure is only ever called as a `Loop`.
-            unsafe { chunk.operand::<f16>(0).convert_to_f32_slice(&mut *result(chunk)) };
+            unsafe { chunk.operand::<f16>(0).convert_to_f32_slice(result(chunk)) };
             Ok(())
         },
         (F32, F16) => |chunk| {
             // SAFETY: this closure is only ever called as a `Loop`.
-            unsafe { (*result::<f16>(chunk)).convert_from_f32_slice(chunk.operand(0)) };
+            unsafe { result::<f16>(chunk).convert_from_f32_slice(chunk.operand(0)) };
             Ok(())
         },
         (BF16, F32) => each!(|x: u16| u32::from(x) << 16),
@@ -104,6 +104,14 @@ pub(crate) fn direct(from: DType, to: DType) -> Option<Loop> {
     })
 }
 
-fn result<T>(chunk: &Chunk) -> *mut [T] {
-    std::ptr::slice_from_raw_parts_mut(chunk.result.cast(), chunk.len)
+/// The chunk's result, set to zeros, since it may be uninitialised.
+///
+/// # Safety
+/// The result has elements of type `T`, and overlaps no operand.
+unsafe fn result<'a, T: bytemuck::Pod>(chunk: &Chunk) -> &'a mut [T] {
+    // SAFETY: as the caller promises.
+    unsafe {
+        chunk.result.cast::<T>().write_bytes(0, chunk.len);
+        std::slice::from_raw_parts_mut(chunk.result.cast(), chunk.len)
+    }
 }

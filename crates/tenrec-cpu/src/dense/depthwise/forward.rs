@@ -57,10 +57,16 @@ impl Forward {
 }
 
 impl Method for Forward {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
         let geometry @ Geometry { cpu, across, channels, .. } = &self.geometry;
         let repeated = geometry.repeat_channels(a)?;
-        let (input, out) = (repeated.as_deref().unwrap_or(a), Shared::new(out));
+        let input = repeated.as_deref().unwrap_or(a);
         let row_len = across.output * channels;
         cpu.for_ranges(geometry.rows(|w| w.output), GRAIN / geometry.row_work(), |rows| {
             let mut lines = SmallVec::<[Line; 16]>::new();

@@ -33,9 +33,9 @@ fn add_products<V: Simd>(sums: &mut [f32], a: &[f32], b: &[f32]) {
 pub(super) struct InputGradient(pub Geometry);
 
 impl Method for InputGradient {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], _: &Finish<'_>) -> Result<()> {
+    unsafe fn run(&self, a: &[f32], b: &[f32], out: Shared<'_, f32>, _: &Finish<'_>) -> Result<()> {
         let geometry @ &Geometry { ref cpu, across, channels, multiplier, .. } = &self.0;
-        let (row_len, out) = (across.input * channels / multiplier, Shared::new(out));
+        let row_len = across.input * channels / multiplier;
         cpu.try_for_ranges(geometry.rows(|w| w.input), GRAIN / geometry.row_work(), |rows| {
             let mut sums = Scratch::<f32>::new(across.input * channels)?;
             for row in rows {
@@ -54,10 +54,10 @@ impl Method for InputGradient {
                 // SAFETY: each row belongs to one task.
                 let to = unsafe { out.part(row * row_len..(row + 1) * row_len) };
                 if multiplier == 1 {
-                    to.copy_from_slice(&sums);
+                    to.write_copy_of_slice(&sums);
                 } else {
                     let totals = sums.chunks(multiplier).map(|outputs| outputs.iter().sum());
-                    to.iter_mut().zip(totals).for_each(|(to, total)| *to = total);
+                    to.iter_mut().zip(totals).for_each(|(to, total)| _ = to.write(total));
                 }
             }
             Ok(())
@@ -68,19 +68,18 @@ impl Method for InputGradient {
 pub(super) struct FilterGradient(pub Geometry);
 
 impl Method for FilterGradient {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], _: &Finish<'_>) -> Result<()> {
+    unsafe fn run(&self, a: &[f32], b: &[f32], out: Shared<'_, f32>, _: &Finish<'_>) -> Result<()> {
         let geometry @ &Geometry { ref cpu, across, channels, .. } = &self.0;
         let repeated = geometry.repeat_channels(a)?;
         let input = repeated.as_deref().unwrap_or(a);
         // The slices depend on the shape alone, so that the order of the sums does too.
-        let (rows, len) = (geometry.rows(|w| w.output), out.len());
+        let (rows, len) = (geometry.rows(|w| w.output), out.count());
         let slices = (rows.saturating_mul(geometry.row_work()) / GRAIN).clamp(1, rows.min(32));
         let mut partial = Scratch::<f32>::new(slices.saturating_mul(len))?;
         let shared = Shared::new(&mut partial);
         cpu.for_each(slices, |slice| {
             // SAFETY: each slice belongs to one task.
-            let sums = unsafe { shared.part(slice * len..(slice + 1) * len) };
-            sums.fill(0.0);
+            let sums = unsafe { shared.zeroed(slice * len..(slice + 1) * len) };
             for row in split(rows, slices, slice) {
                 let gradient = &b[row * across.output * channels..];
                 geometry.for_each_source(row, |source, filter_row| {
@@ -96,7 +95,8 @@ impl Method for FilterGradient {
                 });
             }
         });
-        out.fill(0.0);
+        // SAFETY: the output is the caller's to write.
+        let out = unsafe { out.zeroed(0..len) };
         for slice in partial.chunks(len) {
             out.iter_mut().zip(slice).for_each(|(total, sum)| *total += sum);
         }

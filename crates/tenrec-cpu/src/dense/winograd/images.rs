@@ -18,7 +18,8 @@ pub(super) struct Corner {
     pub left: usize,
 }
 
-/// The geometry of a 3x3 convolution with stride 1.
+/// The geometry of a convolution with stride 1.
+#[derive(Clone)]
 pub(super) struct Images {
     pub batch: usize,
     pub windows: [Window; 2],
@@ -29,23 +30,28 @@ pub(super) struct Images {
 }
 
 impl Images {
+    /// Of a 3x3 convolution or the gradient of its input.
     pub(super) fn of(prim: &Prim) -> Option<Images> {
         match prim {
-            Prim::Conv(conv, _) => Images::forward(conv),
-            Prim::ConvInputGrad(conv) => Images::forward(conv).map(Images::backward),
+            Prim::Conv(conv, _) => Images::three_by_three(conv),
+            Prim::ConvInputGrad(conv) => Images::three_by_three(conv).map(Images::backward),
             _ => None,
         }
     }
 
-    pub(super) fn forward(conv: &Conv) -> Option<Images> {
+    pub(super) fn new(conv: &Conv) -> Option<Images> {
         let windows: [Window; 2] = conv.windows.as_slice().try_into().ok()?;
-        let fits = |w: &Window| (w.size, w.stride, w.dilation) == (3, 1, 1) && w.pad <= 2;
-        let Conv { batch, in_channels, out_channels, .. } = *conv;
-        let rows = Grid::line(9 * in_channels, out_channels as isize);
-        let columns = Grid::line(out_channels, 1);
-        let filter = Matrices { start: 0, batch: Grid::new([]), rows, columns };
-        let images = Images { batch, windows, in_channels, out_channels, filter };
-        (conv.groups == 1 && windows.iter().all(fits)).then_some(images)
+        let is_plain = |w: &Window| (w.stride, w.dilation) == (1, 1) && w.pad < w.size;
+        let Conv { batch, in_channels, out_channels, groups, .. } = *conv;
+        (groups == 1 && windows.iter().all(is_plain)).then(|| {
+            let depth = windows[0].size * windows[1].size * in_channels;
+            let filter = Matrices::dense(depth, out_channels);
+            Images { batch, windows, in_channels, out_channels, filter }
+        })
+    }
+
+    pub(super) fn three_by_three(conv: &Conv) -> Option<Images> {
+        Images::new(conv).filter(|images| images.windows.iter().all(|window| window.size == 3))
     }
 
     /// The input's gradient is a convolution too, with the filter turned round and transposed.
@@ -57,6 +63,31 @@ impl Images {
         let back = |w: Window| Window { input: w.output, output: w.input, pad: 2 - w.pad, ..w };
         let windows = self.windows.map(back);
         Images { batch, windows, in_channels: outs, out_channels: ins, filter }
+    }
+
+    /// The elements of a window.
+    pub(super) fn depth(&self) -> usize {
+        self.filter.rows.len()
+    }
+
+    /// The input pixel under `tap` of output pixel `pixel`, or `None` for padding.
+    #[inline]
+    pub(super) fn source(&self, pixel: usize, tap: [usize; 2]) -> Option<usize> {
+        let [down, across] = &self.windows;
+        let (row, column) = (pixel / across.output, pixel % across.output);
+        let row = row / down.output * down.input + down.source(row % down.output, tap[0])?;
+        Some(row * across.input + across.source(column, tap[1])?)
+    }
+
+    /// Copies the window of output pixel `pixel`, in the order of the filter's rows.
+    pub(super) fn copy_window(&self, input: &[f32], pixel: usize, to: &mut [f32]) {
+        let (wide, channels) = (self.windows[1].size, self.in_channels);
+        for (tap, to) in to.chunks_mut(channels).enumerate() {
+            match self.source(pixel, [tap / wide, tap % wide]) {
+                Some(source) => to.copy_from_slice(&input[source * channels..][..channels]),
+                None => to.fill(0.0),
+            }
+        }
     }
 
     pub(super) fn tiles(&self, side: usize) -> usize {

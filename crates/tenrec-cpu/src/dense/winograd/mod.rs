@@ -1,9 +1,14 @@
 //! Convolutions in fewer multiplications, by Winograd's algorithms.
+//!
+//! They mix the pixels of a tile, and so spread the rounding error of each to the whole tile. Every
+//! form therefore has a [guard], and computes directly the outputs that this could harm.
 
 mod filter_gradient;
 mod formulas;
+mod guard;
 mod images;
 pub(super) mod lines;
+mod profile;
 pub(super) mod squares;
 mod transforms;
 
@@ -12,9 +17,13 @@ use tenrec_core::{Result, Value};
 
 use super::Method;
 use crate::Cpu;
+use crate::simd::Simd;
 
 /// A method for `prim`, if one of the algorithms applies and promises to be faster.
 pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<Box<dyn Method>>> {
+    if !cpu.uses_winograd {
+        return Ok(None);
+    }
     if let Prim::ConvFilterGrad(conv) = prim {
         return filter_gradient::plan(cpu, conv);
     }
@@ -34,4 +43,15 @@ fn point_stride(tiles: usize, row: usize) -> usize {
 fn with_fetch(products: f64, weights: f64, is_constant: bool) -> f64 {
     let fetch = weights * if is_constant { 1.8 } else { 4.0 };
     products.max(fetch) + 0.25 * products.min(fetch)
+}
+
+/// The first vector of a slice, with zeros for what it lacks.
+#[inline(always)]
+fn first_vector<V: Simd>(values: &[f32]) -> V {
+    if values.len() >= V::LANES { V::load(values) } else { V::load_partial(values) }
+}
+
+/// The elements of one column of a dense matrix.
+fn column(matrix: &[f32], columns: usize, index: usize) -> impl Iterator<Item = f32> {
+    matrix[index..].iter().step_by(columns).copied()
 }

@@ -6,34 +6,37 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tenrec_core::prim::Prim;
 use tenrec_core::{Result, Value};
 
 use super::formulas::{Formula, Four, Two};
+use super::guard::{self, Tile};
 use super::images::{Corner, Images};
 use super::{point_stride, transforms};
 use crate::Cpu;
 use crate::dense::finish::Finish;
 use crate::dense::pack::{Panels, Source};
-use crate::dense::tile::{Strip, Tiling, Upcoming};
+use crate::dense::tile::{Prefetch, Strip, Tiling};
 use crate::dense::weights::{Form, Transform, Weights};
-use crate::dense::{Direct, GRAIN, Method};
+use crate::dense::{GRAIN, Method};
 use crate::io::{Scratch, Shared};
 use crate::parallel::split;
-use crate::simd::{Simd, with_simd};
+use crate::simd::with_simd;
 
 /// A method for `prim`, if Winograd's algorithm applies and promises to be faster.
 pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<Box<dyn Method>>> {
     let Some(images) = Images::of(prim) else { return Ok(None) };
     let Some(side) = images.best_side(cpu.isa, b.is_some()) else { return Ok(None) };
-    let cpu = &cpu.limited(images.cost(cpu.isa, side, true) as usize, 4 * GRAIN);
-    Ok(Some(if side == 2 {
-        Box::new(Winograd::<Two, 4, 2>::new(cpu, prim, images, b)?)
-    } else {
-        Box::new(Winograd::<Four, 6, 4>::new(cpu, prim, images, b)?)
-    }))
+    let tile = Tile { outputs: [side; 2], inputs: [side + 2; 2] };
+    guard::plan(cpu, prim, (images.clone(), tile), b, || {
+        let cpu = &cpu.limited(images.cost(cpu.isa, side, true) as usize, 4 * GRAIN);
+        Ok(if side == 2 {
+            Box::new(Winograd::<Two, 4, 2>::new(cpu, images, b)?)
+        } else {
+            Box::new(Winograd::<Four, 6, 4>::new(cpu, images, b)?)
+        })
+    })
 }
 
 /// The side of the tiles that [`plan`] chooses.
@@ -62,8 +65,6 @@ fn partition(threads: usize, tiles: usize, depth: usize, panels: &Panels) -> [us
 
 struct Winograd<F, const IN: usize, const OUT: usize> {
     cpu: Cpu,
-    /// What to compute directly when the transforms meet an infinity or a NaN.
-    prim: Prim,
     images: Images,
     panels: Panels,
     /// The transformed filter: for each panel, the input channels of one point after the other.
@@ -78,14 +79,13 @@ struct Winograd<F, const IN: usize, const OUT: usize> {
 }
 
 impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT> {
-    fn new(cpu: &Cpu, prim: &Prim, images: Images, filter: Option<&Value>) -> Result<Self> {
+    fn new(cpu: &Cpu, images: Images, filter: Option<&Value>) -> Result<Self> {
         let (tiles, ins, outs) = (images.tiles(OUT), images.in_channels, images.out_channels);
         let panels = Panels::new(cpu.isa, usize::MAX, outs);
         let [down, across] = partition(cpu.threads, tiles, IN * IN * ins, &panels);
         let rows = |stride| (0..tiles.div_ceil(down)).map(|row| (row * stride) as isize).collect();
         let mut method = Winograd {
             cpu: cpu.clone(),
-            prim: prim.clone(),
             images,
             panels,
             weights: None,
@@ -97,12 +97,12 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
         };
         if let Some(filter) = filter {
             let transform = Some(Transform { tile: [OUT; 2], taps: [3; 2] });
-            let form = Form { source: method.images.filter.clone(), panels, transform };
-            let transform = |filter: &[f32], to: Shared<'_, f32>| {
-                // SAFETY: the constant is the filter, and the weights have the length asked for.
-                unsafe { method.transform_filter(filter, to) }
+            let form = Form::Packed { source: method.images.filter.clone(), panels, transform };
+            // SAFETY: the constant is the filter, whose transform writes all of that length.
+            let transform = |filter: &[f32]| unsafe {
+                Weights::new(method.weights_len(), |to| method.transform_filter(filter, to))
             };
-            method.weights = Some(Weights::shared(filter, form, method.weights_len(), transform)?);
+            method.weights = Some(Weights::shared(filter, form, transform)?);
         }
         Ok(method)
     }
@@ -132,7 +132,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
         })
     }
 
-    /// Computes `panels` of `tiles`, and says whether all sums were finite.
+    /// Computes `panels` of `tiles`.
     unsafe fn run_block(
         &self,
         [tiles, panels]: [Range<usize>; 2],
@@ -140,7 +140,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
         weights: &[f32],
         out: *mut f32,
         finish: &Finish<'_>,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let (images, isa, ins) = (&self.images, self.cpu.isa, self.images.in_channels);
         let (count, row) = (tiles.len(), self.panels.stride(0));
         let (in_stride, out_stride) = (point_stride(count, ins), point_stride(count, row));
@@ -159,7 +159,6 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
             // SAFETY: the caller vouches for the input, and each point has a row for each tile.
             unsafe { transforms::input::<V, F, IN, OUT>(images, input.as_ptr(), zeros, corner, to) }
         });
-        let mut is_finite = true;
         for panel in panels.clone() {
             let tiling = Tiling::new(isa, count, self.panels.width(panel));
             let stride = self.panels.stride(panel);
@@ -180,7 +179,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
                     finish: None,
                     channel: 0,
                     prefetches_output: false,
-                    upcoming: Upcoming::Run(next, ins * stride),
+                    prefetch: Prefetch::Run(next, ins * stride),
                 };
                 if prefetches && panel == panels.start {
                     // The products stay in the cache, so memory is free for what follows them.
@@ -197,16 +196,11 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
                 b = next;
             }
             let channels = self.panels.columns(panel..panel + 1);
-            is_finite &= with_simd!(isa, V => {
-                let mut witness = V::zero();
-                for (tile, &corner) in corners.iter().enumerate() {
-                    let from = (sums.wrapping_add(tile * row).cast_const(), out_stride);
-                    let transform = transforms::output::<V, F, IN, OUT>;
-                    // SAFETY: the caller owns these channels of the tile.
-                    let sum = unsafe { transform(images, from, corner, &channels, out, finish) };
-                    witness = witness + sum;
-                }
-                witness.sum().is_finite()
+            with_simd!(isa, V => for (tile, &corner) in corners.iter().enumerate() {
+                let from = (sums.wrapping_add(tile * row).cast_const(), out_stride);
+                let transform = transforms::output::<V, F, IN, OUT>;
+                // SAFETY: the caller owns these channels of the tile.
+                unsafe { transform(images, from, corner, &channels, out, finish) };
             });
         }
         let channels = self.panels.columns(panels);
@@ -217,18 +211,21 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
         });
         // SAFETY: the caller owns these channels of the tiles.
         unsafe { finish.activate(isa, out, pixels.map(|at| at as isize), channels.len()) };
-        Ok(is_finite)
+        Ok(())
     }
 }
 
 impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Method for Winograd<F, IN, OUT> {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
         let mut transformed;
         let weights = match &self.weights {
-            // SAFETY: the weights were made with this length.
-            Some(weights) => unsafe {
-                std::slice::from_raw_parts(weights.as_ptr(), self.weights_len())
-            },
+            Some(weights) => &weights[..],
             None => {
                 transformed = Scratch::<f32>::new(self.weights_len())?;
                 // SAFETY: the caller vouches for the filter.
@@ -237,22 +234,11 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Method for Winograd
             }
         };
         let ([down, across], tiles) = (self.parts, self.images.tiles(OUT));
-        let shared = Shared::new(out);
-        let is_spoilt = AtomicBool::new(false);
         self.cpu.try_for_each(down * across, |index| {
             let panels = split(self.panels.count, across, index / down);
             let block = [split(tiles, down, index % down), panels];
             // SAFETY: the caller vouches for the operands, and no two tasks share an output.
-            if !unsafe { self.run_block(block, a, weights, shared.as_ptr(), finish) }? {
-                is_spoilt.store(true, Ordering::Relaxed);
-            }
-            Ok(())
-        })?;
-        if is_spoilt.into_inner() {
-            // The transforms spread an infinity or a NaN to outputs whose windows do not hold it.
-            // SAFETY: the operands are those of the same primitive.
-            unsafe { Direct::new(&self.cpu, &self.prim, None)?.run(a, b, out, finish) }?;
-        }
-        Ok(())
+            unsafe { self.run_block(block, a, weights, out.as_ptr(), finish) }
+        })
     }
 }

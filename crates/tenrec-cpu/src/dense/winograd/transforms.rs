@@ -98,7 +98,7 @@ pub(super) unsafe fn input<V: Simd, F: Formula<IN, OUT>, const IN: usize, const 
 }
 
 /// Transforms `channels` of one tile back and stores them. Point `p` is at `points + p * stride`,
-/// in whole vectors. Returns lanes that are finite if all sums were.
+/// in whole vectors.
 ///
 /// # Safety
 /// The points must be valid, and those channels of the tile the caller's to write.
@@ -110,10 +110,9 @@ pub(super) unsafe fn output<V: Simd, F: Formula<IN, OUT>, const IN: usize, const
     channels: &Range<usize>,
     out: *mut f32,
     finish: &Finish<'_>,
-) -> V {
+) {
     let [rows, columns] = images.extent(corner, OUT);
     let (first, row_len) = (images.place(corner), images.row_len());
-    let mut witness = V::zero();
     for lane in (0..channels.len().div_ceil(V::LANES)).map(|vector| vector * V::LANES) {
         let (channel, count) = (channels.start + lane, channels.len() - lane);
         let mut half_done = [[V::zero(); IN]; OUT];
@@ -130,8 +129,6 @@ pub(super) unsafe fn output<V: Simd, F: Formula<IN, OUT>, const IN: usize, const
         for (row, line) in half_done.iter().enumerate().take(rows) {
             let (mut sums, mut at) = ([[V::zero()]; OUT], [0; OUT]);
             let values = F::output(*line);
-            // Every point has a part in the first or the last sum of a row.
-            witness = witness + (values[0] + values[OUT - 1]);
             for column in 0..OUT {
                 // Pixels beyond the image go to its last one, and are stored before it.
                 let pixel = column.min(columns - 1) * images.out_channels;
@@ -154,7 +151,6 @@ pub(super) unsafe fn output<V: Simd, F: Formula<IN, OUT>, const IN: usize, const
             }
         }
     }
-    witness
 }
 
 /// The transpose of [`output`], for a tile of the output's `gradient`. The rest is as in [`input`].
@@ -200,8 +196,7 @@ pub(super) unsafe fn output_transposed<V: Simd>(
     }
 }
 
-/// The transpose of [`filter`], for `count` lanes of matrices that lie `len` floats apart. Returns
-/// lanes that are finite if all taps are.
+/// The transpose of [`filter`], for `count` lanes of matrices that lie `len` floats apart.
 ///
 /// # Safety
 /// Those lanes must be valid in 36 matrices of points, and the caller's to write in 9 of taps.
@@ -211,8 +206,8 @@ pub(super) unsafe fn filter_transposed<V: Simd>(
     len: usize,
     count: usize,
     taps: *mut f32,
-) -> V {
-    let (mut half_done, mut witness) = ([[V::zero(); 6]; 3], V::zero());
+) {
+    let mut half_done = [[V::zero(); 6]; 3];
     for column in 0..6 {
         let mut values = [V::zero(); 6];
         for (row, value) in values.iter_mut().enumerate() {
@@ -225,10 +220,8 @@ pub(super) unsafe fn filter_transposed<V: Simd>(
     }
     for (row, line) in half_done.iter().enumerate() {
         for (column, &tap) in Four::filter_transposed(*line).iter().enumerate() {
-            witness = witness + tap;
             // SAFETY: the caller vouches for the taps.
             unsafe { tap.write_first(taps.add((row * 3 + column) * len), count) };
         }
     }
-    witness
 }

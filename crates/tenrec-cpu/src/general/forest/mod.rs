@@ -81,15 +81,13 @@ impl Voting<'_> {
                 for (class, sums) in sums.chunks_exact(block).enumerate() {
                     let at = class * rows + first;
                     // SAFETY: no other task has this block.
-                    let output = unsafe { self.operands.output::<f32>(0).part(at..at + count) };
-                    output.copy_from_slice(&sums[..count]);
+                    unsafe { self.operands.output(0).write(at, &sums[..count]) };
                 }
                 continue;
             }
             let (winners, leads) = leaders::<V>(&sums);
             // SAFETY: as above.
-            let output = unsafe { self.operands.output::<f32>(0).part(first..first + count) };
-            output.copy_from_slice(&winners[..count]);
+            unsafe { self.operands.output(0).write(first, &winners[..count]) };
             let (mut open, mut open_count) = ([0; MAX_BLOCK], 0);
             for (row, &lead) in leads[..count].iter().enumerate() {
                 open[open_count] = row as u16;
@@ -120,8 +118,7 @@ impl Voting<'_> {
         self.late.vote::<V>(columns, *block, sums)?;
         for (row, winner) in rows.drain(..).zip(&leaders::<V>(sums).0) {
             // SAFETY: the row is in a block of this task.
-            let output = unsafe { self.operands.output::<i32>(0).part(row..row + 1) };
-            output[0] = winner.to_bits() as i32;
+            unsafe { self.operands.output(0).write(row, &[winner.to_bits()]) };
         }
         Ok(())
     }

@@ -7,7 +7,7 @@
 use tenrec_core::prim::Split;
 use tenrec_core::{Result, try_filled, try_with_capacity};
 
-use super::sets::{GROUP, VECTORS, everyone};
+use super::sets::{GROUP, VECTORS, all_rows};
 use crate::simd::{Simd, prefetch};
 
 /// Where the sets of a threshold's two digits are.
@@ -111,7 +111,7 @@ impl Scales {
             let mut planes = planes.iter().rev();
             for (bits, first) in scale.digits() {
                 let at_least = &mut sets[first..=first + (1 << bits)];
-                (at_least[0], at_least[1 << bits]) = (everyone(), V::zero());
+                (at_least[0], at_least[1 << bits]) = (all_rows(), V::zero());
                 for (bit, &plane) in planes.by_ref().take(bits).enumerate() {
                     let (clear, set) = at_least.split_at_mut(1 << bit);
                     for (clear, set) in clear.iter_mut().zip(set) {
@@ -131,7 +131,7 @@ fn sort_key(x: f32) -> u32 {
 /// Finds the rows that have each bit of the rank, the highest first.
 #[inline(always)]
 fn search<V: Simd>(tree: &[f32], column: &[f32], planes: &mut [V]) {
-    planes.fill(everyone());
+    planes.fill(all_rows());
     for (group, column) in column.chunks_exact(GROUP * V::LANES).enumerate() {
         let mut lefts = [V::zero(); GROUP];
         for (level, plane) in planes.iter_mut().enumerate() {

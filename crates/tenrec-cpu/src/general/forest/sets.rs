@@ -31,7 +31,7 @@ impl<V: Simd> Sets<V> {
 }
 
 #[inline(always)]
-pub(super) fn everyone<V: Simd>() -> V {
+pub(super) fn all_rows<V: Simd>() -> V {
     V::splat_bits(u32::MAX)
 }
 

@@ -10,7 +10,7 @@ use tenrec_core::prim::Split;
 use tenrec_core::{Result, try_with_capacity};
 
 use super::ranks::Digits;
-use super::sets::{everyone, is_empty};
+use super::sets::{all_rows, is_empty};
 use crate::simd::Simd;
 
 /// With fewer leaves, a subtree is quicker to evaluate than to skip if no row comes to it.
@@ -61,7 +61,7 @@ impl Tree {
     pub fn descend<V: Simd>(&self, ranks: &[V], sets: &mut [V], planes: &mut [V]) {
         let (flipped, from_leaf) = sets.split_at_mut(1 << self.flip_bits);
         flipped.fill(V::zero());
-        (from_leaf[0], from_leaf[self.steps.len() + 1]) = (everyone(), V::zero());
+        (from_leaf[0], from_leaf[self.steps.len() + 1]) = (all_rows(), V::zero());
         let mut steps = self.steps.iter();
         while let Some(step) = steps.next() {
             let (here, beyond) = (from_leaf[step.first as usize], from_leaf[step.end as usize]);

@@ -99,7 +99,7 @@ pub(super) fn arg_max(cpu: Cpu, pool: &Pool, dtype: DType) -> Result<Box<dyn Ker
                     unsafe { largest(input.as_ptr().wrapping_add(first), offsets, 1) };
                 let offset = offsets.iter().find(|&offset| input[first + offset] == best.0);
                 let offset = offset.or(offsets.first());
-                *found = offset.map_or(-1, |offset| (in_image + channel + offset) as i64);
+                found.write(offset.map_or(-1, |offset| (in_image + channel + offset) as i64));
             }
         })
     }
@@ -150,7 +150,7 @@ fn spread<L: Lanes>(
     let (gradients, output) = (operands.input::<L::Item>(0), operands.output::<L::Item>(0));
     let input = operands.input::<L::Item>(usize::from(kind == PoolKind::Max)).as_ptr();
     // SAFETY: these elements are the task's.
-    unsafe { output.part(own.clone()) }.fill(Number::ZERO);
+    unsafe { output.zeroed(own.clone()) };
     let (zero, channels, output) = (L::splat(Number::ZERO), windows.channels, output.as_ptr());
     let (start, len) = (own.start, own.len());
     windows.each(
@@ -171,13 +171,18 @@ fn spread<L: Lanes>(
                     if kind == PoolKind::Max {
                         let from = input.add(origin + at);
                         let best: L = largest(from, offsets, count);
-                        for &offset in offsets {
-                            // The first tap that reaches the maximum leaves nothing for the others.
+                        let Some((&first, others)) = offsets.split_first() else { return };
+                        // The first tap that reaches the maximum leaves nothing for the others.
+                        let x = L::read(from.add(first), count);
+                        let share = x.if_equal(best, gradient, zero);
+                        gradient = x.if_equal(best, zero, gradient);
+                        for &offset in others {
                             let x = L::read(from.add(offset), count);
                             add(offset, x.if_equal(best, gradient, zero));
                             gradient = x.if_equal(best, zero, gradient);
                         }
-                        return;
+                        // Only a window of NaNs has anything left.
+                        return add(first, share.plus(gradient));
                     }
                     if kind == PoolKind::Average {
                         gradient = gradient.over(offsets.len());

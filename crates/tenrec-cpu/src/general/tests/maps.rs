@@ -185,3 +185,18 @@ fn complex_division_does_not_overflow() {
     let inputs = [one(-1e300, 1e300), one(1e300, 1e300)];
     check_term(Term::Binary(BinaryOp::Div, 0, 1), &inputs, &one(0.0, 1.0));
 }
+
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn denormals_are_zeros_on_every_thread_and_only_in_the_kernel() {
+    let (count, square) = (300_000, Term::Binary(BinaryOp::Mul, 0, 0));
+    for (dtype, denormal, tiny) in [(F32, 1e-40, 1e-20), (F64, 1e-310, 1e-155)] {
+        for (term, x) in [(Term::Unary(UnaryOp::Sqrt, 0), denormal), (square, tiny)] {
+            let (views, expr) =
+                (vec![View::dense(&[count])], Expr { terms: vec![Term::Input(0), term] });
+            let prim = Prim::Map(Map { shape: [count].into(), views, expr });
+            check(&prim, &[value(dtype, &vec![x; count])], &value(dtype, &vec![0.0; count]), 0.0);
+        }
+    }
+    assert_ne!(std::hint::black_box(std::hint::black_box(1e-40f32) * 2.0).to_bits(), 0);
+}

@@ -85,3 +85,18 @@ fn a_maximum_passes_over_nan() {
         check(&Prim::PoolGrad(PoolKind::Max, pool.clone()), &inputs, &spread, 0.0);
     }
 }
+
+#[test]
+fn a_window_without_a_finite_number_gives_the_lowest_one() {
+    let window = Window { input: 4, output: 2, size: 2, stride: 2, dilation: 1, pad: 0 };
+    let pool = Pool { batch: 1, windows: vec![window], channels: 1 };
+    let lowest = [(F32, f32::MIN.into()), (F64, f64::MIN), (F16, -65504.0), (BF16, -3.39e38)];
+    for (dtype, lowest) in lowest {
+        let data = [f64::NAN, f64::NAN, f64::NEG_INFINITY, f64::NEG_INFINITY];
+        let inputs = [value(dtype, &[5.0, 6.0]), value(dtype, &data)];
+        let prim = Prim::Pool(PoolKind::Max, pool.clone());
+        check(&prim, &inputs[1..], &value(dtype, &[lowest; 2]), 0.0);
+        let spread = value(dtype, &[5.0, 0.0, 6.0, 0.0]);
+        check(&Prim::PoolGrad(PoolKind::Max, pool.clone()), &inputs, &spread, 0.0);
+    }
+}

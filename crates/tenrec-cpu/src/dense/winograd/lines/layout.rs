@@ -1,11 +1,13 @@
 //! How a convolution is cut into tiles along one axis, and whether that pays.
 
-use tenrec_core::prim::{Conv, Window};
+use tenrec_core::prim::Window;
 
 use super::formula::{POINTS, taps};
 use crate::dense::GRAIN;
 use crate::dense::grid::Grid;
 use crate::dense::lower::{Matrices, Product};
+use crate::dense::winograd::guard::Tile;
+use crate::dense::winograd::images::Images;
 use crate::dense::winograd::{point_stride, with_fetch};
 use crate::simd::Isa;
 
@@ -37,11 +39,9 @@ pub(super) struct Band {
 
 impl Layout {
     /// The layout that promises to be fastest, if it is clearly faster than no transform.
-    pub(super) fn best(isa: Isa, conv: &Conv) -> Option<Layout> {
-        let windows: [Window; 2] = conv.windows.as_slice().try_into().ok()?;
-        let (batch, ins, outs) = (conv.batch, conv.in_channels, conv.out_channels);
-        let is_plain = |w: &Window| (w.stride, w.dilation) == (1, 1) && w.pad < w.size;
-        if conv.groups != 1 || !windows.iter().all(is_plain) || ins < 4 || outs < 4 {
+    pub(super) fn best(isa: Isa, images: &Images) -> Option<Layout> {
+        let Images { batch, windows, in_channels: ins, out_channels: outs, .. } = *images;
+        if ins < 4 || outs < 4 {
             return None;
         }
         let fold = (isa.lanes() / outs).max(1);
@@ -51,10 +51,10 @@ impl Layout {
             .filter(|it| it.side <= taps(it.side) || windows[it.axis].size <= taps(it.side))
             .map(|layout| (layout.cost(isa), layout))
             .min_by(|a, b| a.0.total_cmp(&b.0))?;
-        let (sums, weights) = (conv.output_shape().count(), conv.filter_shape().count() as f64);
+        let (pixels, depth) = (images.tiles(1) as f64, images.depth() as f64);
         let vectors = (outs as f64 / isa.lanes() as f64).ceil() / fold as f64;
-        let products = (sums / outs) as f64 * (weights / outs as f64 + 2.0) * vectors;
-        let direct = with_fetch(products, weights, true);
+        let products = pixels * (depth + 2.0) * vectors;
+        let direct = with_fetch(products, depth * outs as f64, true);
         (direct >= (16 * GRAIN) as f64 && cost <= 0.8 * direct).then_some(best)
     }
 
@@ -81,6 +81,13 @@ impl Layout {
     pub(super) fn tiles(&self) -> [usize; 2] {
         let [down, across] = [0, 1].map(|at| self.windows[at].output.div_ceil(self.steps()[at]));
         [down, across.next_multiple_of(self.fold)]
+    }
+
+    /// The tiles that share a row of the product, as one.
+    pub(super) fn tile(&self) -> Tile {
+        let ([down, across], mut inputs) = (self.steps(), self.filter());
+        inputs[self.axis] = (inputs[self.axis] - 1) * self.side + POINTS;
+        Tile { outputs: [down, across * self.fold], inputs }
     }
 
     pub(super) fn pieces(&self) -> usize {

@@ -5,44 +5,45 @@ mod formula;
 mod layout;
 mod transforms;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use tenrec_core::prim::Prim;
 use tenrec_core::{Result, Value};
 
 use self::formula::POINTS;
 use self::layout::{Band, Layout};
+use super::guard;
+use super::images::Images;
 use crate::Cpu;
 use crate::dense::finish::Finish;
 use crate::dense::weights::{Derivation, Transform};
-use crate::dense::{Direct, GRAIN, Method, gemm};
+use crate::dense::{GRAIN, Method, gemm};
 use crate::io::{Scratch, Shared};
 use crate::simd::with_simd;
 
 /// A method for `prim`, if the algorithm applies and promises to be faster.
 pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<Box<dyn Method>>> {
     let (Prim::Conv(conv, _), Some(filter)) = (prim, b) else { return Ok(None) };
-    let Some(layout) = Layout::best(cpu.isa, conv) else { return Ok(None) };
-    let derivation = Derivation {
-        transform: Transform { tile: layout.steps(), taps: layout.windows.map(|w| w.size) },
-        apply: &|taps| transforms::filter(&layout, taps),
-    };
-    let band = layout.band();
-    let products = gemm::plan_derived(cpu, layout.product(band), filter, derivation)?;
-    Ok(Some(Box::new(Lines { cpu: cpu.clone(), prim: prim.clone(), layout, band, products })))
+    let Some(images) = Images::new(conv) else { return Ok(None) };
+    let Some(layout) = Layout::best(cpu.isa, &images) else { return Ok(None) };
+    guard::plan(cpu, prim, (images, layout.tile()), b, || {
+        let derivation = Derivation {
+            transform: Transform { tile: layout.steps(), taps: layout.windows.map(|w| w.size) },
+            apply: &|taps| transforms::filter(&layout, taps),
+        };
+        let band = layout.band();
+        let products = gemm::plan_derived(cpu, layout.product(band), filter, derivation)?;
+        Ok(Box::new(Lines { cpu: cpu.clone(), layout, band, products }))
+    })
 }
 
 /// The axis, the side, the fold and the number of bands that [`plan`] chooses.
 #[cfg(test)]
 pub(in crate::dense) fn choice(cpu: &Cpu, conv: &tenrec_core::prim::Conv) -> Option<[usize; 4]> {
-    let layout = Layout::best(cpu.isa, conv)?;
+    let layout = Layout::best(cpu.isa, &Images::new(conv)?)?;
     Some([layout.axis, layout.side, layout.fold, corners(&layout, layout.band()).count()])
 }
 
 struct Lines {
     cpu: Cpu,
-    /// What to compute directly when the transforms meet an infinity or a NaN.
-    prim: Prim,
     layout: Layout,
     band: Band,
     products: Box<dyn Method>,
@@ -57,7 +58,13 @@ fn corners(layout: &Layout, band: Band) -> impl Iterator<Item = [usize; 2]> {
 }
 
 impl Method for Lines {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        _: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
         let &Lines { ref cpu, ref layout, band, .. } = self;
         let [in_stride, out_stride] = layout.point_strides(band);
         let mut scratch = Scratch::<f32>::new(POINTS * (in_stride + out_stride) + layout.ins)?;
@@ -65,9 +72,8 @@ impl Method for Lines {
         let (sums, zeros) = rest.split_at_mut(POINTS * out_stride);
         zeros.fill(0.0);
         let (in_row, out_row) = (layout.row_len() * layout.ins, layout.tiles()[1] * layout.outs);
-        let (high, shared) = (layout.patch_rows(band), Shared::new(out));
+        let high = layout.patch_rows(band);
         let ([down, across], step) = (layout.windows.map(|w| w.output), layout.steps()[0]);
-        let is_spoilt = AtomicBool::new(false);
         for [image, top] in corners(layout, band) {
             let to = Shared::new(patches);
             cpu.for_ranges(band.images * high, GRAIN / in_row, |rows| {
@@ -79,27 +85,20 @@ impl Method for Lines {
                 })
             });
             // SAFETY: the products were planned for these points, and hold their filters.
-            unsafe { self.products.run(patches, &[], sums, &Finish::NOTHING) }?;
+            unsafe { self.products.run(patches, &[], Shared::new(sums), &Finish::NOTHING) }?;
             cpu.for_ranges(band.images * band.rows, GRAIN / out_row, |rows| {
                 with_simd!(cpu.isa, V => for row in rows {
                     let at @ [image, top] = [image + row / band.rows, top + row % band.rows];
-                    let (from, out) = ((sums[row * out_row..].as_ptr(), out_stride), shared.as_ptr());
+                    let (from, out) = ((sums[row * out_row..].as_ptr(), out_stride), out.as_ptr());
                     let start = (image * down + top * step) * across * layout.outs;
                     let len = step.min(down - top * step) * across * layout.outs;
                     // SAFETY: the caller vouches for the output, and each row belongs to one task.
                     unsafe {
-                        if !transforms::output::<V>(layout, from, at, out, finish) {
-                            is_spoilt.store(true, Ordering::Relaxed);
-                        }
+                        transforms::output::<V>(layout, from, at, out, finish);
                         finish.activate(cpu.isa, out, [start as isize], len);
                     }
                 })
             });
-        }
-        if is_spoilt.into_inner() {
-            // The transforms spread an infinity or a NaN to outputs whose windows do not hold it.
-            // SAFETY: the operands are those of the same primitive.
-            unsafe { Direct::new(cpu, &self.prim, None)?.run(a, b, out, finish) }?;
         }
         Ok(())
     }

@@ -76,7 +76,7 @@ pub(super) unsafe fn input<V: Simd>(
 }
 
 /// Transforms row `row` of the tiles of `image` back, and stores it. Point `p` is at
-/// `points + p * stride`. Says whether all sums were finite.
+/// `points + p * stride`.
 ///
 /// # Safety
 /// The points must be valid, and the row the caller's to write.
@@ -87,11 +87,10 @@ pub(super) unsafe fn output<V: Simd>(
     [image, row]: [usize; 2],
     out: *mut f32,
     finish: &Finish<'_>,
-) -> bool {
+) {
     let (&Layout { windows, outs, axis, side, .. }, steps) = (layout, layout.steps());
     let [down, across] = windows.map(|window| window.output);
     let apart = if axis == 0 { across * outs } else { outs };
-    let mut witness = V::zero();
     for column in 0..across.div_ceil(steps[1]) {
         let corner = [row * steps[0], column * steps[1]];
         let first = ((image * down + corner[0]) * across + corner[1]) * outs;
@@ -109,7 +108,6 @@ pub(super) unsafe fn output<V: Simd>(
                 for pixel in 0..pixels {
                     let sum = formula::output(&products, pixel, side);
                     let at = (first + pixel * apart + channel) as isize;
-                    witness = witness + sum;
                     if count == V::LANES {
                         let mut sums = [[sum]];
                         finish.apply(&mut sums, &[at], channel);
@@ -121,5 +119,4 @@ pub(super) unsafe fn output<V: Simd>(
             }
         }
     }
-    witness.sum().is_finite()
 }

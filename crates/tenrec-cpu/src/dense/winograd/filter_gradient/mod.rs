@@ -1,11 +1,12 @@
 //! The gradient of a 3x3 filter. It is the forward algorithm transposed: for each point, the
 //! patches of all tiles times the output's gradient, and then one transform back to taps.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+mod guard;
 
 use tenrec_core::Result;
 use tenrec_core::prim::{Conv, Epilogue, Prim};
 
+use self::guard::Guard;
 use super::formulas::Four;
 use super::images::Images;
 use super::{point_stride, transforms};
@@ -28,7 +29,6 @@ const FEWEST_TILES: usize = 48;
 
 struct FilterGradient {
     cpu: Cpu,
-    /// What to compute directly when the transforms meet an infinity or a NaN.
     prim: Prim,
     images: Images,
     /// The tiles in a block.
@@ -38,7 +38,7 @@ struct FilterGradient {
 
 /// A method for the filter gradient of `conv`, if the algorithm applies and promises to be faster.
 pub(super) fn plan(cpu: &Cpu, conv: &Conv) -> Result<Option<Box<dyn Method>>> {
-    let Some(images) = Images::forward(conv) else { return Ok(None) };
+    let Some(images) = Images::three_by_three(conv) else { return Ok(None) };
     let (tiles, ins, outs) = (images.tiles(SIDE), images.in_channels, images.out_channels);
     if tiles < FEWEST_TILES
         || ins.min(outs) < cpu.isa.lanes().max(16)
@@ -67,7 +67,28 @@ pub(super) fn plan(cpu: &Cpu, conv: &Conv) -> Result<Option<Box<dyn Method>>> {
 }
 
 impl Method for FilterGradient {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: &mut [f32], finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the operands, and each way writes the whole output.
+        unsafe {
+            if let Some(guard) = Guard::new(&self.cpu, &self.images, a, b)? {
+                self.transform(a, b, out)?;
+                if guard.repair(out.part(0..out.count()).assume_init_mut()) {
+                    return Ok(());
+                }
+            }
+            Direct::new(&self.cpu, &self.prim, None)?.run(a, b, out, finish)
+        }
+    }
+}
+
+impl FilterGradient {
+    unsafe fn transform(&self, a: &[f32], b: &[f32], taps: Shared<'_, f32>) -> Result<()> {
         let &FilterGradient { ref cpu, ref images, block, .. } = self;
         let (tiles, ins, outs) = (images.tiles(SIDE), images.in_channels, images.out_channels);
         let (in_stride, out_stride) = (point_stride(block, ins), point_stride(block, outs));
@@ -102,23 +123,15 @@ impl Method for FilterGradient {
             let adding = Epilogue { residual: first > 0, ..Epilogue::default() };
             let adding = Finish::new(adding, [&*earlier].into_iter());
             // SAFETY: the products were planned for these points.
-            unsafe { self.products.run(patches, gradients, sums, &adding) }?;
+            unsafe { self.products.run(patches, gradients, Shared::new(sums), &adding) }?;
         }
-        let (is_spoilt, taps) = (AtomicBool::new(false), Shared::new(out));
         cpu.for_ranges(matrix.div_ceil(cpu.isa.lanes()), GRAIN / POINTS, |vectors| {
             with_simd!(cpu.isa, V => for at in vectors.map(|vector| vector * V::LANES) {
                 let (from, to) = (sums[at..].as_ptr(), taps.as_ptr().wrapping_add(at));
                 // SAFETY: these lanes lie in each matrix, and belong to one task.
-                let sum: V = unsafe { transforms::filter_transposed(from, matrix, V::LANES.min(matrix - at), to) };
-                if !sum.sum().is_finite() {
-                    is_spoilt.store(true, Ordering::Relaxed);
-                }
+                unsafe { transforms::filter_transposed::<V>(from, matrix, V::LANES.min(matrix - at), to) };
             })
         });
-        if is_spoilt.into_inner() {
-            // SAFETY: the operands are those of the same primitive.
-            unsafe { Direct::new(cpu, &self.prim, None)?.run(a, b, out, finish) }?;
-        }
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! Every method, instruction set and thread count against the definitions, on seeded random shapes.
 
+mod rounding;
+
 use fastrand::Rng;
 use tenrec_core::prim::{Activation, Conv, Epilogue, MatMul, Prim, UnaryOp, View, Window};
 use tenrec_core::{Complex64, DType, Device, KernelSpec, Operand, Region, Shape, Value};
@@ -113,7 +115,7 @@ impl Case {
     /// Each output, with the magnitude that its rounding errors scale with.
     fn expected(&self) -> Vec<(Complex64, f64)> {
         let inputs: Vec<_> = self.inputs.iter().map(|x| x.to_complexes().unwrap()).collect();
-        let mut sums = vec![(Complex64::default(), 1.0); self.count];
+        let mut sums = vec![(Complex64::default(), 0.0); self.count];
         let is_real = !self.inputs[0].dtype().is_complex();
         for_each_term(&self.prim, |at, a, b| {
             let (a, b) = (inputs[0][a], inputs[1][b]);
@@ -150,7 +152,7 @@ impl Case {
                     let is_right = if dtype.is_integer() {
                         (got.re - wanted.re) % 256f64.powi(dtype.size() as i32) == 0.0
                     } else if wanted.re.is_finite() && size.is_finite() {
-                        (got - wanted).l1_norm() <= precision * size
+                        (got - wanted).l1_norm() <= precision * (size + 1.0)
                     } else {
                         got.re == wanted.re || got.re.is_nan() && wanted.re.is_nan()
                     };
