@@ -24,7 +24,7 @@ pub(crate) enum Fold {
     Product,
     Max,
     Min,
-    /// The maximum that passes over NaN, as TensorFlow's pools do.
+    /// The maximum of TensorFlow's pools, which passes over NaN and is never minus infinity.
     Peak,
     LogSumExp,
     /// Whether any `uint32` has the [`FAULT`] bit.
@@ -42,7 +42,8 @@ impl Fold {
         let (float, integer) = match self {
             Fold::Sum | Fold::Faults => (0.0, 0),
             Fold::Product => (1.0, 1),
-            Fold::Max | Fold::Peak | Fold::LogSumExp => (f32::NEG_INFINITY, lowest),
+            Fold::Max | Fold::LogSumExp => (f32::NEG_INFINITY, lowest),
+            Fold::Peak => (f32::MIN, lowest),
             Fold::Min => (f32::INFINITY, if dtype == DType::Bool { 1 } else { !lowest }),
         };
         match dtype {

@@ -88,7 +88,7 @@ fn single_pass(plan: &mut Planner, formula: Formula, output: Tensor) -> Option<(
     let accesses: Vec<Access> = views.iter().map(|view| access(view, &shape, in_rows)).collect();
     let strided = accesses.iter().any(|access| access.is_strided());
 
-    let mut params = vec![output.count];
+    let mut params = vec![output.count, 0];
     params.extend(Dims::params(if strided { &shape } else { &[] }));
     for (view, access) in views.iter().zip(&accesses) {
         match access {

@@ -29,7 +29,7 @@ impl Access {
     }
 }
 
-/// Parameters: the count, the dims, each input's view or offset, and the constants.
+/// Parameters: the count, a zero, the dims, each input's view or offset, and the constants.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct MapShader {
     /// The constants are zeros that stand for parameters.
@@ -64,13 +64,13 @@ impl Program for MapShader {
     }
 
     fn record(&self) {
-        let (count, dims) = (param(), Dims::param(self.rank));
+        let (count, zero, dims) = (param(), param(), Dims::param(self.rank));
         each_four(self.output, |group| {
             let first = group * 4;
             let flat = if self.in_rows { first } else { (first + vector(0..4)).min(count - 1) };
             let coordinates = if self.rank > 0 { dims.coordinates(flat) } else { Vec::new() };
             let load = |&(dtype, access)| self.load(dtype, access, [group, count], &coordinates);
-            evaluate(&self.terms, &self.inputs.iter().map(load).collect::<Vec<_>>())
+            evaluate(&self.terms, &self.inputs.iter().map(load).collect::<Vec<_>>(), zero)
         });
     }
 }
@@ -95,19 +95,25 @@ impl MapShader {
     }
 }
 
-fn evaluate(terms: &[Term], inputs: &[Item]) -> Item {
+fn evaluate(terms: &[Term], inputs: &[Item], zero: Val) -> Item {
+    // Compilers take floats for real numbers, and would fold `x - x`, `x / x` or `(x + y) - y`.
+    // A zero that they do not know hides where each float comes from.
+    let opaque = |x: Item| match x.dtype {
+        DType::F32 => x.map(|x| (x.bits() + zero).as_float()),
+        _ => x,
+    };
     let mut items: Vec<Item> = Vec::with_capacity(terms.len());
     for &term in terms {
         items.push(match term {
             Term::Input(input) => inputs[input],
             Term::Constant(zero) => Item::param(zero.dtype()),
-            Term::Unary(op, x) => math::unary(op, items[x]),
-            Term::Binary(op, x, y) => math::binary(op, items[x], items[y]),
+            Term::Unary(op, x) => opaque(math::unary(op, items[x])),
+            Term::Binary(op, x, y) => opaque(math::binary(op, items[x], opaque(items[y]))),
             Term::Compare(op, x, y) => {
                 Item::new(DType::Bool, math::compare(op, items[x], items[y]))
             }
             Term::Select(test, x, y) => Item::select(items[test].val(), items[x], items[y]),
-            Term::Cast(dtype, x) => math::cast(items[x], dtype),
+            Term::Cast(dtype, x) => opaque(math::cast(items[x], dtype)),
         });
     }
     items[terms.len() - 1]

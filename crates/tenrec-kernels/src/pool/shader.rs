@@ -13,7 +13,7 @@ use crate::{Program, math};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Job {
     Forward(PoolKind),
-    /// As `int32`, a window without a number gives -1. As `int64` it gives its first tap, if any.
+    /// A window without a number gives its first tap, and one without a tap gives -1.
     ArgMax,
     /// That of a maximum takes the `int32` result of `ArgMax` as its second input.
     Gradient(PoolKind),
@@ -120,7 +120,7 @@ impl Task<'_> {
 
     fn arg_max(&self) -> Item {
         let PoolShader { dtype, output, lanes, .. } = *self.shader;
-        let (start, lowest) = (self.image_start(), Fold::Peak.start(dtype));
+        let (start, lowest) = (self.image_start(), Fold::Max.start(dtype));
         let winner = var(self.earlier.map_or(uint(NONE), |earlier| earlier.val().bits()).splat(4));
         let best = ItemVar::new(lowest, 4);
         if self.earlier.is_some() {
@@ -141,15 +141,12 @@ impl Task<'_> {
                 winner.set(select(wins, lanes.each_position(position - start), winner));
             });
         });
-        if output == DType::I64 {
-            let slides = self.geometry.slides.iter().zip(&self.pixel.at);
-            let (_, first) =
-                self.tap(&slides.map(|(slide, &at)| slide.taps_inside(at)[0]).collect::<Vec<_>>());
-            let defaults = self.is_last
-                & self.geometry.population(&self.pixel.at).gt(0.0)
-                & winner.get().eq(NONE);
-            winner.set(select(defaults, lanes.each_position(first - start), winner));
-        }
+        let slides = self.geometry.slides.iter().zip(&self.pixel.at);
+        let (_, first) =
+            self.tap(&slides.map(|(slide, &at)| slide.taps_inside(at)[0]).collect::<Vec<_>>());
+        let defaults =
+            self.is_last & self.geometry.population(&self.pixel.at).gt(0.0) & winner.get().eq(NONE);
+        winner.set(select(defaults, lanes.each_position(first - start), winner));
         math::cast(Item::new(DType::I32, winner.get().as_int()), output)
     }
 

@@ -112,7 +112,34 @@ pub(super) fn add(samples: &mut Vec<Sample>) {
         samples.push(of_each("to-float32".into(), other, Term::Cast(F32, 0)));
     }
     samples.push(of_each("to-int64".into(), I16, Term::Cast(I64, 0)));
+    add_identities(samples);
     add_views(samples);
+}
+
+/// What is an identity for real numbers, but not for floats.
+fn add_identities(samples: &mut Vec<Sample>) {
+    use BinaryOp::*;
+    use Term::{Binary, Cast, Compare, Constant, Unary};
+    let identities: [(&str, &[Term]); 9] = [
+        ("x-minus-x", &[Binary(Sub, 0, 0)]),
+        ("x-over-x", &[Binary(Div, 0, 0)]),
+        ("x-equals-x", &[Compare(CompareOp::Equal, 0, 0)]),
+        ("x-plus-its-negative", &[Unary(UnaryOp::Neg, 0), Binary(Add, 0, 2)]),
+        ("x-times-zero", &[Constant(Scalar::new(0f32)), Binary(Mul, 0, 2)]),
+        (
+            "x-times-a-mask",
+            &[Compare(CompareOp::Less, 1, 1), Cast(DType::F32, 2), Binary(Mul, 0, 3)],
+        ),
+        ("sum-minus-y", &[Binary(Add, 0, 1), Binary(Sub, 2, 1)]),
+        ("x-minus-sum", &[Binary(Add, 0, 1), Binary(Sub, 0, 2)]),
+        ("product-over-y", &[Binary(Mul, 0, 1), Binary(Div, 2, 1)]),
+    ];
+    let edges = [0.0, 1.0, -3.0, 1e30, INFINITY, f64::NAN];
+    let sides = [edges.map(|x| [x; 6]).concat(), edges.repeat(6)];
+    for (name, terms) in identities {
+        let inputs = sides.iter().map(|side| (numbers(DType::F32, side), View::dense(&[1])));
+        samples.push(sample(name.into(), &[36], inputs.collect(), terms));
+    }
 }
 
 fn add_views(samples: &mut Vec<Sample>) {

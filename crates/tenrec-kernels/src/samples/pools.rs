@@ -24,7 +24,13 @@ pub(super) fn add(samples: &mut Vec<Sample>) {
     for (name, channels, windows) in pools {
         let pool = Pool { batch: 2, windows, channels };
         let (wide, narrow) = (pool.input_shape().count(), pool.output_shape().count());
-        let tied = |i: usize| if i % 29 == 3 { f64::NAN } else { (i * i % 11) as f64 };
+        // The second image has channels without a finite number.
+        let tied = |i: usize| match (i % channels, i >= wide / 2) {
+            (0, true) => f64::NAN,
+            (1, true) => f64::NEG_INFINITY,
+            _ if i % 29 == 3 => f64::NAN,
+            _ => (i * i % 11) as f64,
+        };
         let tied = numbers(F32, &(0..wide).map(tied).collect::<Vec<_>>());
         let (x, gradient) = (noise(F32, wide, -1.0, 3.0), noise(F32, narrow, -1.0, 2.0));
         for (kind, prim, inputs, output) in [
