@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tenrec_core::{Bytes, DType, Object, PartialShape, Result, Shape, Value, Values, bail, err};
+use tenrec_core::{
+    Bytes, DType, FlushDenormals, Object, PartialShape, Result, Shape, Value, Values, bail, err,
+};
 
 use crate::call::with_inputs;
 use crate::{Attrs, Call, Fact, Run};
@@ -101,6 +103,8 @@ impl Call {
         let shapes = shapes.map_err(|error| blame(error, &inputs))?;
         let mut cx =
             HostCall { call: self, attrs: &self.attrs, host, node, inputs, shapes: &shapes };
+        // A stateful op only moves data, and may reach the application's own code.
+        let _mode = (!self.op.is_stateful).then(FlushDenormals::enter);
         let outputs = run(&mut cx).map_err(|error| blame(error, &cx.inputs))?;
         self.check_outputs(outputs.iter().map(Value::dtype))?;
         Ok(outputs)

@@ -70,6 +70,7 @@ fn patterns_mean_what_they_do_in_re2() {
 fn strings_are_joined() {
     let grid = strings(&[2, 2], &["a", "b", "c", "d"]);
     assert_eq!(run("ReduceJoin", attrs! {}, &[grid.clone(), vector(&[0, 1])]), text("acbd"));
+    assert_fails("ReduceJoin", attrs! {}, &[grid.clone(), scalar(2)], Code::OutOfRange, "axis 2");
     let segments = run("UnsortedSegmentJoin", attrs! {}, &[grid, vector(&[1, 1]), scalar(2)]);
     assert_eq!(segments, strings(&[2, 2], &["", "", "ac", "bd"]));
     let grams = |pad_width: i32| {

@@ -2,6 +2,8 @@
 
 use std::f64::consts::TAU;
 
+use tenrec_core::Element;
+
 use super::backward;
 use super::broadcast::positions;
 use super::formula::derive;
@@ -43,10 +45,10 @@ pub(super) const OPS: &[Op] = &[
     .infer(equal_or_scalar)
     .gradient(|cx| derive(cx, &backward::special)),
     function("NextAfter", "x1: T, x2: T -> output: T", "T: {float64, float32} = float32", |cx| {
-        evaluate(cx, cx.args(), &|[from, to]| match cx.output_dtype(0) {
-            DType::F32 => libm::nextafterf(from as f32, to as f32).into(),
-            _ => libm::nextafter(from, to),
-        })
+        match cx.output_dtype(0) {
+            DType::F32 => next_after(cx, libm::nextafterf),
+            _ => next_after(cx, libm::nextafter),
+        }
     }),
 ];
 
@@ -67,6 +69,15 @@ fn evaluate<const N: usize>(
     let arguments = |at: [usize; N]| std::array::from_fn(|operand| numbers[operand][at[operand]]);
     results.extend(positions(operands, &shape).map(arguments).map(function));
     Ok(smallvec![Value::from_f64s(cx.output_dtype(0), shape, &results)?])
+}
+
+/// It keeps to the operands' own type, since a conversion would flush the numbers next to zero.
+fn next_after<T: Element>(cx: &HostCall<'_>, step: fn(T, T) -> T) -> Result<Values> {
+    let (operands @ [from, to], shape) = (cx.args(), cx.output_shape(0)?);
+    let (from, to) = (from.as_slice::<T>()?, to.as_slice::<T>()?);
+    let mut results = try_with_capacity(shape.count())?;
+    results.extend(positions(operands, &shape).map(|[x, y]| step(from[x], to[y])));
+    Ok(smallvec![Value::from_slice(shape, &results)?])
 }
 
 /// `b0 + a1 / (b1 + a2 / (b2 + ..))` by Lentz's method, where `term(n)` is `[an, bn]`.

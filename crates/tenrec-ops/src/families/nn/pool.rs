@@ -285,15 +285,21 @@ fn argmax(cx: &mut Lower<'_>) -> Result<Val> {
     cx.prim(Prim::PoolArgMax(pool), &[x], DType::I64, shape)
 }
 
-fn lower_max_grad_grad(cx: &mut Lower<'_>) -> Result<()> {
-    let (positions, layout) = (argmax(cx)?, layout(cx.call)?);
-    let (source, shape) = (layout.pack(cx, cx.input(2))?, cx.shape(positions));
+/// Outputs the elements of `images` that [`argmax`] found.
+fn output_picked(cx: &mut Lower<'_>, images: Val, positions: Val) -> Result<()> {
+    let layout = layout(cx.call)?;
+    let (source, shape) = (layout.pack(cx, images)?, cx.shape(positions));
     let (batch, dtype) = (shape[0], cx.dtype(source));
     let (bounds, count) = ([cx.count(source) / batch].into(), shape.count() / batch);
     let pick = Gather { batch, outer: 1, bounds, inner: 1, count };
     let picked = cx.prim(Prim::Gather(pick), &[source, positions], dtype, shape)?;
     let picked = layout.unpack(cx, picked)?;
     cx.output(picked)
+}
+
+fn lower_max_grad_grad(cx: &mut Lower<'_>) -> Result<()> {
+    let positions = argmax(cx)?;
+    output_picked(cx, cx.input(2), positions)
 }
 
 /// The number of each image, shaped to broadcast against the batch.
@@ -303,8 +309,9 @@ fn image_numbers(cx: &mut Lower<'_>, batch: usize) -> Result<Val> {
 }
 
 fn with_argmax(cx: &mut Lower<'_>) -> Result<()> {
-    forward(cx, PoolKind::Max)?;
+    ensure!(cx.count(cx.input(0)) > 0, "cannot pool the padding of an empty image");
     let (mut positions, shape) = (argmax(cx)?, cx.shape(cx.input(0)));
+    output_picked(cx, cx.input(0), positions)?;
     if cx.attrs.bool("include_batch_in_index")? {
         let images = image_numbers(cx, shape[0])?;
         let starts = cx.mul(images, (shape.count() / shape[0]) as f64)?;

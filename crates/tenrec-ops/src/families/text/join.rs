@@ -75,6 +75,10 @@ fn reduced_shape(cx: &Infer<'_>) -> Result<Shapes> {
     let (Some(dims), Some(axes)) = (cx.shape(0).dims(), cx.ints(1)?) else {
         return Ok(Shapes::new());
     };
+    let rank = dims.len() as i64;
+    if let Some(axis) = axes.iter().find(|axis| !(-rank..rank).contains(axis)) {
+        bail!(OutOfRange, "axis {axis} is not in [{}, {rank})", -rank);
+    }
     let (axes, keeps) = (distinct_axes(&axes, dims.len())?, cx.attrs.bool("keep_dims")?);
     let size =
         |axis| if axes.contains(&axis) { keeps.then_some(Some(1)) } else { Some(dims[axis]) };

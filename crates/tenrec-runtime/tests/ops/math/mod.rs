@@ -38,3 +38,13 @@ fn zeros(shape: &[usize]) -> Value {
 fn partial(dims: &[i64]) -> Known<'_> {
     Known::Shape(DType::F64, dims)
 }
+
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn denormals_count_as_zero_in_kernels_and_host_functions() {
+    let tiny = vector(&[1e-40f32, 0.0]);
+    assert_eq!(run("Sign", attrs! {}, &[tiny]), vector(&[0f32, 0.0]));
+    let matrix = tensor(&[2, 2], &[1e-20f32, 0.0, 0.0, 1e-20]);
+    assert_eq!(run("MatrixDeterminant", attrs! {}, &[matrix]), scalar(0f32));
+    assert_eq!(run("StringToNumber", attrs! {}, &[strings(&[], &["1e-40"])]), scalar(1e-40f32));
+}
