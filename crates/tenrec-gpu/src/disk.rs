@@ -13,7 +13,7 @@ use crate::{Info, Source};
 /// Its last byte is the format's version.
 const MAGIC: &[u8; 8] = b"tenreck\x01";
 
-pub(crate) struct Shelf {
+pub(crate) struct DiskCache {
     folder: PathBuf,
     driver: String,
 }
@@ -25,11 +25,11 @@ fn digest(text: &str) -> u64 {
     })
 }
 
-impl Shelf {
-    pub fn new(cache: &Path, info: &Info) -> Shelf {
+impl DiskCache {
+    pub fn new(cache: &Path, info: &Info) -> DiskCache {
         let driver = info.identity();
         let folder = cache.join("kernels").join(format!("{}-{:016x}", info.api, digest(&driver)));
-        Shelf { folder, driver }
+        DiskCache { folder, driver }
     }
 
     fn entry(&self, source: &Source) -> (PathBuf, String) {

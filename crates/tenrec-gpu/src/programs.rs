@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tenrec_core::{Code, Result, ensure, err};
 
-use crate::disk::Shelf;
+use crate::disk::DiskCache;
 use crate::queue::Queue;
 use crate::{Resource, Settings, Source};
 
@@ -14,14 +14,14 @@ pub(crate) struct Programs {
     queue: Arc<Queue>,
     /// Rejections are kept too, so that each is tried and reported once.
     known: Mutex<HashMap<Arc<Source>, Result<Resource>>>,
-    shelf: Option<Shelf>,
+    disk: Option<DiskCache>,
     settings: Settings,
 }
 
 impl Programs {
     pub fn new(queue: Arc<Queue>, settings: &Settings) -> Programs {
-        let shelf = settings.cache.as_ref().map(|cache| Shelf::new(cache, queue.driver.info()));
-        Programs { queue, known: Mutex::default(), shelf, settings: settings.clone() }
+        let disk = settings.cache.as_ref().map(|cache| DiskCache::new(cache, queue.driver.info()));
+        Programs { queue, known: Mutex::default(), disk, settings: settings.clone() }
     }
 
     /// `Unimplemented` if the driver rejects `source`, or is known to run it wrongly.
@@ -42,7 +42,7 @@ impl Programs {
         ensure!(!self.settings.avoids(name), Unimplemented, "{name} is wrong on {info}");
         self.queue.ensure_open()?;
         let _span = tracing::debug_span!("compile", shader = name).entered();
-        let binary = self.shelf.as_ref().and_then(|shelf| shelf.get(source));
+        let binary = self.disk.as_ref().and_then(|disk| disk.get(source));
         if let Some(program) = binary.and_then(|binary| driver.compile(source, Some(&binary)).ok())
         {
             counters.add(|counts| counts.cache_hits += 1);
@@ -61,9 +61,9 @@ impl Programs {
             }
         })?;
         counters.add(|counts| counts.compiles += 1);
-        if let Some(shelf) = &self.shelf
+        if let Some(disk) = &self.disk
             && let Some(binary) = driver.binary(&program)
-            && let Err(error) = shelf.put(source, &binary)
+            && let Err(error) = disk.put(source, &binary)
         {
             tracing::debug!(%error, "cannot keep the compiled {name}");
         }

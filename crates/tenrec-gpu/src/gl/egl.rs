@@ -91,6 +91,9 @@ pub struct Headless {
     reset: ResetStatus,
 }
 
+// SAFETY: EGL's handles are valid on every thread, and it refuses to make a context current on two.
+unsafe impl Send for Headless {}
+
 impl Headless {
     /// A context on the first GPU. Tests and examples play the host application with one.
     pub fn new() -> Result<Headless> {

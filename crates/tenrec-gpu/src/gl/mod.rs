@@ -43,7 +43,7 @@ pub struct GlDriver {
 }
 
 /// Objects that were dropped, perhaps where the context is not current.
-type Litter = Arc<Mutex<Vec<Object>>>;
+type DeletionQueue = Arc<Mutex<Vec<Object>>>;
 
 enum Object {
     Texture(glow::Texture),
@@ -59,21 +59,21 @@ struct Context {
     gl: glow::Context,
     platform: Box<dyn Platform>,
     indexed: Indexed,
-    tools: Tools,
+    draw_objects: DrawObjects,
     max_side: u32,
-    litter: Litter,
+    deletions: DeletionQueue,
     /// The programs that copy to and from the host's textures, by name.
     copiers: HashMap<&'static str, Resource>,
     loss: Option<String>,
 }
 
-// SAFETY: a browser has one thread. Natively, `Platform::enter` makes sure that the context is
-// current on whichever thread holds the lock.
+// SAFETY: there is only one thread.
+#[cfg(all(target_arch = "wasm32", not(target_feature = "atomics")))]
 unsafe impl Send for Context {}
 
 /// The objects that every draw uses.
 #[derive(Clone, Copy)]
-struct Tools {
+struct DrawObjects {
     framebuffer: glow::Framebuffer,
     vertices: glow::VertexArray,
     /// Unfiltered, so that any texture is complete whatever its own parameters.
@@ -104,12 +104,14 @@ impl GlDriver {
         check_version(&gl)?;
         platform.enter()?;
         // SAFETY: see the module. None of these calls changes a binding.
-        let made = unsafe { Tools::new(&gl).map(|tools| (tools, describe(&gl))) };
+        let made =
+            unsafe { DrawObjects::new(&gl).map(|draw_objects| (draw_objects, describe(&gl))) };
         platform.leave();
-        let (tools, (mut info, max_side)) = made.map_err(refused)?;
-        let (litter, copiers, loss) = Default::default();
+        let (draw_objects, (mut info, max_side)) = made.map_err(refused)?;
+        let (deletions, copiers, loss) = Default::default();
         let indexed = if platform.is_shared() { Indexed::of(&gl) } else { Indexed::default() };
-        let mut context = Context { gl, platform, indexed, tools, max_side, litter, copiers, loss };
+        let mut context =
+            Context { gl, platform, indexed, draw_objects, max_side, deletions, copiers, loss };
         info.limits.outputs = context.most_outputs();
         Ok(GlDriver { context: Arc::new(Mutex::new(context)), info })
     }
@@ -125,8 +127,8 @@ impl GlDriver {
     }
 }
 
-impl Tools {
-    unsafe fn new(gl: &glow::Context) -> Result<Tools, String> {
+impl DrawObjects {
+    unsafe fn new(gl: &glow::Context) -> Result<DrawObjects, String> {
         // SAFETY: see the module.
         unsafe {
             let sampler = gl.create_sampler()?;
@@ -134,7 +136,7 @@ impl Tools {
                 gl.sampler_parameter_i32(sampler, filter, glow::NEAREST as i32);
             }
             let (framebuffer, vertices) = (gl.create_framebuffer()?, gl.create_vertex_array()?);
-            Ok(Tools { framebuffer, vertices, sampler })
+            Ok(DrawObjects { framebuffer, vertices, sampler })
         }
     }
 }
@@ -191,18 +193,18 @@ impl Context {
             unsafe {
                 let is_shared = self.platform.is_shared();
                 let host = is_shared.then(|| HostState::set_aside(self, units, outputs));
-                self.sweep();
-                gl.bind_framebuffer(glow::FRAMEBUFFER, Some(self.tools.framebuffer));
-                gl.bind_vertex_array(Some(self.tools.vertices));
-                (0..units).for_each(|unit| gl.bind_sampler(unit, Some(self.tools.sampler)));
+                self.delete_dropped();
+                gl.bind_framebuffer(glow::FRAMEBUFFER, Some(self.draw_objects.framebuffer));
+                gl.bind_vertex_array(Some(self.draw_objects.vertices));
+                (0..units).for_each(|unit| gl.bind_sampler(unit, Some(self.draw_objects.sampler)));
                 gl.active_texture(glow::TEXTURE0);
                 let result = work(self);
                 // An attached texture would outlive its deletion.
                 self.attach(None);
                 // The error flag of a shared context is the host's to read. A browser would wait
                 // for its GPU process to tell, and loses the context when memory runs out.
-                let is_unasked = is_shared || cfg!(target_arch = "wasm32");
-                let error = if is_unasked { glow::NO_ERROR } else { self.gl.get_error() };
+                let skips_error_check = is_shared || cfg!(target_arch = "wasm32");
+                let error = if skips_error_check { glow::NO_ERROR } else { self.gl.get_error() };
                 host.into_iter().for_each(|host| host.restore(self));
                 self.ensure_alive()?;
                 match error {
@@ -220,8 +222,8 @@ impl Context {
         self.loss.as_ref().map_or(Ok(()), |reason| bail!(Unavailable, "{reason}"))
     }
 
-    unsafe fn sweep(&self) {
-        for object in std::mem::take(&mut *self.litter.lock()) {
+    unsafe fn delete_dropped(&self) {
+        for object in std::mem::take(&mut *self.deletions.lock()) {
             // SAFETY: see the module.
             unsafe {
                 match object {
@@ -271,10 +273,10 @@ impl Drop for Context {
             if self.ensure_alive().is_ok() {
                 // SAFETY: see the module.
                 unsafe {
-                    self.sweep();
-                    self.gl.delete_framebuffer(self.tools.framebuffer);
-                    self.gl.delete_vertex_array(self.tools.vertices);
-                    self.gl.delete_sampler(self.tools.sampler);
+                    self.delete_dropped();
+                    self.gl.delete_framebuffer(self.draw_objects.framebuffer);
+                    self.gl.delete_vertex_array(self.draw_objects.vertices);
+                    self.gl.delete_sampler(self.draw_objects.sampler);
                 }
             }
             self.platform.leave();

@@ -8,8 +8,8 @@ use tenrec_core::Result;
 /// Puts back what a [`Platform`] has noted.
 pub type Restore = Box<dyn FnOnce(&glow::Context)>;
 
-/// The owner of a GL context.
-pub trait Platform {
+/// The owner of a GL context. Whichever thread uses the driver calls it.
+pub trait Platform: Send {
     /// Makes the context current on this thread, or fails with `FailedPrecondition`.
     fn enter(&self) -> Result<()> {
         Ok(())

@@ -3,7 +3,7 @@
 use glow::HasContext;
 use tenrec_core::{Result, bail, ensure, err};
 
-use super::{Context, Litter, Object, refused};
+use super::{Context, DeletionQueue, Object, refused};
 use crate::Source;
 
 const TRIANGLE: &str = "#version 300 es
@@ -13,17 +13,19 @@ pub(super) struct Program {
     name: glow::Program,
     params: Option<glow::UniformLocation>,
     out_width: Option<glow::UniformLocation>,
-    litter: Litter,
+    deletions: DeletionQueue,
 }
 
-// SAFETY: only a browser's locations are not plain numbers, and it has one thread.
+// SAFETY: there is only one thread.
+#[cfg(all(target_arch = "wasm32", not(target_feature = "atomics")))]
 unsafe impl Send for Program {}
 // SAFETY: as above.
+#[cfg(all(target_arch = "wasm32", not(target_feature = "atomics")))]
 unsafe impl Sync for Program {}
 
 impl Drop for Program {
     fn drop(&mut self) {
-        self.litter.lock().push(Object::Program(self.name));
+        self.deletions.lock().push(Object::Program(self.name));
     }
 }
 
@@ -41,8 +43,8 @@ impl Program {
         // SAFETY: see the module.
         unsafe {
             let name = gl.create_program().map_err(refused)?;
-            let litter = context.litter.clone();
-            let mut program = Program { name, params: None, out_width: None, litter };
+            let deletions = context.deletions.clone();
+            let mut program = Program { name, params: None, out_width: None, deletions };
             match binary {
                 Some(binary) => program.load(gl, binary)?,
                 None => program.link(gl, &source.text)?,

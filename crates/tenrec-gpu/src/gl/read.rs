@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use tenrec_core::{Download, HostBuffer, Result, ensure};
 
 use super::texture::Texture;
-use super::{Context, Litter, Object, refused};
+use super::{Context, DeletionQueue, Object, refused};
 use crate::{Resource, resource_as};
 
 /// A copy into a pixel buffer that is under way.
 struct Transfer {
     buffer: glow::Buffer,
     fence: Option<glow::Fence>,
-    litter: Litter,
+    deletions: DeletionQueue,
 }
 
 // SAFETY: a fence is a name, which is only used where its context is current.
@@ -27,7 +27,7 @@ unsafe impl Sync for Transfer {}
 impl Drop for Transfer {
     fn drop(&mut self) {
         let objects = self.fence.map(Object::Fence).into_iter();
-        self.litter.lock().extend(objects.chain([Object::Buffer(self.buffer)]));
+        self.deletions.lock().extend(objects.chain([Object::Buffer(self.buffer)]));
     }
 }
 
@@ -74,7 +74,7 @@ pub(super) fn start(context: Arc<Mutex<Context>>, buffer: &Resource, bytes: usiz
     }
     // SAFETY: see the module. The pixel buffer has `room` bytes.
     let transfer = context.lock().enter(1, |context| unsafe {
-        let (gl, litter) = (&context.gl, context.litter.clone());
+        let (gl, deletions) = (&context.gl, context.deletions.clone());
         let buffer = gl.create_buffer().map_err(refused)?;
         gl.bind_buffer(PIXEL_PACK_BUFFER, Some(buffer));
         gl.buffer_data_size(PIXEL_PACK_BUFFER, room as i32, glow::STREAM_READ);
@@ -82,7 +82,7 @@ pub(super) fn start(context: Arc<Mutex<Context>>, buffer: &Resource, bytes: usiz
         gl.bind_buffer(PIXEL_PACK_BUFFER, None);
         let fence = gl.fence_sync(glow::SYNC_GPU_COMMANDS_COMPLETE, 0).ok();
         gl.flush();
-        Ok(Transfer { buffer, fence, litter })
+        Ok(Transfer { buffer, fence, deletions })
     });
     Box::pin(async move { finish(&context, &transfer?, bytes).await })
 }

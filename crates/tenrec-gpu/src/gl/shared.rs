@@ -156,7 +156,7 @@ impl GlDriver {
                     == 0;
             ensure!(!is_mapped, "the buffer is mapped");
             let rows = gl.create_buffer().map_err(refused)?;
-            context.litter.lock().push(Object::Buffer(rows));
+            context.deletions.lock().push(Object::Buffer(rows));
             gl.bind_buffer(scratch, Some(rows));
             gl.buffer_data_size(scratch, texture.room(bytes) as i32, glow::STREAM_COPY);
             work(context);

@@ -3,18 +3,18 @@
 use glow::{HasContext, PixelUnpackData, RGBA_INTEGER, TEXTURE_2D, UNSIGNED_INT};
 use tenrec_core::{HostBuffer, Result, bail};
 
-use super::{Context, Litter, Object, refused};
+use super::{Context, DeletionQueue, Object, refused};
 
 pub(super) struct Texture {
     pub name: glow::Texture,
     /// A power of two.
     pub width: u32,
-    litter: Litter,
+    deletions: DeletionQueue,
 }
 
 impl Drop for Texture {
     fn drop(&mut self) {
-        self.litter.lock().push(Object::Texture(self.name));
+        self.deletions.lock().push(Object::Texture(self.name));
     }
 }
 
@@ -26,7 +26,7 @@ impl Texture {
         // SAFETY: see the module.
         unsafe {
             let name = gl.create_texture().map_err(refused)?;
-            let texture = Texture { name, width, litter: context.litter.clone() };
+            let texture = Texture { name, width, deletions: context.deletions.clone() };
             gl.bind_texture(TEXTURE_2D, Some(name));
             let rows = texture.rows(bytes) as i32;
             gl.tex_storage_2d(TEXTURE_2D, 1, glow::RGBA32UI, width as i32, rows);

@@ -51,6 +51,10 @@ pub(crate) fn from_event_loop<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+// SAFETY: there is only one thread.
+#[cfg(not(target_feature = "atomics"))]
+unsafe impl Send for WebGl {}
+
 impl Platform for WebGl {
     fn loss(&self) -> Option<String> {
         self.loss_reason()
