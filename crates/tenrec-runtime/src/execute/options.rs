@@ -26,6 +26,9 @@ pub struct Options {
     pub strict_device: bool,
     /// Whether programs are folded and fused. Turning it off is for testing those passes.
     pub optimize: bool,
+    /// Whether the CPU takes a plan's independent kernels last to first. It is for testing that
+    /// plans know their dependencies.
+    pub reverses_branches: bool,
     /// What the program's own ops and graphs may read and write.
     pub files: FileAccess,
     /// The same for the ops of a loaded model, which may also read the model's own folder.
@@ -45,6 +48,7 @@ impl Default for Options {
             gpu_counters: Default::default(),
             strict_device: false,
             optimize: true,
+            reverses_branches: false,
             files: FileAccess::ALL,
             model_files: FileAccess::NOTHING,
         }

@@ -9,7 +9,7 @@ use tenrec_core::{Bytes, Object, Result, Value, Values, ensure};
 use tenrec_graph::Library;
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor};
 
-use super::{Engine, FileAccess, LazyFunction, Recorder, Rendezvous};
+use super::{Engine, FileAccess, LazyFunction, Options, Recorder, Rendezvous};
 use crate::device::Target;
 use crate::listeners::Listeners;
 use crate::observe::{Observer, ObserverSet, SetId};
@@ -78,13 +78,14 @@ impl<'a> Scope<'a> {
     }
 
     pub fn backend(self) -> Backend<'a> {
-        let Engine { options, .. } = self.engine;
-        let (optimize, is_strict) = (options.optimize, options.strict_device);
+        let Scope { engine, target, .. } = self;
+        let Options { optimize, reverses_branches, strict_device: is_strict, .. } = engine.options;
         Backend {
-            target: self.target,
-            cpu: self.engine.cpu(),
-            folds: &self.engine.folds,
+            target,
+            cpu: engine.cpu(),
+            folds: &engine.folds,
             optimize,
+            reverses_branches,
             is_strict,
         }
     }

@@ -25,6 +25,7 @@ pub(crate) struct Backend<'a> {
     pub cpu: &'a Arc<Target>,
     pub folds: &'a FoldCache,
     pub optimize: bool,
+    pub reverses_branches: bool,
     /// Whether such a step is an error instead.
     pub is_strict: bool,
 }
@@ -234,12 +235,17 @@ impl<'a> Planner<'a> {
                 body,
                 operands: operands.map(|slot| places[slot]).collect(),
                 input_count: stage.inputs().len(),
+                after: Vec::new(),
                 creates,
                 frees: Vec::new(),
                 nodes,
                 description,
                 is_fallback,
             });
+        }
+        routine.find_dependencies();
+        if self.backend.reverses_branches && target.uses_host_memory {
+            routine.reverse_branches();
         }
         routine.schedule_frees();
         Ok(routine)

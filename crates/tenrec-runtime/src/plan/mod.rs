@@ -2,6 +2,7 @@
 
 mod build;
 mod opaque;
+mod order;
 mod routine;
 mod slices;
 

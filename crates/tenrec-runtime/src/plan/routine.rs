@@ -36,6 +36,8 @@ pub(super) struct Launch {
     /// The inputs, and then the outputs.
     pub operands: Vec<Place>,
     pub input_count: usize,
+    /// The earlier launches that must have finished.
+    pub after: Vec<usize>,
     /// The sizes of the temporaries that it writes. They are numbered in launch order.
     pub creates: Vec<usize>,
     /// The temporaries that nothing reads after it.

@@ -130,7 +130,7 @@ impl Generator {
 }
 
 #[test]
-fn optimised_and_unoptimised_execution_agree() {
+fn neither_optimising_nor_the_order_of_branches_changes_a_result() {
     for seed in 0..400 {
         let mut g =
             Generator { b: Builder::default(), rng: Rng::with_seed(seed), nodes: Vec::new() };
@@ -154,5 +154,13 @@ fn optimised_and_unoptimised_execution_agree() {
                 .unwrap()
         });
         fused.iter().zip(&plain).for_each(|(a, b)| assert_close(a, b, &format!("seed {seed}")));
+
+        let branches = [11, 12, 13, 14].map(|node| g.nodes[node].wire);
+        let [forwards, backwards] = [false, true].map(|reverses_branches| {
+            let options =
+                Options { optimize: seed % 2 == 0, reverses_branches, ..Options::default() };
+            g.b.start(options).run(&feeds, &branches, &[]).unwrap()
+        });
+        assert_eq!(forwards, backwards, "seed {seed}");
     }
 }
