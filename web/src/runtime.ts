@@ -10,8 +10,6 @@ export type Attrs = Readonly<Record<string, Attr | undefined>>;
 const NAMES = new Map(Object.entries(NUMBERS).map(([name, number]) => [number as number, name as DType]));
 const MAX_PREPARED_OPS = 1024;
 const MAX_KEPT_SCALARS = 256;
-/** Less is not worth a GPU's time. It also keeps shapes, indices and counters where they can be read at once. */
-const MAX_HOST_COUNT = 128;
 
 let loading: Promise<wasm.InitOutput> | undefined;
 let memory: WebAssembly.Memory;
@@ -81,7 +79,7 @@ export class Runtime {
       op = new wasm.Op(name, json || '{}');
       this.ops.set(key, op);
     }
-    return decode(this.core.run(op, encode(inputs), MAX_HOST_COUNT));
+    return decode(this.core.run(op, encode(inputs)));
   }
 
   write(elements: ArrayLike<number> | Uint8Array[], shape: number[], dtype: DType): Value {

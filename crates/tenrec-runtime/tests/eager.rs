@@ -225,3 +225,53 @@ fn a_custom_device_draws_the_ops_that_it_claims_and_that_are_not_placed() {
     drop(context);
     assert_eq!(Arc::strong_count(&spy), 1);
 }
+
+#[test]
+fn weights_that_are_used_again_are_packed_until_a_client_takes_their_address() -> Result<()> {
+    let context = context(ContextOptions::default());
+    let window = attrs! { "strides" => [1, 1, 1, 1], "padding" => "VALID" };
+    for (op, attrs, x, weights, terms) in [
+        ("MatMul", attrs! {}, &[1, 700][..], &[700, 90][..], 700.0),
+        ("MatMul", attrs! { "transpose_b" => true }, &[50, 700], &[90, 700], 700.0),
+        ("Conv2D", window, &[1, 4, 4, 64], &[2, 2, 64, 64], 256.0),
+    ] {
+        let filled = |shape: &[usize], x: f32| {
+            Value::from_slice(shape, &vec![x; shape.iter().product()]).map(Handle::from)
+        };
+        let weights = filled(weights, 1.0)?;
+        let product = |by: f32| -> Result<f32> {
+            Ok(first(&context.run(op, attrs.clone(), [filled(x, by)?, weights.clone()])?[0]))
+        };
+        context.engine().profile().start();
+        for by in [1.0, 2.0, 3.0, 4.0, 5.0] {
+            assert_eq!(product(by)?, by * terms);
+        }
+        let mut runs = Vec::from_iter(context.engine().profile().stop().iter().map(|it| it.runs));
+        runs.sort();
+        assert_eq!(
+            runs,
+            [2, 3],
+            "{op} has one kernel that packs each time, and one that has packed"
+        );
+        let memory = weights.exposed_on_host()?.buffer().and_then(Buffer::on_host).unwrap();
+        // SAFETY: the memory is exposed, and no op is running.
+        unsafe { memory.as_ptr().cast::<f32>().write(11.0) };
+        assert_eq!(product(1.0)?, terms + 10.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn weights_that_a_client_can_write_to_are_read_each_time() -> Result<()> {
+    let context = context(ContextOptions::default());
+    let x = Handle::from(Value::from_slice([1, 64], &[1f32; 64])?);
+    let weights = Value::zeros(DType::F32, [64, 64])?.exposed()?;
+    let Some(Buffer::Host(memory)) = weights.buffer().cloned() else { unreachable!() };
+    let weights = Handle::from(weights);
+    for step in 0..5u8 {
+        // SAFETY: the memory is exposed, and no op is running.
+        unsafe { memory.as_ptr().cast::<f32>().write(step.into()) };
+        assert_eq!(first(&run(&context, "MatMul", [&x, &weights])?), f32::from(step));
+    }
+    Ok(())
+}

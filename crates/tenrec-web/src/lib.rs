@@ -11,10 +11,8 @@ mod gpu;
 mod handles;
 mod model;
 mod op;
-mod packed;
 mod runtime;
 mod tasks;
-mod tensor;
 
 use wasm_bindgen::prelude::*;
 

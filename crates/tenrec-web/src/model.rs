@@ -7,13 +7,13 @@ use serde_json::json;
 use tenrec_core::{Bytes, Result, Values, ensure, err};
 use tenrec_formats::{DEFAULT_SIGNATURE, Endpoint, SignatureDef, tfjs};
 use tenrec_graph::{Graph, Node, Output};
-use tenrec_runtime::{DeviceId, Session};
+use tenrec_runtime::Session;
+use tenrec_runtime::eager::{Context, Handle, Handles};
 use wasm_bindgen::prelude::*;
 
 use crate::gpu::from_event_loop;
 use crate::runtime::Runtime;
 use crate::tasks::Resolvers;
-use crate::tensor::Shaped;
 
 /// The weight files that JavaScript has fetched, by the names that the model has for them.
 #[wasm_bindgen]
@@ -51,10 +51,8 @@ impl Model {
         })?;
         drop(files);
         let signature = file.signatures.remove(DEFAULT_SIGNATURE).unwrap_or_default();
-        // The last device outlives a loss, and follows a hand-over.
-        let device = DeviceId(runtime.engine.devices().len() - 1);
-        let session = Session::load(runtime.engine.clone(), &mut file)?;
-        let session = session.on(device).without_downloads();
+        let session = Session::load(runtime.context.engine().clone(), &mut file)?;
+        let session = session.on(runtime.context.default_device()).without_downloads();
         Ok(Model(Rc::new(Loaded { session, signature })))
     }
 
@@ -75,8 +73,8 @@ impl Model {
     /// Inputs and outputs are in the order of the [`signature`](Self::signature).
     pub fn run(&self, runtime: &Runtime, inputs: &[u32], to: Resolvers) -> Result<(), JsError> {
         let (model, handles) = (self.0.clone(), runtime.handles.clone());
-        let (inputs, device) = (handles.decode(inputs)?, runtime.device());
-        let run = async move { Ok(handles.encode(model.run(&inputs, device).await?)) };
+        let (inputs, context) = (handles.decode(inputs)?, runtime.context.clone());
+        let run = async move { handles.encode(model.run(&inputs, &context).await?) };
         from_event_loop(|| runtime.tasks.promise(to, run));
         Ok(())
     }
@@ -93,15 +91,16 @@ fn is_index(graph: &Graph, tensor: Output) -> bool {
 }
 
 impl Loaded {
-    async fn run(&self, inputs: &[Shaped], device: DeviceId) -> Result<Values> {
-        let mut values = Values::new();
+    async fn run(&self, inputs: &[Handle], context: &Context) -> Result<Handles> {
+        let (mut values, device) = (Values::new(), context.default_device());
         for (input, Endpoint { name, shape, .. }) in inputs.iter().zip(&self.signature.inputs) {
-            let given = &input.shape;
+            let given = &input.shape()?;
             ensure!(shape.admits(given), "input '{name}' must have shape {shape}, but has {given}");
-            values.push(input.shape(input.tensor.on(self.session.engine(), device).await?)?);
+            values.push(context.mirror(input, device).await?);
         }
         let [feeds, fetches] = [&self.signature.inputs, &self.signature.outputs]
             .map(|endpoints| Vec::from_iter(endpoints.iter().map(|endpoint| endpoint.tensor)));
-        self.session.run(&feeds, values, &fetches, &[]).get().await
+        let results = self.session.run(&feeds, values, &fetches, &[]).get().await?;
+        Ok(results.into_iter().map(|result| context.adopt(result.unstamped(), device)).collect())
     }
 }

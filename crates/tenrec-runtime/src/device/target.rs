@@ -66,6 +66,11 @@ impl Target {
         self.copies.clear();
     }
 
+    /// The copy that was [fetched](Self::fetch) for `version`, if any.
+    pub(crate) fn copy_of(&self, version: &Version) -> Option<Buffer> {
+        self.copies.get(version)
+    }
+
     /// `buffer`, which holds elements of `dtype`, in this device's memory. Elements that have a
     /// `version` are copied only once.
     pub(crate) async fn fetch(
@@ -77,7 +82,7 @@ impl Target {
         if self.holds(&buffer) {
             return Ok(buffer);
         }
-        if let Some(copy) = version.and_then(|version| self.copies.get(version)) {
+        if let Some(copy) = version.and_then(|version| self.copy_of(version)) {
             return Ok(copy);
         }
         let bytes = download(&buffer).await?;

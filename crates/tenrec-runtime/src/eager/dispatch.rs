@@ -9,6 +9,7 @@ use super::placement::{LocalDevice, Placement};
 use super::{Callee, DeviceName, Handle, Handles, Operation};
 use crate::device::DeviceId;
 use crate::execute::{Direct, Engine};
+use crate::outcome::{Outcome, attempt};
 
 /// Calls with more inputs are rare, and take the long way.
 const MAX_DIRECT_INPUTS: usize = 6;
@@ -46,10 +47,10 @@ impl Operation {
             self.context.note_call(function);
             local = self.context.device_for(function).unwrap_or(local);
         }
-        let Operation { context, callee, attrs, inputs, .. } = self;
+        let Operation { context, callee, attrs, inputs, packs, .. } = self;
         let overriding = context.thread_executor();
         let executor = overriding.as_ref().unwrap_or(&context.0.executor);
-        let task = Task { engine: context.engine(), callee, attrs, local };
+        let task = Task { engine: context.engine(), callee, attrs, local, packs: *packs };
         match local.id {
             DeviceId::CPU => executor.submit(task, inputs),
             _ => executor.submit(task, inputs).inspect(|outputs| task.note_homes(outputs)),
@@ -85,28 +86,52 @@ pub(super) struct Task<'a> {
     pub callee: &'a Callee,
     pub attrs: &'a Attrs,
     pub local: LocalDevice,
+    pub packs: bool,
 }
 
-impl Task<'_> {
-    /// Waits for the inputs and computes the outputs.
+impl<'a> Task<'a> {
+    /// Computes the outputs, once the inputs are there.
     #[inline]
-    pub fn compute(self, inputs: impl Iterator<Item = Handle>) -> Result<Values> {
-        let mut values = Values::new();
-        let inputs: SmallVec<[Handle; 4]> = inputs.collect();
-        let is_at_home = |input: &Handle| input.expected_device() == DeviceName::HOST;
-        if self.local.id == DeviceId::CPU && inputs.iter().all(is_at_home) {
-            for input in inputs {
-                values.push(input.into_value()?);
-            }
-        } else {
-            values = inputs.iter().map(|input| input.value().cloned()).collect::<Result<_>>()?;
-            _ = self.use_mirrors(&inputs, &mut values);
-            drop(inputs);
+    pub fn compute(self, inputs: SmallVec<[Handle; 4]>) -> Outcome<'a, Values> {
+        let is_plain =
+            |input: &Handle| input.expected_device() == DeviceName::HOST && input.peek().is_some();
+        if self.local.id == DeviceId::CPU && inputs.iter().all(is_plain) && !self.may_pack(&inputs)
+        {
+            return self.call(attempt!(inputs.into_iter().map(Handle::into_value).collect()));
         }
+        Outcome::later(async move {
+            let mut values = Values::with_capacity(inputs.len());
+            for input in &inputs {
+                values.push(input.settled().await?.clone());
+            }
+            _ = self.use_mirrors(&inputs, &mut values).await;
+            if let (&Callee::Op(op), true) = (self.callee, self.may_pack(&inputs))
+                && let Some(version) = inputs[1].version()
+                && let Some(outputs) =
+                    self.engine.run_packed(op, self.attrs, &values, version, self.local.id)
+            {
+                return outputs;
+            }
+            drop(inputs);
+            self.call(values).get().await
+        })
+    }
+
+    #[inline]
+    fn may_pack(&self, inputs: &[Handle]) -> bool {
+        let (Callee::Op(op), [_, weights, ..]) = (self.callee, inputs) else { return false };
+        weights.peek().is_some_and(|value| {
+            let may_return = || value.version().is_some() || !weights.is_last();
+            self.engine.may_pack(op, value, self.local.id) && self.packs && may_return()
+        })
+    }
+
+    #[inline]
+    fn call(self, values: Values) -> Outcome<'a, Values> {
         let Task { engine, attrs, local, .. } = self;
         match self.callee {
-            Callee::Op(op) => engine.run_op(op, attrs, values, local.id).wait(),
-            Callee::Function(f) => engine.run_function(&f.name, attrs, values, local.id).wait(),
+            Callee::Op(op) => engine.run_op(op, attrs, values, local.id),
+            Callee::Function(f) => engine.run_function(&f.name, attrs, values, local.id),
         }
     }
 
@@ -118,6 +143,9 @@ impl Task<'_> {
         let values = values.get_mut(..inputs.len())?;
         for (value, input) in values.iter_mut().zip(inputs).skip(1) {
             *value = input.peek()?;
+        }
+        if self.may_pack(inputs) {
+            return None;
         }
         let mut outputs = Handles::new();
         let device = self.engine.serving(self.local.id);
@@ -136,6 +164,11 @@ impl Task<'_> {
     }
 
     pub fn run(self, inputs: impl Iterator<Item = Handle>) -> Result<Handles> {
-        Ok(self.compute(inputs)?.drain(..).map(|value| self.local.adopt(value)).collect())
+        Ok(self
+            .compute(inputs.collect())
+            .wait()?
+            .drain(..)
+            .map(|value| self.local.adopt(value))
+            .collect())
     }
 }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenrec_core::{DType, PartialShape, Result};
-use tenrec_ops::{Call, Fact, Flow, Run};
+use tenrec_ops::{Call, Fact, Flow, Run, Shapes};
 
 use super::dispatch::Task;
+use super::placement::LocalDevice;
 use super::queue::{Job, Queue};
 use super::{Callee, Handle, Handles};
+use crate::execute::Engine;
 
 /// Queued ops hold their inputs, so a caller that runs far ahead is held back.
 const DEFAULT_QUEUE_LIMIT: usize = 4096;
@@ -27,9 +29,18 @@ const TINY: usize = 1024;
 pub struct Executor(Option<Arc<Queue>>);
 
 /// The outputs of an op, as far as they can be told before it runs.
-struct Forecast {
+pub(super) struct Forecast {
     outputs: SmallVec<[(DType, PartialShape); 2]>,
     is_small: bool,
+    /// What inference found wrong with the inputs. The op would report the same.
+    pub verdict: Result<()>,
+}
+
+impl Forecast {
+    pub fn pending(self, local: LocalDevice, queue: Option<&Arc<Queue>>) -> Handles {
+        let handle = |(dtype, shape)| Handle::pending(dtype, shape, local.name, queue.cloned());
+        self.outputs.into_iter().map(handle).collect()
+    }
 }
 
 impl Executor {
@@ -70,15 +81,11 @@ fn defer(
     task: Task<'_>,
     inputs: &mut SmallVec<[Handle; 4]>,
 ) -> Result<Handles> {
-    let pending = |forecast: Forecast| -> Handles {
-        let handle = |(dtype, shape)| Handle::pending(dtype, shape, task.local.name, queue.clone());
-        forecast.outputs.into_iter().map(handle).collect()
-    };
     let runs_now = queue.is_clear() && inputs.iter().all(|input| input.peek().is_some());
     if !(runs_now && is_tiny(task.callee, inputs)) {
         match forecast(task, inputs)? {
             Some(forecast) if !(runs_now && forecast.is_small) => {
-                let outputs = pending(forecast);
+                let outputs = forecast.pending(task.local, Some(queue));
                 queue.push(Job::new(task, std::mem::take(inputs), outputs.clone()))?;
                 return Ok(outputs);
             }
@@ -89,8 +96,8 @@ fn defer(
     // The inputs are kept, to tell from them what a failed op should have given.
     task.run_directly(inputs).unwrap_or_else(|| task.run(inputs.iter().cloned())).or_else(|error| {
         let Some(forecast) = forecast(task, inputs)? else { return Err(error) };
-        let outputs = pending(forecast);
-        outputs.iter().for_each(|output| output.settle(Err(error.clone())));
+        let outputs = forecast.pending(task.local, Some(queue));
+        task.local.settle(&outputs, Err(error.clone()));
         queue.fail(error);
         Ok(outputs)
     })
@@ -108,7 +115,7 @@ fn is_tiny(callee: &Callee, inputs: &[Handle]) -> bool {
 
 /// `None` for a function whose output types depend on its attrs. A wrong attr or input type is an
 /// error here, so it is never deferred.
-fn forecast(task: Task<'_>, inputs: &[Handle]) -> Result<Option<Forecast>> {
+pub(super) fn forecast(task: Task<'_>, inputs: &[Handle]) -> Result<Option<Forecast>> {
     let op = match task.callee {
         Callee::Op(op) => op,
         Callee::Function(function) => {
@@ -116,14 +123,19 @@ fn forecast(task: Task<'_>, inputs: &[Handle]) -> Result<Option<Forecast>> {
                 .outputs
                 .iter()
                 .map(|output| Some((output.dtype?, PartialShape::unknown())));
-            return Ok(outputs
-                .collect::<Option<_>>()
-                .map(|outputs| Forecast { outputs, is_small: false }));
+            return Ok(outputs.collect::<Option<_>>().map(|outputs| Forecast {
+                outputs,
+                is_small: false,
+                verdict: Ok(()),
+            }));
         }
     };
     let dtypes: SmallVec<[DType; 4]> = inputs.iter().map(Handle::dtype).collect();
     let call = op.bind_to(task.attrs, &dtypes).map_err(|error| error.within(op.name))?;
-    let shapes = infer(&call, inputs).unwrap_or_default();
+    let (shapes, verdict) = match infer(&call, inputs, task.engine) {
+        Ok(shapes) => (shapes, Ok(())),
+        Err(error) => (Shapes::new(), Err(error.within(op.name))),
+    };
     let shape = |output: usize| shapes.get(output).cloned().unwrap_or_default();
     let outputs: SmallVec<[_; 2]> =
         call.outputs.iter().enumerate().map(|(at, port)| (port.carried(), shape(at))).collect();
@@ -135,18 +147,22 @@ fn forecast(task: Task<'_>, inputs: &[Handle]) -> Result<Option<Forecast>> {
     let mut sizes = all.map(|(dtype, shape)| shape.count().filter(|_| !dtype.is_opaque()));
     let total = sizes.try_fold(0usize, |total, size| total.checked_add(size?));
     let is_plain = matches!(call.run, Run::Lower(_) | Run::Host(_) | Run::Flow(Flow::Forward));
-    Ok(Some(Forecast { outputs, is_small: is_plain && total.is_some_and(|total| total <= SMALL) }))
+    let is_small = is_plain && total.is_some_and(|total| total <= SMALL);
+    Ok(Some(Forecast { outputs, is_small, verdict }))
 }
 
-/// Nothing is inferred through a variable, which queued ops may yet change, and a failure is left
-/// for the op to report when it runs.
-fn infer(call: &Call, inputs: &[Handle]) -> Option<tenrec_ops::Shapes> {
-    if matches!(call.run, Run::Flow(flow) if flow != Flow::Forward) {
-        return None;
+/// Nothing is inferred through a variable, which queued ops may yet change.
+fn infer(call: &Call, inputs: &[Handle], engine: &Engine) -> Result<Shapes> {
+    if matches!(call.run, Run::Flow(flow) if flow != Flow::Forward)
+        || inputs.iter().any(|input| input.dtype() == DType::Resource)
+    {
+        return Ok(Shapes::new());
     }
-    let facts = inputs.iter().map(|input| {
-        let (dtype, value) = (input.dtype(), input.peek().filter(|value| value.is_on_host()));
-        (dtype != DType::Resource).then(|| Fact { dtype, shape: input.known_shape(), value })
+    let values: SmallVec<[_; 4]> = inputs.iter().map(|input| input.peek_on_host(engine)).collect();
+    let facts = inputs.iter().zip(&values).map(|(input, value)| Fact {
+        dtype: input.dtype(),
+        shape: input.known_shape(),
+        value: value.as_ref(),
     });
-    call.infer(&facts.collect::<Option<SmallVec<[_; 4]>>>()?).ok()
+    call.infer(&facts.collect::<SmallVec<[_; 4]>>())
 }

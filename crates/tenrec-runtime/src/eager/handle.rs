@@ -1,8 +1,10 @@
 //! A tensor that is computed, is being computed, or has failed to be.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -14,6 +16,7 @@ use super::custom::{CustomContent, CustomTensor};
 use super::queue::Queue;
 use super::{DeviceName, RemoteTensor};
 use crate::device::{losses, to_host};
+use crate::execute::Engine;
 
 /// The inputs or outputs of one op.
 pub type Handles = SmallVec<[Handle; 2]>;
@@ -45,6 +48,7 @@ pub(super) struct Copies {
 enum Content {
     Ready(Value),
     Pending(Box<Pending>),
+    Reshaped(Box<Reshaped>),
     Custom(CustomContent),
     Remote(Box<dyn RemoteTensor>),
 }
@@ -54,14 +58,35 @@ struct Pending {
     shape: PartialShape,
     /// An error poisons the handle for good.
     outcome: OnceLock<Result<(Value, DeviceName)>>,
-    queue: Arc<Queue>,
+    /// `None` if the host polls the op.
+    queue: Option<Arc<Queue>>,
 }
 
 impl Pending {
     fn wait(&self) -> Result<&(Value, DeviceName)> {
-        let outcome = self.outcome.get();
-        let outcome = outcome.unwrap_or_else(|| self.queue.wait_for(|| self.outcome.get()));
+        let outcome = match (self.outcome.get(), &self.queue) {
+            (Some(outcome), _) => outcome,
+            (None, Some(queue)) => queue.wait_for(|| self.outcome.get()),
+            (None, None) => bail!(Unavailable, "the tensor's op is waiting for a download"),
+        };
         outcome.as_ref().map_err(Clone::clone)
+    }
+}
+
+/// Another handle's elements, with their copies, under another shape.
+struct Reshaped {
+    base: Handle,
+    shape: Shape,
+    value: OnceLock<Value>,
+}
+
+impl Reshaped {
+    fn of(&self, base: &Value) -> Result<&Value> {
+        if let Some(value) = self.value.get() {
+            return Ok(value);
+        }
+        let value = base.clone().reshaped(&self.shape)?;
+        Ok(self.value.get_or_init(|| value))
     }
 }
 
@@ -87,7 +112,7 @@ impl Handle {
         dtype: DType,
         shape: PartialShape,
         device: DeviceName,
-        queue: Arc<Queue>,
+        queue: Option<Arc<Queue>>,
     ) -> Handle {
         let pending = Pending { shape, outcome: OnceLock::new(), queue };
         Handle::new(dtype, device, Content::Pending(Box::new(pending)))
@@ -99,6 +124,19 @@ impl Handle {
 
     pub fn remote(dtype: DType, device: DeviceName, tensor: impl RemoteTensor) -> Handle {
         Handle::new(dtype, device, Content::Remote(Box::new(tensor)))
+    }
+
+    /// The same tensor under `shape`, without an op. If that does not fit, using it is an error.
+    pub fn reshaped(&self, shape: Shape) -> Handle {
+        if self.peek().is_some_and(|value| *value.shape() == shape) {
+            return self.clone();
+        }
+        let view = Reshaped { base: self.base().clone(), shape, value: OnceLock::new() };
+        Handle::new(self.dtype(), self.0.device, Content::Reshaped(Box::new(view)))
+    }
+
+    fn base(&self) -> &Handle {
+        if let Content::Reshaped(view) = &self.0.content { &view.base } else { self }
     }
 
     /// Makes a pending handle ready or poisoned. Its queue wakes whoever waits.
@@ -136,6 +174,7 @@ impl Handle {
     pub fn shape(&self) -> Result<Shape> {
         match &self.0.content {
             Content::Ready(value) => Ok(value.shape().clone()),
+            Content::Reshaped(view) => Ok(view.shape.clone()),
             Content::Custom(custom) => custom.tensor.shape(),
             Content::Remote(remote) => remote.shape(),
             Content::Pending(pending) => match (pending.outcome.get(), pending.shape.known()) {
@@ -150,6 +189,7 @@ impl Handle {
         match (self.peek(), &self.0.content) {
             (Some(value), _) => value.shape().into(),
             (None, Content::Pending(pending)) => pending.shape.clone(),
+            (None, Content::Reshaped(view)) => (&view.shape).into(),
             (None, _) => PartialShape::unknown(),
         }
     }
@@ -157,10 +197,14 @@ impl Handle {
     /// The value, if it has been computed.
     #[inline]
     pub fn peek(&self) -> Option<&Value> {
+        if let Content::Ready(value) = &self.0.content { Some(value) } else { self.peek_further() }
+    }
+
+    fn peek_further(&self) -> Option<&Value> {
         match &self.0.content {
-            Content::Ready(value) => Some(value),
             Content::Pending(pending) => Some(&pending.outcome.get()?.as_ref().ok()?.0),
-            Content::Custom(_) | Content::Remote(_) => None,
+            Content::Reshaped(view) => view.of(view.base.peek()?).ok(),
+            _ => None,
         }
     }
 
@@ -170,15 +214,28 @@ impl Handle {
         match &self.0.content {
             Content::Ready(value) => Ok(value),
             Content::Pending(pending) => Ok(&pending.wait()?.0),
+            Content::Reshaped(view) => view.of(view.base.value()?),
             Content::Remote(remote) => remote.value(),
             Content::Custom(_) => bail!("the tensor is on the custom device {}", self.0.device),
         }
     }
 
+    /// Like [`value`](Self::value), but it does not block on an op that the host polls. That op is
+    /// polled before whatever waits for it, so the wait needs no waker.
+    pub(super) async fn settled(&self) -> Result<&Value> {
+        if let Content::Pending(pending) = &self.base().0.content
+            && pending.queue.is_none()
+        {
+            poll_fn(|_| pending.outcome.get().map_or(Poll::Pending, Poll::Ready)).await;
+        }
+        self.value()
+    }
+
     /// Whether there is no other handle to the tensor, which orders all their reads before now.
     #[inline]
     pub(super) fn is_last(&self) -> bool {
-        let is_last = Arc::strong_count(&self.0) == 1;
+        let is_last =
+            Arc::strong_count(&self.0) == 1 && !matches!(self.0.content, Content::Reshaped(_));
         fence(Ordering::Acquire);
         is_last
     }
@@ -192,7 +249,7 @@ impl Handle {
                 Ok(Content::Ready(value)) => return Ok(value),
                 Ok(Content::Pending(pending)) => return Ok(pending.wait()?.0.clone()),
                 Ok(Content::Remote(remote)) => return remote.value().cloned(),
-                Ok(Content::Custom(_)) => bail!(Internal, "a custom tensor had a value"),
+                Ok(_) => bail!(Internal, "the tensor has no value of its own"),
                 Err(shared) => Handle(shared),
             };
         }
@@ -229,7 +286,18 @@ impl Handle {
     }
 
     pub(super) fn copies(&self) -> &Copies {
-        self.0.copies.get_or_init(Box::default)
+        self.base().0.copies.get_or_init(Box::default)
+    }
+
+    /// The value with its elements on the host, if that takes no waiting and no download.
+    pub(super) fn peek_on_host(&self, engine: &Engine) -> Option<Value> {
+        let value = self.peek()?;
+        if value.is_on_host() {
+            return Some(value.clone());
+        }
+        let version = value.version().or_else(|| self.base().0.copies.get()?.version.get());
+        let copy = engine.cpu().copy_of(version?)?;
+        Value::from_buffer(value.dtype(), value.shape().clone(), copy).ok()
     }
 
     /// The tensor's own host memory, which lives as long as the handle and which the caller may

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use tenrec_core::{Buffer, DType, Result, Value, bail, ensure, err};
+use tenrec_core::{Buffer, DType, Result, Value, Values, bail, ensure, err};
 use tenrec_graph::Function;
 
 use super::custom::Registered;
@@ -48,6 +48,17 @@ impl LocalDevice {
     pub fn adopt(self, output: Value) -> Handle {
         let location = self.location_of(&output);
         Handle::ready(output, location)
+    }
+
+    /// Makes the pending `outputs` of an op ready, or poisons them.
+    pub fn settle(self, outputs: &[Handle], values: Result<Values>) {
+        match values {
+            Ok(values) => outputs.iter().zip(values).for_each(|(output, value)| {
+                let location = self.location_of(&value);
+                output.settle(Ok((value, location)));
+            }),
+            Err(error) => outputs.iter().for_each(|output| output.settle(Err(error.clone()))),
+        }
     }
 }
 

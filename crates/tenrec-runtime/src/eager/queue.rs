@@ -26,26 +26,32 @@ pub(super) struct Job {
     callee: Callee,
     attrs: Attrs,
     local: LocalDevice,
+    packs: bool,
     inputs: SmallVec<[Handle; 4]>,
     outputs: Handles,
 }
 
 impl Job {
     pub fn new(task: Task<'_>, inputs: SmallVec<[Handle; 4]>, outputs: Handles) -> Job {
-        let Task { engine, callee, attrs, local } = task;
+        let Task { engine, callee, attrs, local, packs } = task;
         Job {
             engine: engine.clone(),
             callee: callee.clone(),
             attrs: attrs.clone(),
             local,
+            packs,
             inputs,
             outputs,
         }
     }
 
     fn compute(&mut self) -> Result<Values> {
-        let Job { engine, callee, attrs, local, inputs, outputs } = self;
-        let run = || Task { engine, callee, attrs, local: *local }.compute(inputs.drain(..));
+        let Job { engine, callee, attrs, local, packs, inputs, outputs } = self;
+        let run = || {
+            Task { engine, callee, attrs, local: *local, packs: *packs }
+                .compute(std::mem::take(inputs))
+                .wait()
+        };
         let panicked = |_| Err(err!(Internal, "a bug in Tenrec stopped {}", callee.name()));
         let values = panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked)?;
         let as_foreseen = values.iter().map(|x| x.dtype()).eq(outputs.iter().map(Handle::dtype));
@@ -181,18 +187,9 @@ impl Queue {
 
     /// Runs outside the lock, because dropping a value may call a client's deallocator.
     fn finish(&self, mut job: Job, earlier: Option<Error>) {
-        match earlier.map_or_else(|| job.compute(), Err) {
-            Ok(values) => {
-                for (output, value) in job.outputs.iter().zip(values) {
-                    let location = job.local.location_of(&value);
-                    output.settle(Ok((value, location)));
-                }
-            }
-            Err(error) => {
-                // First, so that whoever sees a poisoned handle also finds the executor failed.
-                self.fail(error.clone());
-                job.outputs.iter().for_each(|output| output.settle(Err(error.clone())));
-            }
-        }
+        let values = earlier.map_or_else(|| job.compute(), Err);
+        // First, so that whoever sees a poisoned handle also finds the executor failed.
+        let values = values.inspect_err(|error| self.fail(error.clone()));
+        job.local.settle(&job.outputs, values);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
-use tenrec_core::{DType, Result, Value, Values, ensure, err};
+use smallvec::SmallVec;
+use tenrec_core::{DType, Result, Value, Values, VersionCache, ensure, err};
 use tenrec_cpu::Cpu;
 use tenrec_graph::Function;
 use tenrec_graph::compile::Label;
@@ -12,11 +12,12 @@ use tenrec_ops::{Attrs, Flow, FunctionRef, OpDef, Run};
 
 use super::control::LazyFunction;
 use super::direct::Shortcut;
+use super::packed::PackedCall;
 use super::scope::{Scope, Space};
 use super::site::{OpPlan, Site};
 use super::{Options, Recorder, Rendezvous, watched_call};
 use crate::cache::{Cache, Hit, Key};
-use crate::device::{DeviceId, DeviceSpec, Devices, Losses, Target, to_host};
+use crate::device::{DeviceId, DeviceSpec, Devices, Losses, Target};
 use crate::listeners::{Attachment, Listeners};
 use crate::observe::Observer;
 use crate::outcome::{Outcome, attempt};
@@ -34,6 +35,8 @@ pub struct Engine {
     functions: Cache<LazyFunction>,
     pub(crate) plans: Cache<Arc<OpPlan>>,
     pub(crate) shortcuts: Cache<Shortcut>,
+    /// By the version of their weights.
+    pub(super) packed: VersionCache<Arc<PackedCall>>,
     pub(crate) folds: FoldCache,
     pub(crate) profile: Profile,
     pub(crate) observers: Arc<Listeners<dyn Observer>>,
@@ -54,6 +57,7 @@ impl Engine {
             functions: Cache::new(256),
             plans: Cache::new(2048),
             shortcuts: Cache::new(2048),
+            packed: VersionCache::default(),
             folds: FoldCache::default(),
             profile: Profile::default(),
             observers: Arc::default(),
@@ -328,15 +332,12 @@ impl Engine {
         self.functions.clear();
         self.plans.clear();
         self.shortcuts.clear();
+        self.packed.clear();
         self.devices.known().iter().for_each(|target| target.free_memory());
     }
 
     pub fn copy_to(&self, value: Value, device: DeviceId) -> Outcome<'_, Value> {
         attempt!(self.scope(&self.space, device)).target.receive(value)
-    }
-
-    pub fn to_host(&self, value: Value) -> Outcome<'static, Value> {
-        to_host(smallvec![value], |_| true).then(|mut values| Outcome::Ready(Ok(values.remove(0))))
     }
 }
 

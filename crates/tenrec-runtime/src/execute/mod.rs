@@ -6,6 +6,7 @@ mod direct;
 mod engine;
 mod finite_check;
 mod options;
+mod packed;
 mod projected;
 mod recorded;
 mod rendezvous;

@@ -10,7 +10,7 @@ use tenrec_graph::Library;
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor};
 
 use super::{Engine, FileAccess, LazyFunction, Options, Recorder, Rendezvous};
-use crate::device::Target;
+use crate::device::{Target, on_host};
 use crate::listeners::Listeners;
 use crate::observe::{Observer, ObserverSet, SetId};
 use crate::outcome::Outcome;
@@ -128,7 +128,7 @@ impl Host for Scope<'_> {
     }
 
     fn download(&self, value: Value) -> Result<Value> {
-        self.engine.to_host(value).wait()
+        Outcome::later(on_host(value)).wait()
     }
 
     fn read_file(&self, path: &str) -> Result<Bytes> {

@@ -281,3 +281,39 @@ fn a_fault_that_the_device_finds_late_stops_the_updates_after_it() {
     run_to_end(&session, &post, (x, vector(&[1f32; 2])), &step).unwrap_err();
     assert_eq!(drive(&session, &post, (x, scalar(0f32)), &[read]).0, [scalar(1f32)]);
 }
+
+#[test]
+fn an_eager_op_that_must_wait_gives_pending_handles_and_keeps_what_it_downloaded() -> Result<()> {
+    use tenrec_runtime::eager::{self, Handle, Operation};
+    let post = Arc::<Post>::default();
+    let default_device = eager::DeviceSpec::parse("SLOW:0")?;
+    let engine = tenrec_runtime::Engine::new(Options { default_device, ..options(&post) });
+    let context = eager::Context::new(engine, &Default::default())?;
+    let start = |op: &str, inputs: &[&Handle]| {
+        let inputs = inputs.iter().copied().cloned();
+        let operation =
+            Operation::complete(context.clone(), context.callee(op)?, attrs! {}, inputs);
+        operation.start().map(|(mut outputs, remainder)| (outputs.remove(0), remainder))
+    };
+    let (small, _) = start("Neg", &[&vector(&[1f32; 4]).into()])?;
+    assert!(context.peek_on_host(&small).is_some() && post.launches.load(SeqCst) == 0);
+
+    // The device has no products, so these wait for their inputs.
+    let (x, _) = start("Neg", &[&vector(&[1f32; 200]).into()])?;
+    let (row, column) = (x.reshaped([1, 200].into()), x.reshaped([200, 1].into()));
+    let (product, first) = start("MatMul", &[&row, &column])?;
+    let (negated, second) = start("Neg", &[&product.reshaped([].into())])?;
+    assert_eq!(product.shape()?, [1, 1].into());
+    assert!(negated.value().is_err() && start("MatMul", &[&product, &column]).is_err());
+    let mut remainders = vec![first.unwrap(), second.unwrap()];
+    while !remainders.is_empty() {
+        let cx = &mut Context::from_waker(Waker::noop());
+        remainders.retain_mut(|remainder| remainder.as_mut().poll(cx).is_pending());
+        post.deliver();
+    }
+    assert!(negated.peek().is_some());
+    let (again, remainder) = start("MatMul", &[&row, &column])?;
+    assert!(remainder.is_none());
+    assert_eq!(context.peek_on_host(&again).unwrap().as_slice::<f32>()?, [200.0]);
+    Ok(())
+}

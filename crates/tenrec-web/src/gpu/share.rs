@@ -8,6 +8,7 @@ use tenrec_core::{Buffer, DType, Result, Value, bail, err};
 use tenrec_gpu::gl::GlDriver;
 use tenrec_gpu::{Driver, Resource};
 use tenrec_ops::attrs;
+use tenrec_runtime::eager::Handle;
 use wasm_bindgen::prelude::*;
 
 use super::webgl::with_picture;
@@ -15,7 +16,6 @@ use super::webgpu::WebGpuDriver;
 use super::with_driver;
 use crate::handles::dtype;
 use crate::runtime::Runtime;
-use crate::tensor::Tensor;
 
 #[wasm_bindgen]
 impl Runtime {
@@ -75,7 +75,7 @@ impl Runtime {
         let (device, bytes) = (self.recovering()?, count.saturating_mul(dtype.size()));
         let inner = with_driver(device, |gpu, driver| gpu.import(bytes, |to| fill(driver, to)))?;
         let value = Value::from_buffer(dtype, [count].into(), device.adopt(inner)?)?;
-        Ok(self.handles.add(Tensor::new(value)))
+        Ok(self.handles.add(self.context.adopt(value, self.context.default_device())))
     }
 
     fn export<D: Driver>(
@@ -99,9 +99,9 @@ impl Runtime {
         })
     }
 
-    async fn cast_on_gpu(&self, tensor: &Tensor, dtype: DType) -> Result<Value> {
-        let (engine, device) = (&self.engine, self.device());
-        let value = tensor.on(engine, device).await?.clone();
+    async fn cast_on_gpu(&self, tensor: &Handle, dtype: DType) -> Result<Value> {
+        let (engine, device) = (self.context.engine(), self.context.default_device());
+        let value = self.context.mirror(tensor, device).await?;
         let cast = tenrec_ops::find("Cast").ok_or_else(|| err!(Internal, "there is no Cast"))?;
         let outputs = engine.run_op(cast, &attrs! { "DstT" => dtype }, smallvec![value], device);
         engine.copy_to(outputs.get().await?.remove(0), device).get().await
