@@ -7,8 +7,7 @@ import type { Backend } from './backend.js';
 import { fetchFile, messageOf } from './files.js';
 import { ensureFits, witnesses } from './narrowing.js';
 import { decode, encode } from './runtime.js';
-import type { Scope } from './scope.js';
-import type { DType, Value } from './value.js';
+import type { DType } from './value.js';
 
 export interface TensorSpec {
   readonly name: string;
@@ -26,8 +25,7 @@ export interface Model {
   dispose(): void;
 }
 
-/** An index into a tensor fits in int32, so it need not be read back to be checked. */
-type Signature = Record<'inputs' | 'outputs', (Omit<TensorSpec, 'dtype'> & { dtype: DType; isIndex: boolean })[]>;
+type Signature = Record<'inputs' | 'outputs', (Omit<TensorSpec, 'dtype'> & { dtype: DType })[]>;
 
 /** The type that TensorFlow.js has in place of `dtype`. */
 function nearest(dtype: DType): DataType {
@@ -76,7 +74,7 @@ export async function load(currentBackend: () => Backend, url: URL, options?: Re
   let model: wasm.Model | undefined = await open(currentBackend(), url, options);
   const signature = JSON.parse(model.signature()) as Signature;
   const [inputs, outputs] = [signature.inputs, signature.outputs].map((specs) => {
-    return specs.map(({ name, dtype, shape }) => ({ dtype: nearest(dtype), name, shape }));
+    return specs.map((spec) => ({ ...spec, dtype: nearest(spec.dtype) }));
   });
 
   function inOrder(given: Tensor | Readonly<Record<string, Tensor>>): Tensor[] {
@@ -95,42 +93,28 @@ export async function load(currentBackend: () => Backend, url: URL, options?: Re
   async function run(given: Tensor | Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>> {
     const [backend, running] = [currentBackend(), model];
     if (!running || backend.runtime !== runtime) throw new Error('the model is disposed');
-    const checks: Promise<Error | void>[] = [];
-    const convert = (cx: Scope, wide: Value, dtype: DType, what?: string): Value => {
-      const narrow = cx.cast(wide, dtype);
-      if (what) {
-        const reads = Promise.all(witnesses(cx, wide, narrow).map((x) => runtime.read(x)));
-        checks.push(reads.then((elements) => ensureFits(elements, what, dtype)).catch((error: Error) => error));
-      }
-      return narrow;
-    };
-    const misfit = async (): Promise<Error | void> => (await Promise.all(checks)).find(Boolean);
-
-    const words = await new Promise<Uint32Array>((resolve, reject) => {
+    const checks: Promise<unknown>[] = [];
+    const done = new Promise<Uint32Array>((resolve, reject) => {
       backend.compute((cx) => {
         const values = inOrder(given).map((tensor, i) => {
-          const { name, dtype } = signature.inputs[i];
-          return convert(cx, backend.valueOfTensor(tensor), dtype, `input '${name}'`);
+          const [wide, { name, dtype }] = [backend.valueOfTensor(tensor), signature.inputs[i]];
+          const narrow = cx.cast(wide, dtype);
+          const reads = Promise.all(witnesses(cx, wide, narrow).map((x) => runtime.read(x)));
+          checks.push(reads.then((elements) => ensureFits(elements, `input '${name}'`, dtype)));
+          return narrow;
         });
         running.run(runtime.core, encode(values), { resolve, reject });
         return [];
       });
-    }).catch(async (error: Error) => {
-      throw (await misfit()) ?? error;
     });
-    const results = backend.compute((cx) => {
-      const values = decode(words).map((value) => cx.own(value));
-      return values.map((value, i) => {
-        const { name, isIndex } = signature.outputs[i];
-        return convert(cx, value, nearest(value.dtype), isIndex ? undefined : `output '${name}'`);
-      });
-    });
-    const tensors = results.map((info) => backend.tf.engine().makeTensorFromTensorInfo(info, backend));
-    const error = await misfit();
-    if (error) {
-      tensors.forEach((tensor) => tensor.dispose());
-      throw error;
+    const [checked] = await Promise.allSettled([Promise.all(checks), done]);
+    if (checked.status === 'rejected') {
+      await done.then((words) => decode(words).forEach((value) => runtime.release(value)), () => {});
+      throw checked.reason;
     }
+    const words = await done;
+    const results = backend.compute((cx) => decode(words).map((value) => cx.own(value)));
+    const tensors = results.map((info) => backend.tf.engine().makeTensorFromTensorInfo(info, backend));
     return Object.fromEntries(outputs.map(({ name }, i) => [name, tensors[i]]));
   }
 

@@ -3,10 +3,7 @@
 import type { Scope } from './scope.js';
 import type { DType, Elements, Value } from './value.js';
 
-const WIDENINGS = new Set([
-  'int8 int32', 'int16 int32', 'uint8 int32', 'uint16 int32', 'int32 int64',
-  'float16 float32', 'bfloat16 float32', 'float32 float64',
-]);
+const WIDENINGS = new Set(['int32 int64', 'float32 float64']);
 
 /**
  * Two tensors that are equal only if all of `wide` fitted into `narrow`, or none if it always does. An integer that

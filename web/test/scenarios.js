@@ -91,7 +91,7 @@ export async function runsModels(tf, device, folder) {
   }
 
   const misfits = [
-    ['to-longs', tf.tensor(input(3).map((x) => 1e12 * x), [3, INPUTS]), /of output 'z' does not fit in int32/],
+    ['to-longs', tf.tensor(input(3).map((x) => 1e12 * x), [3, INPUTS]), /output 'z' does not fit in int32/],
     ['bytes', tf.fill([3, INPUTS], 256, 'int32'), /element 0 of input 'x' does not fit in uint8/],
     ['halves', tf.fill([3, INPUTS], 1e6), /element 0 of input 'x' does not fit in float16/],
   ];

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use serde_json::json;
 use tenrec_core::{Bytes, Result, Values, ensure, err};
 use tenrec_formats::{DEFAULT_SIGNATURE, Endpoint, SignatureDef, tfjs};
-use tenrec_graph::{Graph, Node, Output};
 use tenrec_runtime::Session;
 use tenrec_runtime::eager::{Context, Handle, Handles};
 use wasm_bindgen::prelude::*;
@@ -56,14 +55,11 @@ impl Model {
         Ok(Model(Rc::new(Loaded { session, signature })))
     }
 
-    /// As JSON: `inputs` and `outputs`, each with a `name`, a `dtype`, a `shape` and `isIndex`.
+    /// As JSON: `inputs` and `outputs`, each with a `name`, a `dtype` and a `shape`.
     pub fn signature(&self) -> String {
-        let graph = self.0.session.graph();
         let describe = |endpoints: &[Endpoint]| {
-            Vec::from_iter(endpoints.iter().map(|Endpoint { name, dtype, shape, tensor }| {
-                let (dtype, shape, is_index) =
-                    (dtype.name(), shape.dims(), is_index(&graph, *tensor));
-                json!({ "name": name, "dtype": dtype, "shape": shape, "isIndex": is_index })
+            Vec::from_iter(endpoints.iter().map(|Endpoint { name, dtype, shape, .. }| {
+                json!({ "name": name, "dtype": dtype.name(), "shape": shape.dims() })
             }))
         };
         let SignatureDef { inputs, outputs } = &self.0.signature;
@@ -78,16 +74,6 @@ impl Model {
         from_event_loop(|| runtime.tasks.promise(to, run));
         Ok(())
     }
-}
-
-/// Whether the tensor holds positions along an axis, as the classes of a segmentation do.
-fn is_index(graph: &Graph, tensor: Output) -> bool {
-    let before = |node: &&Node| {
-        let only_moves = matches!(&*node.op, "Identity" | "Reshape" | "Squeeze" | "ExpandDims");
-        graph.node(node.inputs.first().filter(|_| only_moves)?.node).ok()
-    };
-    let way = std::iter::successors(graph.node(tensor.node).ok(), before);
-    way.take(graph.nodes().len()).any(|node| matches!(&*node.op, "ArgMax" | "ArgMin"))
 }
 
 impl Loaded {

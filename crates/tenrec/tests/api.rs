@@ -198,3 +198,26 @@ fn a_signature_describes_and_checks_its_inputs() {
     let inner = signature.fetch([("image", &bars(&[3]))], &["MaxPool2d"]).unwrap();
     assert_eq!(inner["MaxPool2d"].shape().unwrap(), [1, 4, 4, 32]);
 }
+
+#[test]
+fn a_web_model_refuses_an_output_that_does_not_fit_its_narrower_type() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    for (dtype, fitting, too_large) in [
+        ("DT_INT64", -2e9, 3e9),
+        ("DT_UINT32", 2e9, 3e9),
+        ("DT_UINT64", 2e9, 1e19),
+        ("DT_DOUBLE", f64::INFINITY, 1e39),
+    ] {
+        let nodes = serde_json::json!([
+            { "name": "x", "op": "Placeholder", "attr": { "dtype": { "type": "DT_DOUBLE" } } },
+            { "name": "y", "op": "Cast", "input": ["x"], "attr": { "DstT": { "type": dtype } } },
+        ]);
+        let json = serde_json::json!({ "modelTopology": { "node": nodes }, "weightsManifest": [] });
+        std::fs::write(folder.path().join("model.json"), json.to_string())?;
+        let model = Model::load(folder.path().join("model.json"))?;
+        let run = |x: f64| model.run([("x", &Tensor::new([1, 2], &[1.0, x])?)]);
+        assert_eq!(run(fitting)?["y"].cast(DType::F64)?.to_vec::<f64>()?, [1.0, fitting]);
+        assert!(run(too_large).unwrap_err().message().contains("output 'y' does not fit in"));
+    }
+    Ok(())
+}

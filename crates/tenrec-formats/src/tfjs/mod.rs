@@ -1,6 +1,7 @@
 //! TensorFlow.js graph models: a graph in JSON, and its constants in weight files.
 
 mod json;
+mod narrowing;
 #[cfg(test)]
 mod tests;
 mod typing;
@@ -45,7 +46,7 @@ pub(crate) fn parse_at(path: &Path, content: &[u8], read_file: ReadFile<'_>) -> 
     let declared = [&model["userDefinedMetadata"]["signature"], &model["signature"]];
     let declared = declared.into_iter().find(|json| json.is_object()).unwrap_or(&Json::Null);
     let mut signature = signature(declared, &graph, &library)?;
-    signature.outputs.iter_mut().try_for_each(|output| typing::narrow(&mut graph, output))?;
+    signature.outputs.iter_mut().try_for_each(|output| narrowing::narrow(&mut graph, output))?;
     let mut setup = Vec::new();
     if model["modelInitializer"].is_object() {
         let (initializer, functions) = read_graph(&model["modelInitializer"], &weights)?;

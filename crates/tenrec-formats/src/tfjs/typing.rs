@@ -10,7 +10,6 @@ use tenrec_graph::{Function, Graph, Library, Node, Output};
 use tenrec_ops::{AttrValue, Port, attrs};
 
 use super::weights::Weights;
-use crate::Endpoint;
 
 /// Gives each constant its weight, in the type that the node declares.
 pub(super) fn attach_weights(graph: &mut Graph, weights: &Weights) -> Result<()> {
@@ -81,20 +80,6 @@ fn deduce_attrs(node: &mut Node, given: &[Option<DType>]) {
     if !is_complete && let Ok(call) = op.bind_to(&node.attrs, &given) {
         call.attrs.iter().for_each(|(name, value)| node.attrs.set(name.clone(), value.clone()));
     }
-}
-
-/// Gives an output the type that it has in TensorFlow.js.
-pub(super) fn narrow(graph: &mut Graph, output: &mut Endpoint) -> Result<()> {
-    let dtype = match output.dtype {
-        dtype if dtype.is_integer() => DType::I32,
-        dtype if dtype.is_float() => DType::F32,
-        dtype => dtype,
-    };
-    if dtype != output.dtype {
-        output.tensor = cast(graph, output.tensor, output.dtype, dtype)?;
-        output.dtype = dtype;
-    }
-    Ok(())
 }
 
 fn cast(graph: &mut Graph, input: Output, from: DType, to: DType) -> Result<Output> {
