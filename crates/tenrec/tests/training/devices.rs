@@ -103,12 +103,16 @@ fn a_step_reads_nothing_back() -> Result<()> {
 
 #[test]
 fn fine_tuning_moves_no_weights_after_the_first_step() -> Result<()> {
+    [false, true].into_iter().try_for_each(fine_tune_on_a_device)
+}
+
+fn fine_tune_on_a_device(trains_head: bool) -> Result<()> {
     let (context, traffic) = metered()?;
     let model =
         context.load(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/digits/model"))?;
-    let mut first_layers = model.trainable_variables()?;
-    first_layers.retain(|name, _| !name.contains("dense"));
-    let mut optimizer = Adam::new(0.01).build(&first_layers)?;
+    let mut trained = model.trainable_variables()?;
+    trained.retain(|name, _| name.contains("dense") == trains_head);
+    let mut optimizer = Adam::new(0.01).build(&trained)?;
     let images = Random::new(3)?.in_context(&context).uniform([4, 8, 8, 1])?;
     for _ in 0..2 {
         traffic.up.store(0, Relaxed);

@@ -34,6 +34,22 @@ fn calls_branches_loops_and_custom_gradients_give_what_tensorflow_gives() -> Res
     Ok(())
 }
 
+#[test]
+fn a_models_input_has_first_and_second_derivatives() -> Result<()> {
+    let (model, x) = (Model::load(recorded("tabled"))?, Random::new(1)?.normal([3, 2])?);
+    let slope = |x: Tensor| {
+        let mut tape = Tape::watching([&x]);
+        let y = tape.record(|| model.run([("x", &x)]))?.remove("y").unwrap();
+        weighted_sum(&[tape.gradients(&y, [&x])?.remove(0).unwrap()])
+    };
+    for mut tape in [Tape::new(), Tape::watching([&x])] {
+        let first = tape.record(|| slope(x.clone()))?;
+        let second = tape.gradients(&first, [&x])?.remove(0).unwrap();
+        assert!(!differs(&numbers(&second), &slopes(&x, 1e-2, slope), 1e-2));
+    }
+    Ok(())
+}
+
 /// What `TF_AddGradients` makes of a model's `y` and its variable `scale`, for the weighted sum.
 fn added_gradient(name: &str, x: &Tensor, y: &Tensor) -> Result<Tensor> {
     let mut file = tenrec_formats::load(recorded(name), None)?;
