@@ -1108,7 +1108,8 @@ void TF_FunctionGetAttrValueProto(struct TF_Function *func,
                                   struct TF_Buffer *output_attr_value,
                                   struct TF_Status *status);
 
-// Adds `func`, and `grad` unless it is null, so that operations can call them by name.
+// Adds `func`, so that operations can call it by name. Unless `grad` is null it is added too, as
+// the gradient of `func`.
 void TF_GraphCopyFunction(struct TF_Graph *g,
                           const struct TF_Function *func,
                           const struct TF_Function *grad,
