@@ -142,6 +142,11 @@ impl Simd for Vector {
             Self::of_ints(_mm256_sra_epi32(self.ints(), _mm_cvtsi32_si128(bits as i32)))
         }
         fn settled(self) -> Self { Self(settle(self.0)) }
+        fn sums(vectors: [Self; 4]) -> [f32; 4] {
+            let [Self(a), Self(b), Self(c), Self(d)] = vectors;
+            let two = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+            bytemuck::cast(_mm_add_ps(_mm256_castps256_ps128(two), _mm256_extractf128_ps::<1>(two)))
+        }
         fn sum(self) -> f32 {
             let four =
                 _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));

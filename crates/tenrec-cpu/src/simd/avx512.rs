@@ -133,6 +133,15 @@ impl Simd for Vector {
         }
         fn settled(self) -> Self { Self(settle(self.0)) }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
+        fn sums(vectors: [Self; 4]) -> [f32; 4] {
+            let [Self(a), Self(b), Self(c), Self(d)] = vectors;
+            let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+            let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+            let (low, high) = (_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xee>(ab, cd));
+            let all = _mm512_add_ps(low, high);
+            let two = _mm256_add_ps(_mm512_castps512_ps256(all), _mm512_extractf32x8_ps::<1>(all));
+            bytemuck::cast(_mm_add_ps(_mm256_castps256_ps128(two), _mm256_extractf128_ps::<1>(two)))
+        }
         fn largest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
         unsafe fn transpose(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
             for (row, column) in [(0, 0), (0, 8), (8, 0), (8, 8)] {

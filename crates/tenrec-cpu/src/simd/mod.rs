@@ -153,6 +153,12 @@ pub(crate) trait Simd:
     /// The sum of the lanes.
     fn sum(self) -> f32;
 
+    /// The sum of the lanes of each vector, in any order.
+    #[inline(always)]
+    fn sums([a, b, c, d]: [Self; 4]) -> [f32; 4] {
+        [a.sum(), b.sum(), c.sum(), d.sum()]
+    }
+
     /// The same vector, but computed by this point of the program. Left alone, the compiler may
     /// start the loads of a whole unrolled loop first, and spill its registers for them.
     #[inline(always)]

@@ -56,6 +56,8 @@ fn check_across_lanes<V: Simd>() {
         unsafe { V::load(&numbers).write_first(stored[..count].as_mut_ptr(), count) };
         assert!(stored[..count] == numbers[..count] && stored[count..].iter().all(|&x| x == -1.0));
     }
+    let vectors = [0, 20, 50, 90].map(|at| V::load(&numbers[at..]));
+    assert_eq!(V::sums(vectors), vectors.map(V::sum));
     let mut turned = [0.0; 18 * 16];
     // SAFETY: both arrays hold 16 rows.
     unsafe { V::transpose(numbers.as_ptr(), 17, turned.as_mut_ptr(), 18) };

@@ -240,28 +240,54 @@ impl Band<'_> {
     ) {
         let Guarded { images: Images { windows: [down, across], .. }, tile, .. } = self.guarded;
         let scales = self.profile.scales();
-        let (whole, row_len) = (scales.len() / V::LANES * V::LANES, across.input * scales.len());
+        let (channels, width) = (scales.len(), across.input.min(stride - MAX_LANES - across.pad));
         let rows = masses.chunks_mut(stride).zip(squares.chunks_mut(stride));
         for (row, (masses, squares)) in (self.rows.start * tile.outputs[0]..).zip(rows) {
             let Some(row) = down.source(row, 0) else { continue };
-            let pixels = input[(self.image * down.input + row) * row_len..][..row_len]
-                .chunks_exact(scales.len());
-            let results = masses[across.pad..].iter_mut().zip(&mut squares[across.pad..]);
-            for (pixel, (to_mass, to_square)) in pixels.zip(results) {
-                let mut mass = V::zero();
-                if whole < scales.len() {
-                    mass =
-                        V::load_partial(&pixel[whole..]).abs() * V::load_partial(&scales[whole..]);
-                }
-                let mut square = mass * mass;
-                for (x, scale) in pixel.chunks_exact(V::LANES).zip(scales.chunks_exact(V::LANES)) {
-                    let scaled = V::load(x).abs() * V::load(scale);
-                    (mass, square) = (mass + scaled, scaled.mul_add(scaled, square));
-                }
-                (*to_mass, *to_square) = (mass.sum(), square.sum());
+            let first = (self.image * down.input + row) * across.input;
+            let pixels = &input[first * channels..][..width * channels];
+            let (masses, squares) = (&mut masses[across.pad..], &mut squares[across.pad..]);
+            for at in (0..width).step_by(4) {
+                let [mass, square] = weigh_four::<V>(&pixels[at * channels..], scales);
+                masses[at..at + 4].copy_from_slice(&mass);
+                squares[at..at + 4].copy_from_slice(&square);
+            }
+            for beyond in width..width.next_multiple_of(4) {
+                (masses[beyond], squares[beyond]) = (0.0, 0.0);
             }
         }
     }
+}
+
+/// The masses and the sums of squares of the first four `pixels`. The last stands in for any
+/// that are missing.
+#[inline(always)]
+fn weigh_four<V: Simd>(pixels: &[f32], scales: &[f32]) -> [[f32; 4]; 2] {
+    let (channels, mut starts) = (scales.len(), [pixels.as_ptr(); 4]);
+    let last = pixels.len().checked_sub(channels).expect("a whole pixel");
+    for (index, start) in starts.iter_mut().enumerate() {
+        *start = start.wrapping_add(last.min(index * channels));
+    }
+    let (mut masses, mut squares) = ([V::zero(); 4], [V::zero(); 4]);
+    macro_rules! add {
+        ($channel:expr, $read:path $(, $count:expr)?) => {
+            let scale = $read(scales.as_ptr().add($channel) $(, $count)?);
+            for ((mass, square), start) in masses.iter_mut().zip(&mut squares).zip(starts) {
+                let scaled = $read(start.add($channel) $(, $count)?).abs() * scale;
+                (*mass, *square) = (*mass + scaled, scaled.mul_add(scaled, *square));
+            }
+        };
+    }
+    // SAFETY: each start is followed by a whole pixel, and no more than its channels are read.
+    unsafe {
+        for vector in 0..channels / V::LANES {
+            add!(vector * V::LANES, V::read);
+        }
+        if let rest @ 1.. = channels % V::LANES {
+            add!(channels - rest, V::read_first, rest);
+        }
+    }
+    [V::sums(masses), V::sums(squares)]
 }
 
 /// The sum of `count` vectors that lie `stride` apart.

@@ -10,10 +10,10 @@ use crate::Cpu;
 use crate::dense::finish::Finish;
 use crate::dense::gemm;
 use crate::dense::lower::{Matrices, Product};
-use crate::dense::winograd::column;
 use crate::dense::winograd::images::Images;
+use crate::dense::winograd::{column, first_vector};
 use crate::io::{Scratch, Shared};
-use crate::simd::with_simd;
+use crate::simd::{MAX_LANES, Simd, with_simd};
 
 /// The share of the product of its norms that the terms of a sum must have.
 const FAIR_SHARE: f32 = 1.0 / 4096.0;
@@ -62,13 +62,13 @@ impl<'a> Guard<'a> {
         let mut limits = Scratch::<f32>::new(depth * outs)?;
         sample(cpu, images, input, gradient, &mut limits)?;
         let mut open = 0;
-        for (row, in_norm) in limits.chunks_mut(outs).zip(norms[0].iter().cycle()) {
+        with_simd!(cpu.isa, _V => for (row, in_norm) in limits.chunks_mut(outs).zip(norms[0].iter().cycle()) {
             for (sampled, out_norm) in row.iter_mut().zip(&norms[1]) {
                 let limit = FAIR_SHARE * in_norm * out_norm;
                 open += usize::from(*sampled < limit);
                 *sampled = if *sampled < limit { limit } else { 0.0 };
             }
-        }
+        });
         Ok((open * MOST_OPEN <= limits.len()).then_some(Guard { images, input, gradient, limits }))
     }
 
@@ -108,12 +108,19 @@ impl<'a> Guard<'a> {
 
 /// The Euclidean norm of each channel. It is not finite where float32 cannot tell it.
 fn norms(cpu: &Cpu, pixels: &[f32], channels: usize) -> Vec<f32> {
-    let mut sums = vec![0.0; channels];
-    with_simd!(cpu.isa, _V => for pixel in pixels.chunks_exact(channels) {
-        for (sum, x) in sums.iter_mut().zip(pixel) {
-            *sum += x * x;
+    const BLOCK: usize = 16;
+    let mut sums = vec![0.0; channels.next_multiple_of(MAX_LANES)];
+    with_simd!(cpu.isa, V => for block in pixels.chunks(BLOCK * channels) {
+        for at in (0..channels).step_by(V::LANES) {
+            let mut sum = V::zero();
+            for pixel in block.chunks_exact(channels) {
+                let x = first_vector::<V>(&pixel[at..]);
+                sum = x.mul_add(x, sum);
+            }
+            (sum + V::load(&sums[at..])).store(&mut sums[at..]);
         }
     });
+    sums.truncate(channels);
     for (at, sum) in sums.iter_mut().enumerate() {
         let is_lost = *sum < LEAST_SQUARES && column(pixels, channels, at).any(|x| x != 0.0);
         *sum = if is_lost { f32::NAN } else { sum.sqrt() };
@@ -140,7 +147,9 @@ fn sample(
         images.copy_window(input, pixel, window);
         to.copy_from_slice(&gradient[pixel * outs..][..outs]);
     }
-    copies.iter_mut().for_each(|x| *x = x.abs());
+    with_simd!(cpu.isa, _V => for x in copies.iter_mut() {
+        *x = x.abs();
+    });
     let (windows, gradients) = copies.split_at(count * depth);
     let product = Product {
         a: Matrices::dense(count, depth).transposed(),
