@@ -115,8 +115,12 @@ impl Value {
 
     /// Numbers of type `dtype`. Integers that do not fit wrap.
     pub fn from_i64s(dtype: DType, shape: impl Into<Shape>, numbers: &[i64]) -> Result<Value> {
+        Value::narrow_i64s(dtype, shape.into(), numbers)
+    }
+
+    /// Not generic, like [`narrow_f64s`](Self::narrow_f64s), so that its loops are compiled once.
+    fn narrow_i64s(dtype: DType, shape: Shape, numbers: &[i64]) -> Result<Value> {
         ensure!(!dtype.is_opaque(), "{dtype} holds no numbers");
-        let shape = shape.into();
         match_integer!(dtype.in_kernels(),
             T => narrow(dtype, shape, numbers, |number| number as T),
             _ => Value::from_f64s(dtype, shape, &widen(numbers, |number| number as f64)?))
@@ -124,8 +128,11 @@ impl Value {
 
     /// Numbers of type `dtype`. For integer types they are truncated and saturate.
     pub fn from_f64s(dtype: DType, shape: impl Into<Shape>, numbers: &[f64]) -> Result<Value> {
+        Value::narrow_f64s(dtype, shape.into(), numbers)
+    }
+
+    fn narrow_f64s(dtype: DType, shape: Shape, numbers: &[f64]) -> Result<Value> {
         ensure!(!dtype.is_opaque(), "{dtype} holds no numbers");
-        let shape = shape.into();
         match dtype {
             DType::F16 => narrow(dtype, shape, numbers, f16::from_f64),
             DType::BF16 => narrow(dtype, shape, numbers, bf16::from_f64),

@@ -91,7 +91,12 @@ pub(crate) fn emit(ty: Type, op: Op) -> Val {
 
 /// What `body` records, kept apart from the enclosing block.
 pub(crate) fn block(body: impl FnOnce()) -> Vec<Statement> {
-    let outer = with(|recorder| std::mem::take(&mut recorder.shader.body));
+    let outer = replace_body(Vec::new());
     body();
-    with(|recorder| std::mem::replace(&mut recorder.shader.body, outer))
+    replace_body(outer)
+}
+
+/// Apart from [`block`], so that it is not compiled again for every closure.
+fn replace_body(body: Vec<Statement>) -> Vec<Statement> {
+    with(|recorder| std::mem::replace(&mut recorder.shader.body, body))
 }
