@@ -161,7 +161,7 @@ impl Buffer {
     #[inline]
     pub fn byte_len(&self) -> usize {
         match self {
-            Buffer::Host(buffer) => buffer.bytes().len(),
+            Buffer::Host(buffer) => buffer.byte_len(),
             Buffer::Device(buffer) => buffer.byte_len,
         }
     }
@@ -188,7 +188,7 @@ impl Buffer {
     #[inline]
     pub fn region(&self) -> Region<'_> {
         match self {
-            Buffer::Host(buffer) => Region::part_of(buffer, 0, buffer.bytes().len()),
+            Buffer::Host(buffer) => Region::part_of(buffer, 0, buffer.byte_len()),
             Buffer::Device(buffer) => Region::Device(buffer),
         }
     }

@@ -137,11 +137,11 @@ impl<'a> Task<'a> {
 
     /// Runs an op that has a plan and ready inputs without taking them. Otherwise it is `None`.
     #[inline]
-    pub fn run_directly(&self, inputs: &[Handle]) -> Option<Result<Handles>> {
+    pub fn run_directly(&self, inputs: &mut [Handle]) -> Option<Result<Handles>> {
         let &Callee::Op(op) = self.callee else { return None };
         let mut values = [inputs.first()?.peek()?; MAX_DIRECT_INPUTS];
         let values = values.get_mut(..inputs.len())?;
-        for (value, input) in values.iter_mut().zip(inputs).skip(1) {
+        for (value, input) in values.iter_mut().zip(&*inputs).skip(1) {
             *value = input.peek()?;
         }
         if self.may_pack(inputs) {
@@ -151,7 +151,9 @@ impl<'a> Task<'a> {
         let device = self.engine.serving(self.local.id);
         let direct = Direct { op, attrs: self.attrs, inputs: values, device };
         let emit = |value| outputs.push(self.local.adopt(value));
-        Some(direct.run(self.engine, |at| inputs[at].is_last(), emit)?.map(|()| outputs))
+        // SAFETY: the last handle to a value is borrowed mutably here.
+        let outcome = unsafe { direct.run(self.engine, |at| inputs[at].is_last(), emit) }?;
+        Some(outcome.map(|()| outputs))
     }
 
     /// Lets the resources among `outputs` tell later whether their device has been lost.

@@ -28,10 +28,12 @@ pub(crate) struct Direct<'a> {
 }
 
 impl Direct<'_> {
-    /// Hands each output to `emit`, or returns `None` if the call needs [`Engine::run_op`]. An
-    /// input that `is_spare` may be overwritten.
+    /// Hands each output to `emit`, or returns `None` if the call needs [`Engine::run_op`].
+    ///
+    /// # Safety
+    /// An input that `is_spare` may be overwritten, so nothing may be reading it.
     #[inline]
-    pub fn run(
+    pub unsafe fn run(
         &self,
         engine: &Engine,
         is_spare: impl Fn(usize) -> bool,
@@ -55,7 +57,8 @@ impl Direct<'_> {
             shortcut = self.look_up(engine, &key, true)?;
         }
         let Shortcut::Plan(plan) = &*shortcut else { return None };
-        plan.plan.run_borrowed(self.inputs, is_spare, &engine.profile, emit)
+        // SAFETY: as the caller promises.
+        unsafe { plan.plan.run_borrowed(self.inputs, is_spare, &engine.profile, emit) }
     }
 
     #[inline]

@@ -54,9 +54,11 @@ impl Site {
             lock.modify(Variable::of(&inputs[position])?, |content| {
                 let (mut operands, mut new) = (SmallVec::<[_; 8]>::from_iter(&contents), None);
                 operands.insert(position, content);
-                plan.plan
-                    .run_borrowed(&operands, |_| true, profile, |it| new = Some(it))
-                    .transpose()?;
+                // SAFETY: the content is borrowed mutably, and the other operands are ours.
+                unsafe {
+                    plan.plan.run_borrowed(&operands, |_| true, profile, |it| new = Some(it))
+                }
+                .transpose()?;
                 drop(operands);
                 new.map(|new| *content = new).ok_or_else(|| err!(Internal, "nothing ran"))
             })?;

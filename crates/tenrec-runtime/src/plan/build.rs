@@ -266,11 +266,12 @@ impl<'a> Planner<'a> {
 
 impl Routine {
     fn new(target: Arc<Target>, arena_len: usize) -> Routine {
-        let (inputs, input_types, constants) = (Vec::new(), Vec::new(), Vec::new());
+        let (inputs, input_types, input_lens, constants) = Default::default();
         Routine {
             target,
             inputs,
             input_types,
+            input_lens,
             constants,
             arena_len,
             results: vec![],
@@ -286,6 +287,7 @@ impl Routine {
         }
         self.inputs.push(register?);
         self.input_types.push(slot.dtype);
+        self.input_lens.push(slot.byte_len());
         Ok(Place::Input(self.inputs.len() - 1))
     }
 }

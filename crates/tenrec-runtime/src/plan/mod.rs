@@ -92,16 +92,20 @@ impl Plan {
         profile: &'a Profile,
     ) -> Outcome<'a, Values> {
         let mut values = Values::new();
-        match plan.run_borrowed(&inputs, |_| true, profile, |value| values.push(value)) {
+        // SAFETY: the inputs are ours.
+        match unsafe { plan.run_borrowed(&inputs, |_| true, profile, |value| values.push(value)) } {
             Some(outcome) => Outcome::Ready(outcome.map(|()| values)),
             None => Outcome::later(async move { plan.run_with_transfers(inputs, profile).await }),
         }
     }
 
     /// Hands each output to `emit`, or returns `None` if a value has to be moved or encoded first.
-    /// Only an input that `is_spare` may be overwritten.
+    ///
+    /// # Safety
+    /// An input that `is_spare` may be overwritten if it shares its memory with no other value. So
+    /// nothing may be reading it through that very value.
     #[inline]
-    pub fn run_borrowed(
+    pub unsafe fn run_borrowed(
         &self,
         inputs: &[impl Borrow<Value>],
         is_spare: impl Fn(usize) -> bool,
@@ -122,7 +126,9 @@ impl Plan {
                 if !(0..routine.inputs.len()).all(is_held) {
                     return None;
                 }
-                if let Err(error) = routine.run(operand, is_spare, &mut results, profile) {
+                // SAFETY: as the caller promises.
+                if let Err(error) = unsafe { routine.run(operand, is_spare, &mut results, profile) }
+                {
                     return Some(Err(error));
                 }
             }
@@ -161,7 +167,8 @@ impl Plan {
                 operands.push(registers[register].insert(buffer).clone());
             }
             let mut results = SmallVec::new();
-            routine.run(|at| operands.get(at), |_| true, &mut results, profile)?;
+            // SAFETY: the operands are ours.
+            unsafe { routine.run(|at| operands.get(at), |_| true, &mut results, profile) }?;
             registers.extend(results.into_iter().map(Some));
         }
         for output in &self.outputs {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
-use tenrec_core::{Buffer, DType, Error, Kernel, Region, Result, check_cancellation, err};
+use tenrec_core::{Buffer, DType, Error, Kernel, Region, Result, check_cancellation, ensure, err};
 use tenrec_graph::compile::Label;
 
 use super::slices::Slices;
@@ -60,6 +60,8 @@ pub(super) struct Routine {
     /// The plan's registers that it reads.
     pub inputs: Vec<usize>,
     pub input_types: Vec<DType>,
+    /// In bytes.
+    pub input_lens: Vec<usize>,
     pub constants: Vec<Buffer>,
     pub arena_len: usize,
     pub results: Vec<ResultBuffer>,
@@ -82,16 +84,21 @@ impl Routine {
         }
     }
 
-    /// Fills `results`. Each `input` must be held by the device, and have the size that was planned.
-    /// Only a register that `is_spare` may donate its memory.
+    /// Fills `results`. Each `input` must be held by the device.
+    ///
+    /// # Safety
+    /// A register that `is_spare` may be overwritten, so nothing may be reading it.
     #[inline]
-    pub fn run<'a>(
+    pub unsafe fn run<'a>(
         &self,
         input: impl Fn(usize) -> Option<&'a Buffer>,
         is_spare: impl Fn(usize) -> bool,
         results: &mut SmallVec<[Buffer; 4]>,
         profile: &Profile,
     ) -> Result<()> {
+        let fits = |(at, &len)| input(at).map(Buffer::byte_len) == Some(len);
+        let all_fit = self.input_lens.iter().enumerate().all(fits);
+        ensure!(all_fit, Internal, "an input does not have the size that was planned");
         for result in &self.results {
             let donor = result.donor.filter(|&at| is_spare(self.inputs[at])).and_then(&input);
             results.push(match donor {
