@@ -21,10 +21,12 @@ pub type Remainder = std::pin::Pin<Box<dyn Future<Output = ()>>>;
 impl Operation {
     /// Runs it as far as that takes no waiting. If there is a remainder, the outputs are pending
     /// until that is done, and an error poisons only them.
-    pub fn start(self) -> Result<(Handles, Option<Remainder>)> {
+    pub fn start(mut self) -> Result<(Handles, Option<Remainder>)> {
         self.check()?;
         let local = self.place_without_waiting()?;
-        if let Some(outputs) = self.task(local).run_directly(&self.inputs) {
+        let Operation { context, callee, attrs, inputs, packs, .. } = &mut self;
+        let task = Task { engine: context.engine(), callee, attrs, local, packs: *packs };
+        if let Some(outputs) = task.run_directly(inputs) {
             return Ok((outputs?, None));
         }
         let operation = Rc::new(self);
