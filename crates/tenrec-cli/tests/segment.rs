@@ -40,7 +40,25 @@ fn a_model_trained_on_one_image_labels_others() {
         assert!(compared["devices"][1][time].as_f64().unwrap().is_finite());
     }
 
+    halves(4, [1, 9]).save(path("more.png")).unwrap();
+    let both = run("train a.png b.png -l labels.png -l more.png -o both --trees 3").unwrap();
+    assert_eq!(both["classes"][0]["pixels"], 140);
+    assert_eq!(
+        (&both["read"][1]["image"], &both["read"][1]["width"]),
+        (&json!("b.png"), &json!(20))
+    );
+    run("features b.png -o b.zarr --filters original").unwrap();
+    run("apply model b.zarr --output-dir zarrs").unwrap();
+    assert!(path("zarrs/b.labels.zarr/0/.zarray").exists());
+
     let refusal = |words| run(words).unwrap_err();
+    assert!(refusal("train a.png b.png -l labels.png -o x").contains("its own --labels"));
+    assert!(refusal("apply model a.png -o x.tif --series 1").contains("--series"));
+    assert!(refusal("apply model a.png -o x.tif --axes Z2YX").contains("does not fit"));
+    let attributes = std::fs::read_to_string(path("b.zarr/.zattrs")).unwrap();
+    std::fs::write(path("b.zarr/.zattrs"), attributes.replacen("1.0", "3.0", 1)).unwrap();
+    assert!(refusal("apply model b.zarr -o x.tif").contains("1 x 3, but the model is for 1 x 1"));
+    run("apply model b.zarr -o stretched.tif --ignore-pixel-size").unwrap();
     assert!(refusal("apply model a.png b.png -o x.tif").contains("--output-dir"));
     assert!(refusal("apply model a.png -o a.png").contains("would replace an input"));
     assert!(refusal("apply model a.png -o new/../a.png").contains("would replace an input"));

@@ -44,7 +44,7 @@ fn trained(workers: &Workers, folder: &Path) -> Result<Classifier> {
     };
     let labels = Labels::read(&write(&folder.join("labels.tif"), [60; 3], stroke)?.path, &image)?;
     let features = FeatureSet::new(&image, &Family::DEFAULT, &DEFAULT_SIGMAS, false)?;
-    Ok(train(workers, &image, &labels, features, ForestOptions::default(), &drop)?.classifier)
+    Ok(train(workers, &[(image, labels)], features, ForestOptions::default(), &drop)?.classifier)
 }
 
 /// Of the whole process so far, where Linux tells it.

@@ -3,30 +3,20 @@
 use std::path::Path;
 
 use tenrec::{DType, Result, Tensor};
-use tenrec_core::{ensure, try_filled};
+use tenrec_core::ensure;
 use tenrec_fs::StagedFile;
 
-use crate::sweep::{Sweep, Tile};
-use crate::{
-    Classifier, Extent, FeatureSet, Image, Progress, Region, TiffWriter, Workers, pictures,
-};
+use crate::output::{Format, Output};
+use crate::sweep::{Sweep, Tile, chunk_size};
+use crate::{Classifier, Extent, FeatureSet, Image, Progress, Workers, pictures};
 
 pub struct Outputs<'a> {
-    /// A PNG if its name says so, and otherwise a TIFF. Other extensions are refused.
+    /// A PNG or an OME-Zarr if its name says so, and otherwise a TIFF.
     pub path: &'a Path,
     /// Whether it holds a channel for each class, instead of labels.
     pub probabilities: bool,
     /// A PNG of the middle slice, with its labels in colour.
     pub overlay: Option<&'a Path>,
-}
-
-/// A name that promises a third format is refused.
-fn is_png(path: &Path) -> Result<bool> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_known =
-        matches!(extension.as_str(), "" | "png" | "tif" | "tiff" | "btf" | "tf2" | "tf8");
-    ensure!(is_known, "{}: a .{extension} file cannot be written: write a .tif", path.display());
-    Ok(extension == "png")
 }
 
 pub fn apply(
@@ -38,7 +28,7 @@ pub fn apply(
 ) -> Result<()> {
     let (Classifier { classes, features, forest }, path) = (classifier, outputs.path);
     classifier.check_image(image)?;
-    let is_png = is_png(path)?;
+    let is_png = Format::of(path)? == Format::Png;
     let fits_png = !outputs.probabilities && image.extent.region().size[0] == 1;
     ensure!(fits_png || !is_png, "a PNG holds only the labels of one slice: write a .tif");
     ensure!(!outputs.probabilities || outputs.overlay.is_none(), "an overlay needs labels");
@@ -46,41 +36,35 @@ pub fn apply(
     let (predictor, job) =
         (forest.predictor(classes.len())?, Job { workers, image, features, progress });
     if outputs.probabilities {
-        let extent = Extent { channels: classes.len(), ..image.extent };
-        let mut tiff = TiffWriter::create(path, extent, DType::F32, &image.calibration)?;
-        let page = |z, class| z * classes.len() + class;
-        job.write(&mut tiff, classes.len(), page, |x| floats(&predictor.probabilities(x)?))?;
-        return tiff.publish();
+        let output = job.create(path, classes.len(), DType::F32, false)?;
+        return job.fill(output, |x| floats(&predictor.probabilities(x)?))?.publish();
     }
 
     let is_wide = classes.iter().any(|class| class.value > u8::MAX.into());
-    let dtype = if is_wide { DType::U16 } else { DType::U8 };
-    let extent = Extent { channels: 1, ..image.extent };
-    let mut tiff = TiffWriter::create(path, extent, dtype, &image.calibration)?;
-    let labels = |features: &Tensor| {
+    let output = job.create(path, 1, if is_wide { DType::U16 } else { DType::U8 }, false)?;
+    let output = job.fill(output, |features| {
         let winners = predictor.predict(features)?.to_vec::<i32>()?;
         let values = winners.into_iter().map(|class| classes[class as usize].value);
         Ok(match is_wide {
             true => values.flat_map(u16::to_le_bytes).collect(),
             false => values.map(|value| value as u8).collect(),
         })
-    };
-    job.write(&mut tiff, 1, |z, _| z, labels)?;
+    })?;
     let draw = |(staged, file): (StagedFile, _)| {
-        let labels = tiff.reopen()?;
+        let labels = output.reopen()?;
         staged.fill(file, |out| pictures::overlay(image, &labels, classes, out)).map(|()| staged)
     };
     let overlay = overlay.map(draw).transpose()?;
     if is_png {
-        let labels = tiff.reopen()?;
+        let labels = output.reopen()?;
         StagedFile::write(path, |out| pictures::labels(&labels, is_wide, out))?.publish()?;
     } else {
-        tiff.publish()?;
+        output.publish()?;
     }
     overlay.map_or(Ok(()), StagedFile::publish)
 }
 
-/// Writes float32 features: in 2D as channels, and in 3D as one stack after another.
+/// Writes float32 features as channels. In a TIFF, 3D ones are one stack after another.
 pub fn write_features(
     workers: &Workers,
     features: &FeatureSet,
@@ -88,16 +72,9 @@ pub fn write_features(
     path: &Path,
     progress: Progress<'_>,
 ) -> Result<()> {
-    ensure!(!is_png(path)?, "a PNG cannot hold features: write a .tif");
-    let (count, Extent { frames, slices, .. }) = (features.count(), image.extent);
-    let (extent, depth) = match features.is_3d() {
-        true => (Extent { frames: frames * count, channels: 1, ..image.extent }, slices),
-        false => (Extent { channels: count, ..image.extent }, 1),
-    };
-    let mut tiff = TiffWriter::create(path, extent, DType::F32, &image.calibration)?;
-    let page = |z, feature| (z / depth * count + feature) * depth + z % depth;
-    Job { workers, image, features, progress }.write(&mut tiff, count, page, floats)?;
-    tiff.publish()
+    ensure!(Format::of(path)? != Format::Png, "a PNG cannot hold features: write a .tif");
+    let job = Job { workers, image, features, progress };
+    job.fill(job.create(path, features.count(), DType::F32, features.is_3d())?, floats)?.publish()
 }
 
 fn floats(tensor: &Tensor) -> Result<Vec<u8>> {
@@ -114,38 +91,35 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// `result` turns a tile's features into the bytes of `[planes, z, y, x]`, and `page` says
-    /// where in the file each z of each plane goes.
-    fn write(
+    /// A PNG is made from a TIFF, once that is complete.
+    fn create(
         &self,
-        tiff: &mut TiffWriter,
-        planes: usize,
-        page: impl Fn(usize, usize) -> usize,
+        path: &Path,
+        channels: usize,
+        dtype: DType,
+        is_stacked: bool,
+    ) -> Result<Output> {
+        let Job { workers, image, features, .. } = *self;
+        let (extent, calibration) = (Extent { channels, ..image.extent }, &image.calibration);
+        if Format::of(path)? != Format::Zarr {
+            return Output::tiff(path, extent, dtype, calibration, is_stacked);
+        }
+        let chunk = chunk_size(workers, image, features, channels * dtype.size());
+        Output::zarr(path, extent, dtype, calibration, chunk)
+    }
+
+    /// `result` turns a tile's features into the bytes of `[channel, z, y, x]`.
+    fn fill(
+        &self,
+        mut output: Output,
         result: impl Fn(&Tensor) -> Result<Vec<u8>> + Sync,
-    ) -> Result<()> {
-        let (Job { workers, image, features, progress }, width) = (*self, tiff.sample_bytes());
-        let (result_bytes, is_wanted) = (planes * width, &|_: &_| true);
+    ) -> Result<Output> {
+        let Job { workers, image, features, progress } = *self;
+        let (result_bytes, chunk, is_wanted) =
+            (output.pixel_bytes(), output.chunk(), &|_: &_| true);
         let compute = |tile: &Tile<'_>| result(&tile.features(&tile.upload()?)?);
-        let sweep = Sweep { workers, image, features, result_bytes, is_wanted, progress };
-        sweep.run(compute, |block, tiles| {
-            let mut bytes = try_filled(0, block.size[1] * block.size[2] * width)?;
-            for slice in block.tiles([1, block.size[1], block.size[2]]) {
-                let z = slice.start[0];
-                for plane in 0..planes {
-                    for (tile, from) in tiles.iter().filter(|(tile, _)| tile.range(0).contains(&z))
-                    {
-                        let row = tile.size[2] * width;
-                        for start in tile.range(1).map(|y| [z, y, tile.start[2]]) {
-                            let at = (plane * tile.count() + tile.index_of(start)) * width;
-                            let to = slice.index_of(start) * width;
-                            bytes[to..to + row].copy_from_slice(&from[at..at + row]);
-                        }
-                    }
-                    let start = [page(z, plane), slice.start[1], slice.start[2]];
-                    tiff.write(Region { start, ..slice }, &bytes)?;
-                }
-            }
-            Ok(())
-        })
+        let sweep = Sweep { workers, image, features, result_bytes, chunk, is_wanted, progress };
+        sweep.run(compute, |block, tiles| output.write(block, &tiles, workers.threads))?;
+        Ok(output)
     }
 }

@@ -63,8 +63,15 @@ fn pass(workers: &Workers, classifier: &Classifier, image: &Image) -> Result<(Ti
         Ok((winners.to_vec::<i32>()?, started..Instant::now(), computing))
     };
     let (mut timing, mut classes) = (Timing::default(), try_filled(0, whole.count())?);
-    let sweep =
-        Sweep { workers, image, features, result_bytes: 4, is_wanted: &|_| true, progress: &drop };
+    let sweep = Sweep {
+        workers,
+        image,
+        features,
+        result_bytes: 4,
+        chunk: None,
+        is_wanted: &|_| true,
+        progress: &drop,
+    };
     sweep.run(compute, |_, tiles| {
         let spans = || tiles.iter().map(|(_, (_, span, _))| span);
         let busy: Duration = spans().map(|span| span.end - span.start).sum();

@@ -1,15 +1,15 @@
 //! The pixels that somebody has marked.
 
 use std::collections::BTreeSet;
-use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tenrec::Result;
-use tenrec_core::{ensure, try_filled};
+use tenrec_core::{ensure, err, try_filled};
 
 use crate::classifier::MAX_CLASSES;
 use crate::files::{self, about};
-use crate::{Class, Image, Region, labkit};
+use crate::labkit::{self, LabelSets};
+use crate::{Class, Image, Region};
 
 /// How many pixels of a label image are in memory at once.
 const BAND_PIXELS: usize = 1 << 24;
@@ -24,59 +24,98 @@ pub struct Labels {
     pub(crate) classes: Vec<Class>,
     /// In row-major order, with no pixel twice.
     pub(crate) marks: Vec<Mark>,
+    /// Whether the classes have names, and are not just the values of an image.
+    pub(crate) are_named: bool,
 }
 
 impl Labels {
     /// Reads the labels of `image`: a Labkit `.labeling`, or an image in which 0 is unlabelled.
     pub fn read(path: &Path, image: &Image) -> Result<Labels> {
-        let mut start = Vec::new();
-        files::open(path).map_err(about(path))?.take(8).read_to_end(&mut start)?;
         let size = image.extent.region().size;
-        let labels = match Image::is_known(&start) {
-            true => Labels::from_image(&Image::open(path)?, size)?,
-            false => (files::read_text(path).and_then(|text| labkit::labeling(&text, size)))
-                .map_err(about(path))?,
-        };
-        labels.check().map_err(about(path))?;
-        Ok(labels)
-    }
-
-    fn check(&self) -> Result<()> {
-        let counts = self.counts();
-        let used = Vec::from_iter(self.classes.iter().zip(counts).filter(|(_, count)| *count > 0));
-        ensure!(!used.is_empty(), "no pixel is labelled");
-        let first = &used[0].0.name;
-        ensure!(used.len() > 1, "only class '{first}' is labelled, and training needs two");
-        ensure!(u32::try_from(self.marks.len()).is_ok(), "too many pixels are labelled");
-        Ok(())
-    }
-
-    fn from_image(image: &Image, wanted: [usize; 3]) -> Result<Labels> {
-        let (whole, name) = (image.extent.region(), image.path.display());
-        check_size(whole.size, wanted).map_err(about(&image.path))?;
-        let channels = image.extent.channels;
-        ensure!(channels == 1, "{name}: labels must have one channel, but have {channels}");
-        let (mut points, mut values) = (Vec::new(), BTreeSet::new());
-        for band in whole.tiles([1, BAND_PIXELS.div_ceil(whole.size[2]), whole.size[2]]) {
-            let mut pixels = try_filled(0.0, band.count())?;
-            image.read(band, &mut pixels, 1)?;
-            for ([z, y, _], row) in band.rows().zip(pixels.chunks_exact(band.size[2])) {
-                for (x, &pixel) in row.iter().enumerate().filter(|(_, pixel)| **pixel != 0.0) {
-                    let value = pixel as u16;
-                    let is_label = f32::from(value) == pixel;
-                    ensure!(is_label, "{name}: {pixel} is not a whole number from 0 to 65535");
-                    values.insert(value);
-                    let is_few = values.len() <= MAX_CLASSES;
-                    ensure!(is_few, "{name}: the labels have more than {MAX_CLASSES} classes");
-                    points.push(([z, y, x], value));
-                }
-            }
+        if !Image::is_known(path)? {
+            let labels = files::read_text(path).and_then(|text| labkit::labeling(&text, size));
+            return labels.map_err(about(path));
         }
-        let values = Vec::from_iter(values);
+        let (labels, list) = (image.open_labels(path)?, Labels::list_beside(path));
+        check_size(labels.extent.region().size, size).map_err(about(path))?;
+        if !list.exists() {
+            return marked(&labels, MAX_CLASSES).map(Labels::of_values);
+        }
+        let sets = files::read_text(&list).and_then(|text| labkit::label_sets(&text));
+        Labels::of_sets(marked(&labels, usize::MAX)?, sets.map_err(about(&list))?)
+            .map_err(about(path))
+    }
+
+    /// Where Labkit lists what the values of an image of labels stand for.
+    pub fn list_beside(path: &Path) -> PathBuf {
+        path.with_added_extension("labels")
+    }
+
+    fn of_values(points: Vec<([usize; 3], u16)>) -> Labels {
+        let values = Vec::from_iter(BTreeSet::from_iter(points.iter().map(|point| point.1)));
         let class = |value| values.partition_point(|&other| other < value) as u8;
         let marks = points.into_iter().map(|(point, value)| Mark { point, class: class(value) });
         let named = |&value: &u16| Class { name: value.to_string(), value, color: None };
-        Ok(Labels { classes: values.iter().map(named).collect(), marks: marks.collect() })
+        Labels {
+            classes: values.iter().map(named).collect(),
+            marks: marks.collect(),
+            are_named: false,
+        }
+    }
+
+    fn of_sets(
+        points: Vec<([usize; 3], u16)>,
+        LabelSets { classes, earliest }: LabelSets,
+    ) -> Result<Labels> {
+        let is_sound = earliest.first().is_none_or(Option::is_none);
+        ensure!(is_sound, DataLoss, "the first set in its .labels file is not empty");
+        let mut marks = Vec::new();
+        for (point, value) in points {
+            let class = earliest.get(usize::from(value));
+            let class =
+                class.ok_or_else(|| err!(DataLoss, "its .labels file lacks the value {value}"))?;
+            marks.extend(class.map(|class| Mark { point, class }));
+        }
+        Ok(Labels { classes, marks, are_named: true })
+    }
+
+    /// Gives the labels of several images the same classes, and checks that they are enough to
+    /// train on. Classes of one name are one, and named ones keep the order in which they come.
+    pub fn unite(all: &mut [Labels]) -> Result<()> {
+        let are_named = all.iter().any(|labels| labels.are_named);
+        ensure!(
+            all.iter().all(|labels| labels.are_named == are_named),
+            "some labels have names and others only values, so their classes cannot be matched"
+        );
+        let mut classes = Vec::<Class>::new();
+        for class in all.iter().flat_map(|labels| &labels.classes) {
+            if classes.iter().all(|known| known.name != class.name) {
+                let value = if are_named { classes.len() as u16 + 1 } else { class.value };
+                classes.push(Class { value, ..class.clone() });
+                ensure!(
+                    classes.len() <= MAX_CLASSES,
+                    "the labels have more than {MAX_CLASSES} classes"
+                );
+            }
+        }
+        classes.sort_by_key(|class| class.value);
+        let mut used = BTreeSet::new();
+        for labels in all.iter_mut() {
+            let place = |old: &Class| classes.iter().position(|new| new.name == old.name);
+            let places = Vec::from_iter(labels.classes.iter().filter_map(place));
+            labels
+                .marks
+                .iter_mut()
+                .for_each(|mark| mark.class = places[usize::from(mark.class)] as u8);
+            labels.classes = classes.clone();
+            used.extend(labels.counts().iter().zip(0..).filter(|it| *it.0 > 0).map(|it| it.1));
+        }
+        let first: &usize = used.first().ok_or_else(|| err!("no pixel is labelled"))?;
+        let first = &classes[*first].name;
+        ensure!(used.len() > 1, "only class '{first}' is labelled, and training needs two");
+        let count: usize = all.iter().map(|labels| labels.marks.len()).sum();
+        ensure!(u32::try_from(count).is_ok(), "too many pixels are labelled");
+        Ok(())
     }
 
     /// The labelled pixels of each class.
@@ -93,6 +132,31 @@ impl Labels {
         let slice = move |z| before([z, rows.start, 0])..before([z, rows.end, 0]);
         region.range(0).flat_map(slice).filter(move |&at| region.contains(self.marks[at].point))
     }
+}
+
+/// The pixels that are not 0, in row-major order. They have at most `most` different values.
+fn marked(image: &Image, most: usize) -> Result<Vec<([usize; 3], u16)>> {
+    let (whole, name, channels) =
+        (image.extent.region(), image.path.display(), image.extent.channels);
+    ensure!(channels == 1, "{name}: labels must have one channel, but have {channels}");
+    let (mut points, mut values) = (Vec::new(), BTreeSet::new());
+    let depth = image.chunk_depth().min(BAND_PIXELS.div_ceil(whole.size[2]));
+    for band in whole.tiles([depth, BAND_PIXELS.div_ceil(depth * whole.size[2]), whole.size[2]]) {
+        let mut pixels = try_filled(0.0, band.count())?;
+        image.read(band, &mut pixels, 1)?;
+        for ([z, y, _], row) in band.rows().zip(pixels.chunks_exact(band.size[2])) {
+            for (x, &pixel) in row.iter().enumerate().filter(|(_, pixel)| **pixel != 0.0) {
+                let value = pixel as u16;
+                let is_label = f32::from(value) == pixel;
+                ensure!(is_label, "{name}: {pixel} is not a whole number from 0 to 65535");
+                values.insert(value);
+                ensure!(values.len() <= most, "{name}: the labels have more than {most} classes");
+                points.push(([z, y, x], value));
+            }
+        }
+    }
+    points.sort_unstable();
+    Ok(points)
 }
 
 pub(crate) fn check_size(labels: [usize; 3], image: [usize; 3]) -> Result<()> {

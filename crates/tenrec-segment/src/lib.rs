@@ -1,6 +1,6 @@
 //! Trainable pixel classification: Gaussian features and a random forest, as in Labkit.
 //!
-//! [`train`] makes a [`Classifier`] from an [`Image`] and a few [`Labels`], and [`apply`] labels
+//! [`train`] makes a [`Classifier`] from [`Image`]s and a few [`Labels`], and [`apply`] labels
 //! any image with it, tile by tile. Everything is computed through the public API of `tenrec`, so
 //! it runs on any of its devices.
 //!
@@ -15,6 +15,7 @@ mod forest;
 mod image;
 mod labels;
 mod labkit;
+mod output;
 mod overwrite;
 mod pictures;
 mod region;
@@ -27,7 +28,7 @@ pub use classifier::{Class, Classifier};
 pub use compare::{Timing, compare_devices};
 pub use features::{DEFAULT_SIGMAS, Family, FeatureSet};
 pub use forest::ForestOptions;
-pub use image::{Calibration, Extent, Image, TiffWriter};
+pub use image::{Axes, Calibration, Extent, Image, Origin, ReadOptions, TiffWriter};
 pub use labels::Labels;
 pub use overwrite::check_outputs;
 pub use region::Region;

@@ -30,7 +30,11 @@ pub fn check_outputs(inputs: &[&Path], outputs: &[&Path]) -> Result<()> {
     let mut written = std::collections::HashSet::new();
     for output in outputs {
         let (path, name) = (resolved(output).map_err(about(output))?, output.display());
-        ensure!(!inputs.contains(&path), "the output {name} would replace an input");
+        // A Zarr is a folder.
+        let is_replacing = inputs.iter().any(|input| input.starts_with(&path));
+        ensure!(!is_replacing, "the output {name} would replace an input");
+        let is_inside = inputs.iter().any(|input| path.starts_with(input));
+        ensure!(!is_inside, "the output {name} would lie inside an input");
         ensure!(written.insert(path), "two outputs would both be {name}");
     }
     Ok(())

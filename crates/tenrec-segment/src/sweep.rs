@@ -19,6 +19,9 @@ const GPU_TILE_BYTES: usize = 128 << 20;
 /// A device that cannot hold a tile of this many pixels is given up on.
 const SMALLEST_TILE: usize = 64;
 
+/// The chunks of a flat result and of a deep one, where they fit.
+const CHUNKS: [[usize; 3]; 2] = [[1, 1024, 1024], [64, 256, 256]];
+
 /// Is told which share of the work is done, from any thread.
 pub type Progress<'a> = &'a (dyn Fn(f64) + Sync);
 
@@ -28,6 +31,8 @@ pub(crate) struct Sweep<'a> {
     pub features: &'a FeatureSet,
     /// The size of each pixel's result.
     pub result_bytes: usize,
+    /// What a block must be a multiple of, if results are stored in chunks.
+    pub chunk: Option<[usize; 3]>,
     /// Whether anything in a region is of interest.
     pub is_wanted: &'a (dyn Fn(&Region) -> bool + Sync),
     pub progress: Progress<'a>,
@@ -55,8 +60,12 @@ impl Sweep<'_> {
         self.features.check_image(self.image)?;
         let (extent, halo) = (self.image.extent, self.features.halo());
         let whole = extent.region();
-        // A 3D filter must not reach into the next frame. A 2D one has no halo in z.
-        let frame = if self.features.is_3d() { extent.frame() } else { whole.size };
+        // Blocks as deep as the image's chunks decode those only a few times.
+        let deep = || chunk_size(self.workers, self.image, self.features, self.result_bytes);
+        let chunk = self.chunk.or((self.image.chunk_depth() > 1).then(deep));
+        // Neither a 3D filter nor a chunk reaches into the next frame.
+        let is_deep = self.features.is_3d() || chunk.is_some_and(|chunk| chunk[0] > 1);
+        let frame = if is_deep { extent.frame() } else { whole.size };
         let tile = self.tile_size(frame);
         let (done, mut buffer) = (AtomicUsize::new(0), Vec::new());
         let advance = |region: &Region| {
@@ -64,7 +73,7 @@ impl Sweep<'_> {
             (self.progress)((before + region.count()) as f64 / whole.count() as f64);
         };
         for frame in whole.tiles(frame) {
-            for core in frame.tiles(self.block_size(frame.size, tile)) {
+            for core in frame.tiles(self.block_size(frame.size, tile, chunk)) {
                 if !(self.is_wanted)(&core) {
                     advance(&core);
                     continue;
@@ -138,19 +147,29 @@ impl Sweep<'_> {
         size
     }
 
-    /// As many tiles as fit, in whole rows and then whole slices, as files store them.
-    fn block_size(&self, frame: [usize; 3], tile: [usize; 3]) -> [usize; 3] {
+    /// As many tiles or chunks as fit, in whole rows and then whole slices, as files store them.
+    fn block_size(
+        &self,
+        frame: [usize; 3],
+        tile: [usize; 3],
+        chunk: Option<[usize; 3]>,
+    ) -> [usize; 3] {
         let (halo, pixel_bytes) = (self.features.halo(), 4 * self.image.extent.channels);
         let fits = |size: [usize; 3]| {
             let read: usize = (0..3).map(|a| frame[a].min(size[a] + 2 * halo[a])).product();
             let results = size.iter().product::<usize>().saturating_mul(self.result_bytes);
             read.saturating_mul(pixel_bytes).saturating_add(results) <= self.workers.block_bytes
         };
-        let mut size = tile;
+        let step = chunk.map_or(tile, |chunk| {
+            let covering =
+                from_fn(|axis| frame[axis].min(tile[axis].next_multiple_of(chunk[axis])));
+            if fits(covering) { covering } else { chunk }
+        });
+        let mut size = step;
         for axis in (0..3).rev() {
             while size[axis] < frame[axis] {
                 let mut larger = size;
-                larger[axis] = frame[axis].min(size[axis] + tile[axis]);
+                larger[axis] = frame[axis].min(size[axis] + step[axis]);
                 if !fits(larger) {
                     return size;
                 }
@@ -159,6 +178,23 @@ impl Sweep<'_> {
         }
         size
     }
+}
+
+/// A chunk of results that leaves most of a block for its halo and its neighbours.
+pub(crate) fn chunk_size(
+    workers: &Workers,
+    image: &Image,
+    features: &FeatureSet,
+    result_bytes: usize,
+) -> [usize; 3] {
+    let depth = if features.is_3d() { image.extent.slices } else { image.chunk_depth() };
+    let largest = [depth, image.extent.height, image.extent.width];
+    let mut size = from_fn(|axis| CHUNKS[usize::from(depth > 1)][axis].min(largest[axis]));
+    let pixels = workers.block_bytes / 4 / (4 * image.extent.channels + result_bytes);
+    while size.iter().product::<usize>() > pixels.max(1) {
+        size = Region::whole(size).halves().next().map_or([1; 3], |half| half.size);
+    }
+    size
 }
 
 impl Tile<'_> {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::{ArgGroup, Args};
 use serde_json::{Value as Json, json};
 use tenrec_core::{Result, ensure};
-use tenrec_segment::{Classifier, Image, Outputs, check_outputs};
+use tenrec_segment::{Classifier, Outputs, check_outputs};
 
-use super::{PlaceArguments, with_progress};
+use super::{PlaceArguments, ReadArguments, Reading, SizeArguments, with_progress};
 use crate::Report;
 
 #[derive(Args)]
@@ -15,13 +15,13 @@ use crate::Report;
 pub struct Arguments {
     /// A model of `tenrec segment train`, or a Labkit .classifier
     model: PathBuf,
-    /// TIFF or PNG files
+    /// TIFF or PNG files, or OME-Zarr folders
     #[arg(required = true)]
     images: Vec<PathBuf>,
-    /// The TIFF to write, or for the labels of one slice a PNG
+    /// The TIFF or .zarr to write, or for the labels of one slice a PNG
     #[arg(long, short, value_name = "FILE", group = "destination")]
     output: Option<PathBuf>,
-    /// Write NAME.labels.tif or NAME.probabilities.tif here for each image
+    /// Write NAME.labels.tif or NAME.probabilities.tif here for each image, or .zarr for a Zarr
     #[arg(long, value_name = "FOLDER", group = "destination")]
     output_dir: Option<PathBuf>,
     /// Write each class's probability as a float32 channel, instead of labels
@@ -30,6 +30,10 @@ pub struct Arguments {
     /// Also write the middle slice with its labels in colour, as .overlay.png beside each output
     #[arg(long, conflicts_with = "probabilities")]
     overlay: bool,
+    #[command(flatten)]
+    read: ReadArguments,
+    #[command(flatten)]
+    size: SizeArguments,
     #[command(flatten)]
     place: PlaceArguments,
 }
@@ -46,12 +50,16 @@ impl Job {
     }
 }
 
-pub struct Applied(Vec<Job>);
+pub struct Applied {
+    jobs: Vec<Job>,
+    readings: Vec<Reading>,
+}
 
 impl Arguments {
     fn job(&self, image: &Path) -> Job {
         let output = self.output.clone().unwrap_or_else(|| {
-            let kind = if self.probabilities { "probabilities.tif" } else { "labels.tif" };
+            let kind = if self.probabilities { "probabilities" } else { "labels" };
+            let kind = format!("{kind}.{}", if image.is_dir() { "zarr" } else { "tif" });
             let name = Path::new(image.file_name().unwrap_or_default()).with_extension(kind);
             self.output_dir.clone().unwrap_or_default().join(name)
         });
@@ -61,29 +69,40 @@ impl Arguments {
 }
 
 pub fn apply(arguments: Arguments) -> Result<Applied> {
-    let Arguments { model, images, output, probabilities, place, .. } = &arguments;
+    let Arguments { model, images, output, probabilities, read, size, place, .. } = &arguments;
     ensure!(images.len() == 1 || output.is_none(), "several images need --output-dir");
     let jobs = Vec::from_iter(images.iter().map(|image| arguments.job(image)));
     let inputs = Vec::from_iter(images.iter().chain([model]).map(PathBuf::as_path));
-    check_outputs(&inputs, &Vec::from_iter(jobs.iter().flat_map(Job::outputs)))?;
+    let written = Vec::from_iter(jobs.iter().flat_map(Job::outputs));
+    check_outputs(&inputs, &written)?;
     let classifier = Classifier::load(model)?;
     // A long batch should not stop halfway at a file that never could have worked.
-    images.iter().try_for_each(|image| classifier.check_image(&Image::open(image)?))?;
+    let mut readings = Vec::new();
+    for image in images {
+        let image = read.open(image, &written)?;
+        classifier.check_image(&image)?;
+        size.check(&classifier.features, &image)?;
+        readings.push(Reading::of(&image));
+    }
     let workers = place.workers()?;
     for Job { image, output, overlay } in &jobs {
         let outputs =
             Outputs { path: output, probabilities: *probabilities, overlay: overlay.as_deref() };
         with_progress(image, |bar| {
-            tenrec_segment::apply(&workers, &classifier, &Image::open(image)?, &outputs, bar)
+            tenrec_segment::apply(&workers, &classifier, &read.open(image, &[])?, &outputs, bar)
         })?;
     }
-    Ok(Applied(jobs))
+    Ok(Applied { jobs, readings })
 }
 
 impl Report for Applied {
     fn text(&self) -> Result<String> {
-        let outputs = self.0.iter().flat_map(Job::outputs);
-        Ok(outputs.map(|output| format!("wrote {}\n", output.display())).collect())
+        let mut text = String::new();
+        for (job, reading) in self.jobs.iter().zip(&self.readings) {
+            text += &reading.text;
+            text.extend(job.outputs().map(|output| format!("wrote {}\n", output.display())));
+        }
+        Ok(text)
     }
 
     fn json(&self) -> Result<Json> {
@@ -94,6 +113,7 @@ impl Report for Applied {
                 "overlay": overlay.as_deref().map(Path::to_string_lossy),
             })
         };
-        Ok(json!({ "images": Vec::from_iter(self.0.iter().map(job)) }))
+        let read = Vec::from_iter(self.readings.iter().map(|reading| &reading.json));
+        Ok(json!({ "read": read, "images": Vec::from_iter(self.jobs.iter().map(job)) }))
     }
 }

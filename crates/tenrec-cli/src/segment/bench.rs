@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value as Json, json};
 use tenrec::{Context, Result};
-use tenrec_segment::{Classifier, Image, Timing, Workers, compare_devices};
+use tenrec_segment::{Classifier, Timing, Workers, compare_devices};
 
+use super::{ReadArguments, Reading, SizeArguments};
 use crate::Report;
 use crate::table::table;
 
@@ -15,7 +16,7 @@ use crate::table::table;
 pub struct Arguments {
     /// A model of `tenrec segment train`, or a Labkit .classifier
     model: PathBuf,
-    /// A TIFF or PNG file
+    /// A TIFF or PNG file, or an OME-Zarr folder
     image: PathBuf,
     /// A device to compare with the CPU. Repeat it for more [default: every GPU]
     #[arg(long = "device", value_name = "DEVICE")]
@@ -23,15 +24,22 @@ pub struct Arguments {
     /// The edge of a tile [default: to suit each device]
     #[arg(long, value_name = "PIXELS")]
     tile: Option<NonZeroUsize>,
+    #[command(flatten)]
+    read: ReadArguments,
+    #[command(flatten)]
+    size: SizeArguments,
 }
 
 pub struct Comparison {
+    reading: Reading,
     pixels: usize,
     devices: Vec<(String, Result<Timing>)>,
 }
 
-pub fn bench(Arguments { model, image, mut devices, tile }: Arguments) -> Result<Comparison> {
-    let (classifier, image) = (Classifier::load(&model)?, Image::open(&image)?);
+pub fn bench(arguments: Arguments) -> Result<Comparison> {
+    let Arguments { model, image, mut devices, tile, read, size } = arguments;
+    let (classifier, image) = (Classifier::load(&model)?, read.open(&image, &[])?);
+    size.check(&classifier.features, &image)?;
     let open = |name: &String| Workers::new(Context::builder().device(name), None);
     // A device that was asked for and does not exist is a mistake, and no measurement.
     devices.iter().try_for_each(|name| open(name).map(drop))?;
@@ -42,7 +50,11 @@ pub fn bench(Arguments { model, image, mut devices, tile }: Arguments) -> Result
     let workers = devices.iter().map(|name| Ok(open(name)?.with_tile(tile)));
     let timings = compare_devices(workers, &classifier, &image)?;
     let pixels = image.extent.region().count();
-    Ok(Comparison { pixels, devices: devices.into_iter().zip(timings).collect() })
+    Ok(Comparison {
+        reading: Reading::of(&image),
+        pixels,
+        devices: devices.into_iter().zip(timings).collect(),
+    })
 }
 
 fn every_gpu() -> Result<Vec<String>> {
@@ -69,7 +81,7 @@ impl Report for Comparison {
                 Err(error) => failures += &format!("{device} failed: {error}\n"),
             }
         }
-        Ok(table("", "<>>>>", &rows) + &failures)
+        Ok(format!("{}{}{failures}", self.reading.text, table("", "<>>>>", &rows)))
     }
 
     fn is_success(&self) -> bool {
@@ -90,8 +102,7 @@ impl Report for Comparison {
             }
             Err(error) => json!({ "device": device, "error": error.message() }),
         };
-        Ok(
-            json!({ "pixels": self.pixels, "devices": Vec::from_iter(self.devices.iter().map(row)) }),
-        )
+        let devices = Vec::from_iter(self.devices.iter().map(row));
+        Ok(json!({ "read": [self.reading.json], "pixels": self.pixels, "devices": devices }))
     }
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod bench;
+mod reading;
 mod train;
 
 use std::num::NonZeroUsize;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
+use reading::{ReadArguments, Reading, SizeArguments};
 use serde_json::{Value as Json, json};
 use tenrec::Result;
 use tenrec_segment::{
@@ -20,7 +22,7 @@ use crate::model::DeviceArguments;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Train a model on an image and a few labelled pixels
+    /// Train a model on images and a few labelled pixels
     Train(train::Arguments),
     /// Label every pixel of one image or many
     Apply(apply::Arguments),
@@ -90,11 +92,13 @@ fn with_progress<T>(image: &Path, work: impl FnOnce(Progress<'_>) -> Result<T>) 
 
 #[derive(Args)]
 pub struct FeaturesArguments {
-    /// A TIFF or PNG file
+    /// A TIFF or PNG file, or an OME-Zarr folder
     image: PathBuf,
-    /// The float32 TIFF to write
+    /// The float32 TIFF or .zarr to write
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
+    #[command(flatten)]
+    read: ReadArguments,
     #[command(flatten)]
     filters: FilterArguments,
     #[command(flatten)]
@@ -102,26 +106,33 @@ pub struct FeaturesArguments {
 }
 
 struct Features {
+    reading: Reading,
     output: PathBuf,
     count: usize,
 }
 
 fn features(
-    FeaturesArguments { image, output, filters, place }: FeaturesArguments,
+    FeaturesArguments { image, output, read, filters, place }: FeaturesArguments,
 ) -> Result<Features> {
     check_outputs(&[&image], &[&output])?;
-    let image = Image::open(&image)?;
+    let image = read.open(&image, &[&output])?;
     let (features, workers) = (filters.for_image(&image)?, place.workers()?);
     with_progress(&image.path, |bar| write_features(&workers, &features, &image, &output, bar))?;
-    Ok(Features { output, count: features.count() })
+    Ok(Features { reading: Reading::of(&image), output, count: features.count() })
 }
 
 impl Report for Features {
     fn text(&self) -> Result<String> {
-        Ok(format!("wrote {} features to {}\n", self.count, self.output.display()))
+        Ok(format!(
+            "{}wrote {} features to {}\n",
+            self.reading.text,
+            self.count,
+            self.output.display()
+        ))
     }
 
     fn json(&self) -> Result<Json> {
-        Ok(json!({ "output": self.output.to_string_lossy(), "features": self.count }))
+        let output = self.output.to_string_lossy();
+        Ok(json!({ "read": [self.reading.json], "output": output, "features": self.count }))
     }
 }

@@ -12,11 +12,14 @@ use tenrec::{Error, Result};
 use tenrec_core::{ensure, err};
 
 use crate::Image;
+use crate::image::size_words;
 
 pub const DEFAULT_SIGMAS: [f64; 4] = [1.0, 2.0, 4.0, 8.0];
 /// In pixels, along any axis.
 const MAX_SCALE: f64 = 1000.0;
 const MAX_FEATURES: usize = 1 << 16;
+/// By this share an image's pixels may differ from a model's.
+const SIZE_TOLERANCE: f64 = 0.2;
 
 /// One filter. Scales count pixels along x, and a sigma of 0 stands for the image itself.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +131,9 @@ pub struct FeatureSet {
     pub(crate) channels: usize,
     /// Along x, y, and z if the features are 3D.
     pub(crate) pixel_size: Vec<f64>,
+    /// The width of a pixel of the training image, if that was calibrated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) micrometres: Option<f64>,
     pub(crate) filters: Vec<Feature>,
 }
 
@@ -143,17 +149,22 @@ impl FeatureSet {
         let features = FeatureSet {
             channels: image.extent.channels,
             pixel_size: image.calibration.proportions()[..dimensions].to_vec(),
+            micrometres: image.calibration.micrometres(),
             filters: families.iter().flat_map(|family| family.at(sigmas)).collect(),
         };
         features.check().map(|()| features)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let FeatureSet { channels, pixel_size, filters } = self;
+        let FeatureSet { channels, pixel_size, micrometres, filters } = self;
         let dimensions = pixel_size.len();
         ensure!(matches!(dimensions, 2 | 3), "features must be 2D or 3D, not {dimensions}D");
         let is_sized = pixel_size.iter().all(|size| (1e-9..1e9).contains(size));
         ensure!(is_sized, "{pixel_size:?} is not the size of a pixel");
+        ensure!(
+            micrometres.is_none_or(|width| width > 0.0),
+            "the width of a pixel must be positive"
+        );
         let is_countable = *channels <= MAX_FEATURES && (1..=MAX_FEATURES).contains(&self.count());
         ensure!(is_countable, "there must be 1 to {MAX_FEATURES} features");
         let largest = MAX_SCALE * pixel_size.iter().copied().fold(f64::INFINITY, f64::min);
@@ -173,6 +184,32 @@ impl FeatureSet {
         );
         let is_flat = self.is_3d() && image.extent.slices == 1;
         ensure!(!is_flat, "{name} has a single slice, but the model is 3D");
+        Ok(())
+    }
+
+    /// Refuses a calibrated image whose pixels are not like those of the training image. Where one
+    /// of the two has no size in micrometres, their proportions are compared.
+    pub fn check_pixel_size(&self, image: &Image) -> Result<()> {
+        let known = image.calibration.sizes().len().min(self.dimensions());
+        let widths = image.calibration.micrometres().zip(self.micrometres);
+        let (width, trained_width) = widths.unwrap_or((1.0, 1.0));
+        let scaled = |sizes: &[f64], width: f64| {
+            Vec::from_iter(sizes[..known].iter().map(|size| size / sizes[0] * width))
+        };
+        let given = scaled(&image.calibration.proportions(), width);
+        let trained = scaled(&self.pixel_size, trained_width);
+        let is_close =
+            |(given, trained): (&f64, &f64)| (given / trained - 1.0).abs() < SIZE_TOLERANCE + 1e-6;
+        let (kind, unit) = if widths.is_some() { ("", " um") } else { ("the proportions ", "") };
+        ensure!(
+            given.iter().zip(&trained).all(is_close),
+            FailedPrecondition,
+            "{} has pixels of {kind}{}{unit}, but the model is for {}{unit}: rescale the image, or \
+             go on with --ignore-pixel-size",
+            image.path.display(),
+            size_words(&given),
+            size_words(&trained)
+        );
         Ok(())
     }
 

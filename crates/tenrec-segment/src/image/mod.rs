@@ -1,16 +1,27 @@
 //! Image files, of which any region can be read without the rest.
 
+mod axes;
+mod calibration;
+mod layout;
 mod png;
 mod sample;
 mod tiff;
+mod zarr;
 
+use std::fmt;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+pub use axes::Axes;
+pub use calibration::Calibration;
+pub(crate) use calibration::size_words;
+use layout::{Layout, decide};
+pub use layout::{Origin, ReadOptions};
 use tenrec::Result;
-use tenrec_core::{bail, ensure};
+use tenrec_core::bail;
 pub use tiff::TiffWriter;
+pub(crate) use zarr::ZarrWriter;
 
 use crate::Region;
 use crate::files::{self, about};
@@ -37,33 +48,37 @@ impl Extent {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Calibration {
-    /// Along x and y.
-    pub pixel_size: Option<[f64; 2]>,
-    /// From one slice to the next.
-    pub spacing: Option<f64>,
-    pub unit: Option<String>,
-    /// From one frame to the next, in seconds unless there is a `time_unit`.
-    pub frame_interval: Option<f64>,
-    pub time_unit: Option<String>,
-}
-
-impl Calibration {
-    /// The size of a pixel along x, y and z, in units of the first.
-    pub(crate) fn proportions(&self) -> [f64; 3] {
-        let [x, y] = self.pixel_size.unwrap_or([1.0; 2]);
-        [1.0, y / x, self.spacing.unwrap_or(x) / x]
-    }
-}
-
-/// A TIFF or PNG file.
+/// A TIFF or PNG file, or a Zarr folder.
 pub struct Image {
     pub path: PathBuf,
     pub extent: Extent,
     pub calibration: Calibration,
-    /// `None` for a PNG.
-    tiff: Option<tiff::Stack>,
+    layout: Layout,
+    storage: Storage,
+}
+
+enum Storage {
+    Png,
+    Tiff(tiff::Stack),
+    Zarr(zarr::Array),
+}
+
+enum Format {
+    Png,
+    Tiff,
+    Zarr,
+}
+
+impl Format {
+    fn of(path: &Path) -> Result<Option<Format>> {
+        if path.is_dir() {
+            return Ok(Some(Format::Zarr));
+        }
+        let mut start = Vec::new();
+        files::open(path)?.take(8).read_to_end(&mut start)?;
+        let png = start.starts_with(png::SIGNATURE).then_some(Format::Png);
+        Ok(png.or(tiff::is_tiff(&start).then_some(Format::Tiff)))
+    }
 }
 
 /// A rectangle of one slice, to be read into `[channel, y, x]`.
@@ -81,33 +96,83 @@ impl Window<'_> {
 }
 
 impl Image {
-    /// Whether a file that starts like this is in a format that can be opened.
-    pub(crate) fn is_known(start: &[u8]) -> bool {
-        start.starts_with(png::SIGNATURE) || tiff::is_tiff(start)
+    /// Whether it is in a format that can be opened.
+    pub(crate) fn is_known(path: &Path) -> Result<bool> {
+        Ok(Format::of(path).map_err(about(path))?.is_some())
     }
 
     pub fn open(path: &Path) -> Result<Image> {
-        let open = || {
-            let mut start = Vec::new();
-            files::open(path)?.take(8).read_to_end(&mut start)?;
-            ensure!(Image::is_known(&start), "it is neither a TIFF nor a PNG file");
-            let (extent, calibration, tiff) = match tiff::is_tiff(&start) {
-                true => tiff::open(files::open(path)?).map(|(e, c, stack)| (e, c, Some(stack)))?,
-                false => (png::extent(files::open(path)?)?, Calibration::default(), None),
-            };
-            Ok::<_, tenrec::Error>(Image { path: path.into(), extent, calibration, tiff })
+        Image::open_with(path, &ReadOptions::default())
+    }
+
+    pub fn open_with(path: &Path, options: &ReadOptions) -> Result<Image> {
+        Image::load(path, options, None).map_err(about(path))
+    }
+
+    /// Opens the labels of this image. If they have several series, that of the image is taken.
+    pub(crate) fn open_labels(&self, path: &Path) -> Result<Image> {
+        let Origin { series, series_count, .. } = *self.origin();
+        let options = ReadOptions { series: (series_count > 1).then_some(series), axes: None };
+        Image::load(path, &options, Some(self.extent)).map_err(about(path))
+    }
+
+    fn load(path: &Path, options: &ReadOptions, labelled: Option<Extent>) -> Result<Image> {
+        let (layout, storage) = match Format::of(path)? {
+            Some(Format::Png) => (
+                decide(vec![png::describe(files::open(path)?)?], options, labelled)?.0,
+                Storage::Png,
+            ),
+            Some(Format::Tiff) => {
+                let tiff = tiff::Tiff::open(path)?;
+                let (layout, pages) = decide(tiff.descriptions(), options, labelled)?;
+                let stack = tiff::Stack::new(&tiff, pages, &layout)?;
+                (layout, Storage::Tiff(stack))
+            }
+            Some(Format::Zarr) => {
+                let description = zarr::describe(path, options.axes.as_ref())?;
+                let (layout, array) = decide(vec![description], options, labelled)?;
+                (layout, Storage::Zarr(array))
+            }
+            None => bail!("it is neither a TIFF nor a PNG file, nor a Zarr folder"),
         };
-        open().map_err(about(path))
+        let (extent, calibration) = (layout.extent, layout.calibration.clone());
+        Ok(Image { path: path.into(), extent, calibration, layout, storage })
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.layout.origin
+    }
+
+    /// Its own path, and those of other files that hold its pixels.
+    pub fn files(&self) -> Vec<PathBuf> {
+        match &self.storage {
+            Storage::Tiff(stack) => [&self.path].into_iter().chain(&stack.files).cloned().collect(),
+            _ => vec![self.path.clone()],
+        }
+    }
+
+    /// How many slices are stored together, and so are best read together.
+    pub(crate) fn chunk_depth(&self) -> usize {
+        match &self.storage {
+            Storage::Zarr(array) => array.chunk_depth(self.layout.slice_stride),
+            _ => 1,
+        }
     }
 
     /// Fills `pixels` with `[z, channel, y, x]` of a region inside the image.
     pub fn read(&self, region: Region, pixels: &mut [f32], threads: usize) -> Result<()> {
         let len = self.extent.channels * region.size[1] * region.size[2];
-        let read = |(z, pixels): (usize, &mut [f32])| {
+        if let Storage::Zarr(array) = &self.storage {
+            let planes = region.range(0).flat_map(|z| self.layout.planes(z));
+            array.read(planes, region, pixels, threads).map_err(about(&self.path))?;
+        }
+        let finish = |(z, pixels): (usize, &mut [f32])| {
             let mut window = Window { rows: region.range(1), columns: region.range(2), pixels };
-            match &self.tiff {
-                Some(stack) => stack.read(files::open(&self.path)?, z, &mut window)?,
-                None => png::read(files::open(&self.path)?, &mut window)?,
+            let planes = Vec::from_iter(self.layout.planes(z));
+            match &self.storage {
+                Storage::Png => png::read(files::open(&self.path)?, &planes, &mut window)?,
+                Storage::Tiff(stack) => stack.read(&planes, &mut window)?,
+                Storage::Zarr(_) => {}
             }
             // A blur would spread one such pixel over all its neighbours' labels.
             let is_finite = window.pixels.iter().fold(true, |all, value| all & value.is_finite());
@@ -119,6 +184,24 @@ impl Image {
             Ok(())
         };
         let slices = region.range(0).zip(pixels.chunks_exact_mut(len));
-        in_parallel(threads, slices, read).map(drop).map_err(about(&self.path))
+        in_parallel(threads, slices, finish).map(drop).map_err(about(&self.path))
+    }
+}
+
+/// How it was read.
+impl fmt::Display for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Extent { frames, slices, channels, height, width } = self.extent;
+        let axes = [('T', frames), ('Z', slices), ('C', channels), ('Y', height), ('X', width)];
+        let Origin { described_by, series, series_count, .. } = self.origin();
+        write!(f, "{} as {} (by {described_by}", self.path.display(), axes::words(&axes))?;
+        if *series_count > 1 {
+            write!(f, ", series {series}")?;
+        }
+        match (&self.calibration.sizes()[..], &self.calibration.unit) {
+            ([], _) => write!(f, "), pixel size unknown"),
+            (sizes, None) => write!(f, "), pixel size {} without a unit", size_words(sizes)),
+            (sizes, Some(unit)) => write!(f, "), pixel size {} {unit}", size_words(sizes)),
+        }
     }
 }

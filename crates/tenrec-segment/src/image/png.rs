@@ -7,8 +7,9 @@ use png::{ColorType, Decoder, DecodingError, Reader};
 use tenrec::{Error, Result};
 use tenrec_core::{err, try_filled};
 
+use super::Window;
+use super::layout::{Description, Series};
 use super::sample::{Kind, Sample};
-use super::{Extent, Window};
 
 pub(super) const SIGNATURE: &[u8] = b"\x89PNG";
 
@@ -20,26 +21,25 @@ fn reader(file: File) -> Result<Reader<BufReader<File>>> {
     Decoder::new(BufReader::new(file)).read_info().map_err(damaged)
 }
 
-fn channels(color: ColorType) -> usize {
-    if matches!(color, ColorType::Rgb | ColorType::Rgba) { 3 } else { 1 }
-}
-
-pub(super) fn extent(file: File) -> Result<Extent> {
+pub(super) fn describe(file: File) -> Result<Description<()>> {
     let reader = reader(file)?;
-    let ((width, height), channels) = (reader.info().size(), channels(reader.info().color_type));
-    Ok(Extent { frames: 1, slices: 1, channels, height: height as usize, width: width as usize })
+    let (width, height) = reader.info().size();
+    let is_colour = matches!(reader.info().color_type, ColorType::Rgb | ColorType::Rgba);
+    let axes =
+        [('Y', height as usize), ('X', width as usize), ('S', if is_colour { 3 } else { 1 })];
+    Ok(Description { by: "PNG", series: Ok(vec![Series::new(axes.into(), ())]) })
 }
 
 /// The format has no way into its middle, so each window is decoded from the top.
-pub(super) fn read(file: File, window: &mut Window<'_>) -> Result<()> {
+pub(super) fn read(file: File, samples: &[usize], window: &mut Window<'_>) -> Result<()> {
     let mut reader = reader(file)?;
     let (color, height) = (reader.info().color_type, reader.info().height as usize);
     let sample = Sample { kind: Kind::Unsigned, bits: reader.info().bit_depth as usize };
     let (row_bytes, rows) = (reader.info().raw_row_length() - 1, window.rows.clone());
     let mut keep = |y: usize, row: &mut [u8]| {
         sample.swap_bytes(row);
-        for channel in 0..channels(color) {
-            let first = window.columns.start * color.samples() + channel;
+        for (channel, at) in samples.iter().enumerate() {
+            let first = window.columns.start * color.samples() + at;
             sample.convert(row, first, color.samples(), window.row(channel, y));
         }
     };

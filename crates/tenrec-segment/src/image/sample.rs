@@ -18,7 +18,7 @@ pub(super) struct Sample {
 impl Sample {
     pub fn is_supported(self) -> bool {
         match self.kind {
-            Kind::Unsigned => matches!(self.bits, 1 | 2 | 4 | 8 | 16 | 32 | 64),
+            Kind::Unsigned => matches!(self.bits, 1..=32 | 64),
             Kind::Signed => matches!(self.bits, 8 | 16 | 32 | 64),
             Kind::Float => matches!(self.bits, 16 | 32 | 64),
         }
@@ -49,10 +49,12 @@ impl Sample {
             (Kind::Unsigned, 16) => each(from, step, to, |bytes| u16::from_le_bytes(bytes).into()),
             (Kind::Unsigned, 32) => each(from, step, to, |bytes| u32::from_le_bytes(bytes) as f32),
             (Kind::Unsigned, 64) => each(from, step, to, |bytes| u64::from_le_bytes(bytes) as f32),
-            // Several to a byte, from its highest bit.
+            // Packed without gaps, from the highest bit, in either byte order.
             (Kind::Unsigned, bits) => {
                 for (to, bit) in to.iter_mut().zip((first * bits..).step_by(step * bits)) {
-                    *to = (row[bit / 8] << (bit % 8) >> (8 - bits)).into();
+                    let (bytes, end) = (&row[bit / 8..(bit + bits).div_ceil(8)], bit + bits);
+                    let all = bytes.iter().fold(0, |all, &byte| all << 8 | u64::from(byte));
+                    *to = (all >> (end.next_multiple_of(8) - end) & ((1 << bits) - 1)) as f32;
                 }
             }
         }

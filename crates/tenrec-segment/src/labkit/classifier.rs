@@ -14,11 +14,14 @@ use crate::features::Feature;
 use crate::forest::{Forest, LEAF};
 use crate::{Class, Classifier, Family, FeatureSet, files};
 
-/// The packages that have held today's filters.
-const PACKAGES: [&str; 2] = [
+/// The packages that have held the filters.
+const PACKAGES: [&str; 3] = [
     "sc.fiji.labkit.pixel_classification.pixel_feature.filter.",
     "net.imglib2.trainable_segmentation.pixel_feature.filter.",
+    "net.imglib2.trainable_segmention.pixel_feature.filter.",
 ];
+/// The retired filters blur by this share of their sigma.
+const RETIRED_SCALE: f64 = 0.4;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -89,7 +92,7 @@ fn feature_set(Features { globals, ops }: Features) -> Result<FeatureSet> {
     }
     let names = missing.join(", ");
     ensure!(missing.is_empty(), Unimplemented, "these filters are not implemented: {names}");
-    let features = FeatureSet { channels, pixel_size, filters };
+    let features = FeatureSet { channels, pixel_size, micrometres: None, filters };
     features.check().map(|()| features)
 }
 
@@ -106,8 +109,11 @@ impl Filter {
     fn features(&self, sigmas: &[f64]) -> Result<Option<Vec<Feature>>> {
         let name = PACKAGES.iter().find_map(|package| self.class.strip_prefix(package));
         let (sigma, radius) = (|| self.number("sigma"), || self.number("radius"));
-        Ok(Some(match name.unwrap_or_default() {
-            "identity.IdentityFeature" => Family::Original.at(sigmas),
+        let retired = Vec::from_iter(sigmas.iter().map(|sigma| RETIRED_SCALE * sigma));
+        let narrowed = |name| self.number(name).map(|sigma| RETIRED_SCALE * sigma);
+        // No retired filter has the name and the folder of a current one.
+        Ok(Some(match name.unwrap_or_default().trim_start_matches("deprecated.") {
+            "identity.IdentityFeature" | "identity.IdendityFeature" => Family::Original.at(sigmas),
             "gauss.GaussianBlurFeature" => Family::Gaussian.at(sigmas),
             "dog2.DifferenceOfGaussiansFeature" => Family::Difference.at(sigmas),
             "gradient.GaussianGradientMagnitudeFeature" => Family::Gradient.at(sigmas),
@@ -134,6 +140,21 @@ impl Filter {
             "stats.SingleMaxFeature" => Family::Max.at(&[radius()?]),
             "stats.SingleMeanFeature" => Family::Mean.at(&[radius()?]),
             "stats.SingleVarianceFeature" => Family::Variance.at(&[radius()?]),
+            "gauss.GaussFeature" => Family::Gaussian.at(&retired),
+            "gauss.SingleGaussFeature" => Family::Gaussian.at(&[narrowed("sigma")?]),
+            "gradient.GradientFeature" => Family::Gradient.at(&[&[0.0], &retired[..]].concat()),
+            "gradient.SingleGradientFeature" => Family::Gradient.at(&[narrowed("sigma")?]),
+            "dog.DifferenceOfGaussiansFeature" => {
+                let below = |&minus_sigma: &f64| {
+                    let smaller = retired.iter().filter(move |&&sigma| sigma < minus_sigma);
+                    smaller.map(move |&sigma| Feature::Difference { sigma, minus_sigma })
+                };
+                retired.iter().flat_map(below).collect()
+            }
+            "dog.SingleDifferenceOfGaussiansFeature" => {
+                let (sigma, minus_sigma) = (narrowed("sigma2")?, narrowed("sigma1")?);
+                vec![Feature::Difference { sigma, minus_sigma }]
+            }
             _ => return Ok(None),
         }))
     }

@@ -104,5 +104,5 @@ pub(crate) fn labeling(text: &str, image: [usize; 3]) -> Result<Labels> {
     // Of a pixel's several labels, the earliest stays.
     marks.sort_unstable();
     marks.dedup_by_key(|mark| mark.point);
-    Ok(Labels { classes, marks })
+    Ok(Labels { classes, marks, are_named: true })
 }

@@ -45,22 +45,6 @@ fn calibration_survives_writing_and_reading() {
     assert_eq!((image.extent, image.calibration), (extent, calibration));
 }
 
-fn open(tiff: Tiff) -> Result<Image> {
-    Image::open(&Scratch::new().file(tiff.bytes()))
-}
-
-fn described(pages: usize, description: &'static str) -> Tiff {
-    Tiff { pages, description, ..plain() }
-}
-
-#[track_caller]
-fn assert_layout(tiff: Tiff, sizes: [usize; 3], source: fn(usize, usize) -> [usize; 2]) {
-    let (scratch, [frames, slices, channels]) = (Scratch::new(), sizes);
-    let image = Image::open(&scratch.file(tiff.bytes())).unwrap();
-    assert_eq!(image.extent, Extent { frames, channels, ..stack([slices, HEIGHT, WIDTH]) });
-    assert_reads(&image, image.extent.region(), source);
-}
-
 #[test]
 fn tifffile_s_pages_follow_its_axes() {
     for description in [
@@ -125,11 +109,18 @@ fn lengths_are_brought_to_one_unit() {
     const HALF_IN_CM: Tags = &[(282, &[20_000, 1]), (283, &[20_000, 1]), (296, &[3])];
     let shaped = r#"{"shape": [2, 21, 19], "spacing": 2, "unit": "um"}"#;
     let ome = "<OME><Pixels SizeZ='2' PhysicalSizeX='5' PhysicalSizeXUnit='\u{c5}' \
-        PhysicalSizeY='6' PhysicalSizeYUnit='&#197;' PhysicalSizeZ='2' PhysicalSizeZUnit='nm'/>";
+        PhysicalSizeY='6' PhysicalSizeYUnit='&#197;' PhysicalSizeZ='2' PhysicalSizeZUnit='nm'/></OME>";
     for (description, tags, want, unit) in [
         ("ImageJ=1\nunit=um\nyunit=mm\nzunit=nm\nspacing=250", HALF, [0.5, 500.0, 0.25], "um"),
         ("ImageJ=1\nunit=nm\nzunit=\\u00B5m", HALF, [0.5, 0.5, 1000.0], "nm"),
         ("ImageJ=1\nunit=micron\nyunit=ms\nspacing=3", HALF, [0.5, 0.5, 3.0], "micron"),
+        ("ImageJ=1\nunit=um\nspacing=2", HALF_IN_CM, [0.5, 0.5, 2.0], "um"),
+        (
+            "SCIFIO=0\naxes=X,Y,Z\nlengths=19,21,2\nscales=250,250,2\nunits=nm,nm,um",
+            HALF,
+            [0.25, 0.25, 2.0],
+            "um",
+        ),
         (shaped, HALF, [0.5, 0.5, 2.0], "um"),
         (shaped, HALF_IN_CM, [0.5, 0.5, 2.0], "um"),
         (ome, HALF, [5e-4, 6e-4, 2e-3], "um"),

@@ -112,8 +112,67 @@ fn a_classifier_adds_its_leaves_as_they_are_and_the_first_class_wins_a_tie() {
 
 #[test]
 fn a_filter_that_is_not_implemented_is_named() {
-    let filter = "deprecated.dog.DifferenceOfGaussiansFeature";
+    let filter = "deprecated.gabor.GaborFeature";
     assert_refused(load(&Scratch::new(), &two_stumps(), filter), filter);
+}
+
+#[test]
+fn retired_filters_are_ours_at_a_smaller_scale() {
+    let (scratch, old) = (Scratch::new(), "net.imglib2.trainable_segmention.pixel_feature.filter");
+    let ops = [
+        "identity.IdendityFeature",
+        "gauss.GaussFeature",
+        "dog.DifferenceOfGaussiansFeature",
+        "gradient.GradientFeature",
+        "gauss.GaussianBlurFeature",
+    ];
+    let file = json!({
+        "features": {
+            "globals": { "channelSetting": "SINGLE", "numDimensions": 2, "sigmas": [5.0, 10.0] },
+            "ops": ops.map(|name| json!({ "class": format!("{old}.{name}") })),
+        },
+        "classNames": ["background", "cell"],
+        "classifier": base64::engine::general_purpose::STANDARD.encode(two_stumps()),
+    });
+    let features = Classifier::load(&scratch.file(file.to_string())).unwrap().features;
+    let at = |filter: &str, sigma: f64| json!({ "filter": filter, "sigma": sigma });
+    let difference = json!({ "filter": "difference", "sigma": 2.0, "minus_sigma": 4.0 });
+    let (blur, slope) = (|sigma| at("gaussian", sigma), |sigma| at("gradient", sigma));
+    let want = [
+        blur(0.0),
+        blur(2.0),
+        blur(4.0),
+        difference,
+        slope(0.0),
+        slope(2.0),
+        slope(4.0),
+        blur(5.0),
+        blur(10.0),
+    ];
+    assert_eq!(json!(features)["filters"], json!(want));
+}
+
+#[test]
+fn a_tiff_s_values_stand_for_the_sets_of_labels_beside_it() {
+    let scratch = Scratch::new();
+    let squares = Squares::new(&scratch, [1, 1, 5]);
+    let path = scratch.image([1, 1, 5], &[0.0, 1.0, 2.0, 3.0, 3.0]).path;
+    let list = |text: &str| fs::write(Labels::list_beside(&path), text).unwrap();
+    list(r#"{"labelSets": [[], ["label 10"], ["label 9"], ["label 10", "label 9"]]}"#);
+    assert_eq!(Labels::read(&path, &squares.image).unwrap().counts(), [3, 1]);
+    let classes = squares.train_on(&cpu(1), &path, 1).unwrap().classifier.classes;
+    assert_eq!(classes[1], Class { name: "label 10".into(), value: 2, color: None });
+    list(r#"{"labelSets": [[], ["a"], ["b"]]}"#);
+    assert_refused(Labels::read(&path, &squares.image), "lacks the value 3");
+}
+
+#[test]
+fn a_labeling_may_be_in_latin_1() {
+    let scratch = Scratch::new();
+    let text = b"{\"interval\": {\"min\": [0, 0], \"max\": [1, 0]}, \"pixelSizes\": [{\"unit\": \"\xb5m\"}],
+        \"labels\": {\"a\": [[0, 0]], \"gr\xfcn\": [[1, 0]]}}";
+    let training = Squares::new(&scratch, [1, 1, 2]).train_on(&cpu(1), &scratch.file(text), 1);
+    assert_eq!(training.unwrap().classifier.classes[1].name, "gr\u{fc}n");
 }
 
 #[test]
@@ -149,6 +208,6 @@ fn a_labeling_keeps_the_order_of_its_labels_and_the_earliest_label_of_a_pixel() 
         ("\"max\": [3", "\"max\": [5", "the labels are 6 x 3 x 2"),
         (", [1, 0, 0]", "", "only class 'z'"),
     ] {
-        assert_refused(Labels::read(&scratch.file(text.replace(from, to)), &squares.image), words);
+        assert_refused(squares.train_on(&cpu(1), &scratch.file(text.replace(from, to)), 1), words);
     }
 }

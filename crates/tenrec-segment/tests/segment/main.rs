@@ -5,10 +5,13 @@ mod devices;
 mod features;
 mod formats;
 mod labkit;
+mod makers;
 mod models;
 mod ops;
 mod outputs;
+mod series;
 mod tiff;
+mod zarr;
 
 use std::cell::Cell;
 use std::fs;
@@ -92,6 +95,10 @@ fn pixels(image: &Image) -> Vec<f32> {
     try_pixels(image).unwrap()
 }
 
+fn options(series: Option<usize>, axes: &str) -> ReadOptions {
+    ReadOptions { series, axes: (!axes.is_empty()).then(|| axes.parse().unwrap()) }
+}
+
 fn cpu(threads: usize) -> Workers {
     Workers::new(Context::builder().device("CPU:0"), threads.try_into().ok()).unwrap()
 }
@@ -127,8 +134,16 @@ impl Squares {
 
     fn train_on(&self, workers: &Workers, labels: &Path, seed: u64) -> Result<Training> {
         let features = FeatureSet::new(&self.image, &Family::DEFAULT, &[1.0, 2.0], false)?;
-        let labels = Labels::read(labels, &self.image)?;
-        train(workers, &self.image, &labels, features, ForestOptions { trees: 15, seed }, &drop)
+        let mut labels = [Labels::read(labels, &self.image)?];
+        Labels::unite(&mut labels)?;
+        let [labels] = labels;
+        train(
+            workers,
+            &[(Image::open(&self.image.path)?, labels)],
+            features,
+            ForestOptions { trees: 15, seed },
+            &drop,
+        )
     }
 
     fn model(&self) -> Classifier {

@@ -95,6 +95,52 @@ fn a_damaged_or_newer_model_is_refused() {
 }
 
 #[test]
+fn each_of_several_images_may_show_some_of_the_classes() {
+    let scratch = Scratch::new();
+    let images = [[10.0, 50.0], [90.0, 50.0]].map(|row| scratch.image([1, 8, 2], &row.repeat(8)));
+    let paths = [[7.0, 5.0], [2.0, 0.0]].map(|row| scratch.image([1, 8, 2], &row.repeat(8)).path);
+    let read = |at: usize| Labels::read(&paths[at], &images[at]).unwrap();
+    let named = r#"{"interval": {"min": [0, 0], "max": [1, 7]}, "labels": {"a": [[0, 0]]}}"#;
+    let named = Labels::read(&scratch.file(named), &images[1]).unwrap();
+    assert_refused(Labels::unite(&mut [read(0), named]), "cannot be matched");
+    let mut labels = [0, 1].map(read);
+    Labels::unite(&mut labels).unwrap();
+    assert_eq!(labels.each_ref().map(Labels::counts), [[0, 8, 8], [8, 0, 0]]);
+    let features =
+        FeatureSet::new(&images[0], &[Family::Gaussian, Family::Original], &[0.1], false);
+    let examples = Vec::from_iter(images.into_iter().zip(labels));
+    let model = train(&cpu(1), &examples, features.unwrap(), Default::default(), &drop).unwrap();
+    let all = scratch.image([1, 1, 3], &[10.0, 50.0, 90.0]);
+    assert_eq!(scratch.apply(&cpu(1), &model.classifier, &all), [7.0, 5.0, 2.0]);
+}
+
+#[test]
+fn pixels_of_another_size_are_refused_with_both_sizes() {
+    let scratch = Scratch::new();
+    let sized = |x: f64, z: Option<f64>, unit: &str| {
+        let (pixel_size, unit) = (Some([x, x]), Some(unit.into()));
+        let calibration = Calibration { pixel_size, spacing: z, unit, ..Default::default() };
+        scratch.calibrated(stack([2, 1, 1]), &[0.0; 2], &calibration)
+    };
+    let features = |image: &Image, by_slice| {
+        let new = FeatureSet::new(image, &Family::DEFAULT, &[1.0], by_slice).unwrap();
+        serde_json::from_value::<FeatureSet>(serde_json::json!(new)).unwrap()
+    };
+    let (trained, unknown) = (sized(0.5, Some(2.0), "um"), scratch.image([2, 1, 1], &[0.0; 2]));
+    let check = |image: &Image| features(&trained, false).check_pixel_size(image);
+    for image in [&trained, &unknown, &sized(600.0, Some(1700.0), "nm")] {
+        check(image).unwrap();
+    }
+    let words = "pixels of 0.65 x 0.65 x 2 um, but the model is for 0.5 x 0.5 x 2 um";
+    assert_refused(check(&sized(0.65, Some(2.0), "micron")), words);
+    assert_refused(check(&sized(0.5, Some(1.0), "um")), "0.5 x 0.5 x 1 um");
+    let flat = features(&trained, true);
+    flat.check_pixel_size(&sized(0.5, Some(1.0), "um")).unwrap();
+    flat.check_pixel_size(&sized(1.0 / 72.0, None, "inch")).unwrap();
+    assert_refused(features(&unknown, false).check_pixel_size(&trained), "proportions 1 x 1 x 4");
+}
+
+#[test]
 fn unusable_labels_are_refused() {
     let scratch = Scratch::new();
     let squares = Squares::new(&scratch, [1, 2, 2]);

@@ -11,6 +11,8 @@ fn a_path_through_missing_folders_is_followed() {
     }
     assert_refused(check_outputs(&[], &[&at("out"), &at("new/../out")]), "two outputs");
     check_outputs(&[&input], &[&at("new/0"), &at("new/../1")]).unwrap();
+    assert_refused(check_outputs(&[&at("a.zarr/labels/b")], &[&at("a.zarr")]), "would replace");
+    assert_refused(check_outputs(&[&at("a.zarr")], &[&at("a.zarr/0/0")]), "inside an input");
     #[cfg(unix)]
     {
         std::os::unix::fs::symlink(".", at("link")).unwrap();

@@ -30,6 +30,38 @@ pub struct Tiff {
     /// Those of the pages after the first.
     pub later_descriptions: &'static [&'static str],
     pub tags: Tags,
+    /// The first page's other tags, each with its type, its count and its bytes.
+    pub blobs: &'static [(usize, usize, usize, &'static [u8])],
+    /// The one strip of each page, as it is stored.
+    pub strip: Option<&'static [u8]>,
+}
+
+pub fn described(pages: usize, description: impl Into<String>) -> Tiff {
+    Tiff { pages, description: description.into().leak(), ..plain() }
+}
+
+/// Adds a tag of bytes. Those of a second description or of the software are text.
+pub fn tagged(tiff: Tiff, tag: usize, bytes: impl AsRef<[u8]>) -> Tiff {
+    let bytes: &[u8] = [bytes.as_ref(), &[0; 9]].concat().leak();
+    Tiff { blobs: [tiff.blobs, &[(tag, 1, bytes.len(), bytes)]].concat().leak(), ..tiff }
+}
+
+/// `sizes` are frames, slices and channels, and `source` is as for [`assert_reads`].
+#[track_caller]
+pub fn assert_image(image: &Image, sizes: [usize; 3], source: impl Fn(usize, usize) -> [usize; 2]) {
+    let [frames, slices, channels] = sizes;
+    assert_eq!(image.extent, Extent { frames, channels, ..stack([slices, HEIGHT, WIDTH]) });
+    assert_reads(image, image.extent.region(), source);
+}
+
+#[track_caller]
+pub fn assert_layout(tiff: Tiff, sizes: [usize; 3], source: fn(usize, usize) -> [usize; 2]) {
+    let scratch = Scratch::new();
+    assert_image(&Image::open(&scratch.file(tiff.bytes())).unwrap(), sizes, source);
+}
+
+pub fn open(tiff: Tiff) -> Result<Image> {
+    Image::open(&Scratch::new().file(tiff.bytes()))
 }
 
 pub fn plain() -> Tiff {
@@ -55,6 +87,10 @@ impl Tiff {
                 encoder.write_all(&bytes).unwrap();
                 encoder.finish().unwrap()
             }
+            50000 => ruzstd::encoding::compress_to_vec(
+                &bytes[..],
+                ruzstd::encoding::CompressionLevel::Fastest,
+            ),
             32773 => Vec::from_iter(
                 bytes
                     .chunk_by(u8::eq)
@@ -66,6 +102,9 @@ impl Tiff {
     }
 
     fn chunks(&self, page: usize) -> Vec<Vec<u8>> {
+        if let Some(strip) = self.strip {
+            return vec![strip.into()];
+        }
         let [rows, columns] = if self.is_tiled { [16, 16] } else { [8, WIDTH] };
         let together = if self.is_planar { 1 } else { self.samples };
         let grid = [self.samples / together, HEIGHT.div_ceil(rows), WIDTH.div_ceil(columns)];
@@ -96,6 +135,7 @@ impl Tiff {
             pages.push((offsets, lengths));
         }
         pages.truncate(if self.has_one_directory { 1 } else { self.pages });
+        let mut blobs = self.blobs;
         let mut descriptions = [&self.description].into_iter().chain(self.later_descriptions);
         for (offsets, lengths) in pages {
             let mut tags = vec![
@@ -112,22 +152,31 @@ impl Tiff {
             tags.extend(self.tags.iter().map(|&(tag, values)| (tag, values.to_vec())));
             tags.extend(match self.is_tiled {
                 true => vec![(322, vec![16]), (323, vec![16]), (324, offsets), (325, lengths)],
-                false => vec![(273, offsets), (278, vec![8]), (279, lengths)],
+                false => vec![
+                    (273, offsets),
+                    (278, vec![self.strip.map_or(8, |_| HEIGHT)]),
+                    (279, lengths),
+                ],
             });
-            let mut directory = self.number(tags.len(), if self.is_big { 8 } else { 2 });
-            for (tag, values) in tags {
+            let entries = tags.into_iter().map(|(tag, values)| {
                 let (kind, width, parts) = match tag {
                     270 => (2, 1, 1),
                     282 | 283 => (5, 4, 2),
                     _ => (4, 4, 1),
                 };
-                let mut bytes = Vec::from_iter(values.iter().flat_map(|&v| self.number(v, width)));
+                let bytes = Vec::from_iter(values.iter().flat_map(|&v| self.number(v, width)));
+                (tag, kind, values.len() / parts, bytes)
+            });
+            let own = std::mem::take(&mut blobs).iter().map(|it| (it.0, it.1, it.2, it.3.to_vec()));
+            let entries = Vec::from_iter(entries.chain(own));
+            let mut directory = self.number(entries.len(), if self.is_big { 8 } else { 2 });
+            for (tag, kind, count, mut bytes) in entries {
                 if bytes.len() > word {
                     let place = self.number(file.len(), word);
                     file.extend(std::mem::replace(&mut bytes, place));
                 }
                 bytes.resize(word, 0);
-                let count = self.number(values.len() / parts, word);
+                let count = self.number(count, word);
                 directory
                     .extend([self.number(tag, 2), self.number(kind, 2), count, bytes].concat());
             }

@@ -2,6 +2,7 @@
 
 use super::directory::{Directory, tag};
 use crate::Calibration;
+use crate::image::calibration::factor;
 
 /// Looks up a key of a description.
 pub(super) type Values<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -27,21 +28,25 @@ impl Calibration {
         // ImageJ leaves out a spacing of 1.
         let is_sized = self.pixel_size.is_some() && unit.is_some() || value("zunit").is_some();
         self.spacing = is_sized.then_some(1.0);
-        self.unit = unit.or(self.unit.take());
+        self.name_unit(unit);
         self.read_imagej_keys(value);
     }
 
     /// tifffile stores any keys, and its users borrow those of ImageJ and OME.
     pub(super) fn read_shaped(&mut self, value: Values<'_>) {
-        if let Some(unit) = named_unit(value) {
-            // It writes inches when it is not told the unit of a resolution.
-            let tagged = self.unit.take().filter(|tagged| tagged != "inch");
-            let scale = tagged.and_then(|tagged| factor(&tagged, &unit)).unwrap_or(1.0);
-            self.pixel_size = self.pixel_size.map(|size| size.map(|length| length * scale));
-            self.unit = Some(unit);
-        }
+        self.name_unit(named_unit(value));
         self.read_imagej_keys(value);
         self.read_ome(value);
+    }
+
+    /// Micro-Manager's tags count per centimetre, whatever unit its description names.
+    fn name_unit(&mut self, unit: Option<String>) {
+        let Some(unit) = unit else { return };
+        // Inches are what programs write when they are not told.
+        let tagged = self.unit.take().filter(|tagged| tagged != "inch");
+        let scale = tagged.and_then(|tagged| factor(&tagged, &unit)).unwrap_or(1.0);
+        self.pixel_size = self.pixel_size.map(|size| size.map(|length| length * scale));
+        self.unit = Some(unit);
     }
 
     fn read_imagej_keys(&mut self, value: Values<'_>) {
@@ -59,14 +64,15 @@ impl Calibration {
     }
 
     pub(super) fn read_ome(&mut self, value: Values<'_>) {
-        let unit_of = |axis| value(&format!("PhysicalSize{axis}Unit")).unwrap_or("um".into());
-        let unit = if micrometres(&unit_of('X')).is_some() { "um".into() } else { unit_of('X') };
-        let size = |axis| {
-            Some(length(value(&format!("PhysicalSize{axis}")))? * factor(&unit_of(axis), &unit)?)
+        let units = ['X', 'Y', 'Z'].map(|axis| value(&format!("PhysicalSize{axis}Unit")));
+        let measure = |(axis, unit): (char, usize)| {
+            let size = length(value(&format!("PhysicalSize{axis}")))?;
+            Some((size, units[unit].as_deref().unwrap_or("um")))
         };
-        if let Some(x) = size('X') {
-            (self.pixel_size, self.spacing) = (Some([x, size('Y').unwrap_or(x)]), size('Z'));
-            self.unit = Some(unit);
+        let found = Calibration::of_measures([('X', 0), ('Y', 1), ('Z', 2)].map(measure));
+        if found.pixel_size.is_some() {
+            (self.pixel_size, self.spacing, self.unit) =
+                (found.pixel_size, found.spacing, found.unit);
         }
         if let Some(interval) = length(value("TimeIncrement")) {
             (self.frame_interval, self.time_unit) = (Some(interval), value("TimeIncrementUnit"));
@@ -75,46 +81,9 @@ impl Calibration {
 }
 
 fn named_unit(value: Values<'_>) -> Option<String> {
-    value("unit").filter(|unit| !matches!(unit.as_str(), "" | "pixel" | "pixels"))
+    value("unit").filter(|unit| !matches!(unit.as_str(), "" | "null" | "pixel" | "pixels"))
 }
 
 fn length(text: Option<String>) -> Option<f64> {
     text?.parse().ok().map(f64::abs).filter(|length| length.is_normal())
-}
-
-/// What converts a length, if the units can be compared. A kymograph's seconds cannot.
-fn factor(from: &str, to: &str) -> Option<f64> {
-    if from == to { Some(1.0) } else { Some(micrometres(from)? / micrometres(to)?) }
-}
-
-fn micrometres(unit: &str) -> Option<f64> {
-    let unit = unescape_initial(unit).unwrap_or_else(|| unit.into());
-    // In a word, case and plural mean nothing. But Mm and ms are not mm and m.
-    let word = unit.to_lowercase().replace("metre", "meter");
-    Some(match if unit.chars().count() > 2 { word.trim_end_matches('s') } else { &unit } {
-        "pm" | "picometer" => 1e-6,
-        "\u{c5}" | "\u{212b}" | "A" | "angstrom" | "\u{e5}ngstr\u{f6}m" => 1e-4,
-        "nm" | "nanometer" => 1e-3,
-        "um" | "\u{b5}m" | "\u{3bc}m" | "micron" | "micrometer" => 1.0,
-        "mm" | "millimeter" => 1e3,
-        "cm" | "centimeter" => 1e4,
-        "in" | "inch" | "inche" => 25_400.0,
-        "dm" => 1e5,
-        "m" | "meter" => 1e6,
-        "km" => 1e9,
-        _ => return None,
-    })
-}
-
-/// A unit whose first letter is escaped as ImageJ or XML does it.
-fn unescape_initial(unit: &str) -> Option<String> {
-    let ((digits, rest), radix) = if let Some(escaped) = unit.strip_prefix("\\u") {
-        (escaped.split_at_checked(4)?, 16)
-    } else if let Some(escaped) = unit.strip_prefix("&#x") {
-        (escaped.split_once(';')?, 16)
-    } else {
-        (unit.strip_prefix("&#")?.split_once(';')?, 10)
-    };
-    let initial = char::from_u32(u32::from_str_radix(digits, radix).ok()?)?;
-    Some(format!("{initial}{rest}"))
 }

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use flate2::bufread::ZlibDecoder;
+use ruzstd::decoding::StreamingDecoder;
 use tenrec::Result;
 use tenrec_core::bail;
 use weezl::{BitOrder, LzwStatus};
@@ -15,6 +16,8 @@ pub(super) enum Compression {
     Lzw,
     Deflate,
     PackBits,
+    Zstandard,
+    Jpeg,
 }
 
 impl Compression {
@@ -24,26 +27,50 @@ impl Compression {
             5 => return Ok(Compression::Lzw),
             8 | 32946 => return Ok(Compression::Deflate),
             32773 => return Ok(Compression::PackBits),
+            7 => return Ok(Compression::Jpeg),
+            34926 | 50000 => return Ok(Compression::Zstandard),
             2..=4 => "fax".into(),
-            6 | 7 => "JPEG".into(),
+            6 => "old-style JPEG".into(),
+            32809 => "ThunderScan".into(),
+            34676 | 34677 => "LogLuv".into(),
+            34887 => "LERC".into(),
+            22610 | 34934 => "JPEG XR".into(),
+            50002 | 52546 => "JPEG XL".into(),
             33003 | 33005 | 34712 => "JPEG 2000".into(),
             34925 => "LZMA".into(),
-            50000 => "Zstandard".into(),
+            34927 | 50001 => "WebP".into(),
             _ => format!("number {code}"),
         };
-        bail!(Unimplemented, "{name} compression is not supported: use deflate, LZW or PackBits")
+        bail!(Unimplemented, "{name} compression is not supported: use deflate, LZW or Zstandard")
     }
 
-    pub fn decoder<'a>(self, input: impl BufRead + 'a) -> Box<dyn Read + 'a> {
+    /// No more bytes than this are packed into one.
+    pub fn best_ratio(self) -> u64 {
         match self {
-            Compression::None => Box::new(input),
+            Compression::None => 1,
+            Compression::Zstandard | Compression::Jpeg => 1 << 16,
+            _ => 4096,
+        }
+    }
+
+    /// JPEG is no stream of bytes, and has [its own decoder](super::jpeg).
+    pub fn decoder<'a>(self, mut input: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Compression::None | Compression::Jpeg => Box::new(input),
             Compression::Deflate => Box::new(ZlibDecoder::new(input)),
             Compression::Lzw => {
-                let decoder = weezl::decode::Decoder::with_tiff_size_switch(BitOrder::Msb, 8);
+                // A stream starts with the code 256, whose low bits came first before TIFF 6.
+                let decoder = match input.fill_buf()?.first() {
+                    Some(0) => weezl::decode::Decoder::new(BitOrder::Lsb, 8),
+                    _ => weezl::decode::Decoder::with_tiff_size_switch(BitOrder::Msb, 8),
+                };
                 Box::new(Lzw { input, decoder })
             }
             Compression::PackBits => Box::new(PackBits { input, left: 0, repeated: None }),
-        }
+            Compression::Zstandard => {
+                Box::new(StreamingDecoder::new(input).map_err(io::Error::other)?)
+            }
+        })
     }
 }
 
@@ -114,9 +141,12 @@ impl Predictor {
     pub fn of(code: Option<u64>, compression: Compression, sample: Sample) -> Result<Predictor> {
         Ok(match code {
             None | Some(1) => Predictor::None,
+            Some(_) if !matches!(sample.bits, 8 | 16 | 32 | 64) => {
+                bail!(Unimplemented, "a predictor for {} bits is not supported", sample.bits)
+            }
             // A program that decompresses a file may leave the tag behind.
-            _ if compression == Compression::None => Predictor::None,
-            Some(2) if sample.bits >= 8 => Predictor::Horizontal,
+            _ if matches!(compression, Compression::None | Compression::Jpeg) => Predictor::None,
+            Some(2) => Predictor::Horizontal,
             Some(3) if sample.kind == Kind::Float => Predictor::Float,
             Some(code) => bail!(Unimplemented, "predictor {code} is not supported"),
         })

@@ -3,13 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::rc::Rc;
 
 use tenrec::{Error, Result};
 use tenrec_core::{ensure, err, try_filled};
-use tenrec_formats::decode_text;
+
+use crate::files;
 
 pub(super) mod tag {
     pub const SUBFILE_TYPE: u16 = 254;
+    pub const OLD_SUBFILE_TYPE: u16 = 255;
     pub const WIDTH: u16 = 256;
     pub const HEIGHT: u16 = 257;
     pub const BITS: u16 = 258;
@@ -25,14 +28,23 @@ pub(super) mod tag {
     pub const Y_RESOLUTION: u16 = 283;
     pub const PLANAR: u16 = 284;
     pub const RESOLUTION_UNIT: u16 = 296;
+    pub const SOFTWARE: u16 = 305;
     pub const PREDICTOR: u16 = 317;
     pub const TILE_WIDTH: u16 = 322;
     pub const TILE_HEIGHT: u16 = 323;
     pub const TILE_OFFSETS: u16 = 324;
     pub const TILE_BYTES: u16 = 325;
+    pub const CHILDREN: u16 = 330;
     pub const EXTRA_SAMPLES: u16 = 338;
     pub const SAMPLE_FORMAT: u16 = 339;
+    pub const JPEG_TABLES: u16 = 347;
     pub const DEPTH: u16 = 32997;
+    pub const OLYMPUS_INI: u16 = 33471;
+    pub const METAMORPH_SETTINGS: u16 = 33628;
+    pub const METAMORPH_PLANES: u16 = 33629;
+    pub const FLUOVIEW: u16 = 34361;
+    pub const LSM: u16 = 34412;
+    pub const NDPI: u16 = 65420;
 }
 
 /// The types of a tag's values.
@@ -42,17 +54,140 @@ pub(super) mod kind {
     pub const SHORT: u16 = 3;
     pub const LONG: u16 = 4;
     pub const RATIO: u16 = 5;
+    pub const UNDEFINED: u16 = 7;
+    pub const OFFSET: u16 = 13;
     pub const LONG8: u16 = 16;
+    pub const OFFSET8: u16 = 18;
 }
+
+/// Of one directory. Each may take as much memory as the file is long.
+const MAX_TEXTS: usize = 8;
+const MAX_CHILDREN: usize = 64;
 
 pub(super) fn truncated() -> Error {
     err!(DataLoss, "the file is truncated: it refers to bytes beyond its end")
 }
 
-pub(super) struct Directory {
+/// A file, and how it stores numbers.
+pub(super) struct Reader {
+    file: File,
+    pub len: u64,
     pub is_big_endian: bool,
-    /// A ratio is two numbers, and text is one per byte.
+    /// The bytes of an offset: 4, or 8 in a BigTIFF.
+    word: usize,
+}
+
+impl Reader {
+    pub fn new(file: File) -> Result<Rc<Reader>> {
+        let len = file.metadata()?.len();
+        let reader = Reader { file, len, is_big_endian: false, word: 4 };
+        let start = reader.bytes(0, 4)?;
+        ensure!(super::is_tiff(&start), "it is not a TIFF file");
+        let word = if start.contains(&43) { 8 } else { 4 };
+        Ok(Rc::new(Reader { is_big_endian: start[0] == b'M', word, ..reader }))
+    }
+
+    pub fn bytes(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
+        if offset.saturating_add(len) > self.len {
+            return Err(truncated());
+        }
+        let mut bytes = try_filled(0, len as usize)?;
+        (&self.file).seek(SeekFrom::Start(offset))?;
+        (&self.file).read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn number(&self, bytes: &[u8]) -> u64 {
+        let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+        if self.is_big_endian {
+            bytes.iter().fold(0, append)
+        } else {
+            bytes.iter().rfold(0, append)
+        }
+    }
+
+    pub fn number_at(&self, offset: u64, width: usize) -> Result<u64> {
+        self.bytes(offset, width as u64).map(|bytes| self.number(&bytes))
+    }
+
+    /// `count` numbers of 32 bits.
+    pub fn longs(&self, offset: u64, count: u64) -> Result<Vec<u64>> {
+        let bytes = self.bytes(offset, count.saturating_mul(4))?;
+        Ok(bytes.chunks_exact(4).map(|bytes| self.number(bytes)).collect())
+    }
+
+    pub fn directories(self: &Rc<Reader>) -> Result<Vec<Directory>> {
+        let (word, mut seen, mut directories) = (self.word, HashSet::new(), Vec::new());
+        let mut next = self.number_at(word as u64, word)?;
+        while next != 0 {
+            ensure!(seen.insert(next), DataLoss, "the file is damaged: its pages form a loop");
+            let (directory, link) = self.directory(next)?;
+            directories.push(directory);
+            next = self.number_at(link, word)?;
+        }
+        ensure!(!directories.is_empty(), DataLoss, "the file holds no image");
+        // Such offsets have wrapped around. ImageJ's large files have a single directory.
+        ensure!(
+            word == 8 || self.len >> 32 == 0 || directories.len() == 1,
+            Unimplemented,
+            "the file is larger than 4 GiB but no BigTIFF: convert it to OME-TIFF or OME-Zarr"
+        );
+        Ok(directories)
+    }
+
+    /// The directory at `offset`, and where the offset of the next lies.
+    fn directory(self: &Rc<Reader>, offset: u64) -> Result<(Directory, u64)> {
+        let (word, mut values, mut blobs) = (self.word, HashMap::new(), Vec::new());
+        let count_width = if word == 8 { 8 } else { 2 };
+        let len = self.number_at(offset, count_width)?.saturating_mul(4 + 2 * word as u64);
+        let start = offset + count_width as u64;
+        let entries = self.bytes(start, len)?;
+        for (entry, at) in entries.chunks_exact(4 + 2 * word).zip((start..).step_by(4 + 2 * word)) {
+            let (tag, count) = (self.number(&entry[..2]) as u16, self.number(&entry[4..4 + word]));
+            let (kind, inline) = (self.number(&entry[2..4]) as u16, &entry[4 + word..]);
+            let (width, parts) = match kind {
+                kind::BYTE | kind::TEXT | kind::UNDEFINED => (1, 1),
+                kind::SHORT => (2, 1),
+                kind::LONG | kind::OFFSET => (4, 1),
+                kind::RATIO => (4, 2),
+                kind::LONG8 | kind::OFFSET8 => (8, 1),
+                _ => continue,
+            };
+            let len = count.saturating_mul(width as u64 * parts);
+            // Zeiss puts two depths elsewhere, although they would fit.
+            let is_misplaced =
+                (tag, kind, count) == (tag::BITS, kind::SHORT, 2) && inline[..2] != inline[2..4];
+            let is_misplaced = is_misplaced && self.number(inline) + len <= self.len;
+            let is_inline = len <= word as u64 && !is_misplaced;
+            let offset = if is_inline { at + 4 + word as u64 } else { self.number(inline) };
+            let is_text = matches!(tag, tag::DESCRIPTION | tag::SOFTWARE) || kind == kind::TEXT;
+            if is_text || tag > tag::SAMPLE_FORMAT && tag != tag::DEPTH {
+                blobs.push(Blob { tag, offset, count, len });
+                continue;
+            }
+            let bytes =
+                if is_inline { inline[..len as usize].to_vec() } else { self.bytes(offset, len)? };
+            values.insert(tag, bytes.chunks_exact(width).map(|bytes| self.number(bytes)).collect());
+        }
+        Ok((Directory { reader: self.clone(), offset, values, blobs }, start + len))
+    }
+}
+
+/// A text or a maker's own tag. They can be large, and are read only on demand.
+#[derive(Clone, Copy)]
+pub(super) struct Blob {
+    tag: u16,
+    pub offset: u64,
+    pub count: u64,
+    len: u64,
+}
+
+pub(super) struct Directory {
+    pub reader: Rc<Reader>,
+    pub offset: u64,
+    /// A ratio is two numbers.
     values: HashMap<u16, Vec<u64>>,
+    blobs: Vec<Blob>,
 }
 
 impl Directory {
@@ -68,91 +203,50 @@ impl Directory {
         self.numbers(tag).first_chunk().map(|&[above, below]| above as f64 / below as f64)
     }
 
-    /// UTF-8, or else Latin-1.
-    pub fn text(&self, tag: u16) -> String {
-        let bytes = self.numbers(tag).iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0);
-        let bytes = Vec::from_iter(bytes);
-        decode_text(&bytes).unwrap_or_else(|_| bytes.into_iter().map(char::from).collect())
-    }
-}
-
-pub(super) struct Directories {
-    file: File,
-    len: u64,
-    is_big_endian: bool,
-    /// The bytes of an offset: 4, or 8 in a BigTIFF.
-    word: usize,
-    next: u64,
-    seen: HashSet<u64>,
-}
-
-impl Directories {
-    pub fn new(file: File, len: u64) -> Result<Directories> {
-        let seen = HashSet::new();
-        let mut chain = Directories { file, len, is_big_endian: false, word: 4, next: 0, seen };
-        let start = chain.bytes(0, 4)?;
-        (chain.is_big_endian, chain.word) =
-            (start[0] == b'M', if start.contains(&43) { 8 } else { 4 });
-        chain.next = chain.number_at(chain.word as u64, chain.word)?;
-        Ok(chain)
+    pub fn blob(&self, tag: u16) -> Option<Blob> {
+        self.blobs.iter().copied().find(|blob| blob.tag == tag)
     }
 
-    fn bytes(&mut self, offset: u64, len: u64) -> Result<Vec<u8>> {
-        if offset.saturating_add(len) > self.len {
-            return Err(truncated());
-        }
-        let mut bytes = try_filled(0, len as usize)?;
-        self.file.seek(SeekFrom::Start(offset))?;
-        self.file.read_exact(&mut bytes)?;
-        Ok(bytes)
+    pub fn bytes(&self, tag: u16) -> Result<Vec<u8>> {
+        self.blob(tag).map_or(Ok(Vec::new()), |blob| self.reader.bytes(blob.offset, blob.len))
     }
 
-    fn number(&self, bytes: &[u8]) -> u64 {
-        let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
-        if self.is_big_endian {
-            bytes.iter().fold(0, append)
-        } else {
-            bytes.iter().rfold(0, append)
-        }
+    /// A directory may have a tag twice, as Micro-Manager's has two descriptions.
+    pub fn texts(&self, tag: u16) -> Result<Vec<String>> {
+        let text = |blob: &Blob| {
+            let bytes = self.reader.bytes(blob.offset, blob.len)?;
+            Ok(files::lenient_text(bytes.split(|&byte| byte == 0).next().unwrap_or_default()))
+        };
+        self.blobs.iter().filter(|blob| blob.tag == tag).take(MAX_TEXTS).map(text).collect()
     }
 
-    fn number_at(&mut self, offset: u64, width: usize) -> Result<u64> {
-        self.bytes(offset, width as u64).map(|bytes| self.number(&bytes))
+    /// Height, width and samples.
+    pub fn shape(&self) -> [usize; 3] {
+        let size = |tag, default| self.number(tag).unwrap_or(default) as usize;
+        [size(tag::HEIGHT, 0), size(tag::WIDTH, 0), size(tag::SAMPLES, 1)]
     }
 
-    pub fn next(&mut self, with_description: bool) -> Result<Option<Directory>> {
-        let (start, word) = (self.next, self.word);
-        if start == 0 {
-            return Ok(None);
-        }
-        ensure!(self.seen.insert(start), DataLoss, "the file is damaged: its pages form a loop");
-        let (count_width, entry_width) = (if word == 8 { 8 } else { 2 }, 4 + 2 * word);
-        let len = self.number_at(start, count_width)?.saturating_mul(entry_width as u64);
-        let entries = self.bytes(start + count_width as u64, len)?;
-        self.next = self.number_at(start + count_width as u64 + len, word)?;
-        let mut values = HashMap::new();
-        for entry in entries.chunks_exact(entry_width) {
-            let (tag, count) = (self.number(&entry[..2]) as u16, self.number(&entry[4..4 + word]));
-            let (width, parts) = match self.number(&entry[2..4]) as u16 {
-                kind::BYTE | kind::TEXT => (1, 1),
-                kind::SHORT => (2, 1),
-                kind::LONG => (4, 1),
-                kind::RATIO => (4, 2),
-                kind::LONG8 => (8, 1),
-                _ => continue,
-            };
-            // Private tags and descriptions can be large.
-            let is_standard = tag <= tag::SAMPLE_FORMAT || tag == tag::DEPTH;
-            if !is_standard || tag == tag::DESCRIPTION && !with_description {
-                continue;
-            }
-            let (len, inline) = (count.saturating_mul(width as u64 * parts), &entry[4 + word..]);
-            let bytes = match len <= word as u64 {
-                true => inline[..len as usize].to_vec(),
-                false => self.bytes(self.number(inline), len)?,
-            };
-            values.insert(tag, bytes.chunks_exact(width).map(|bytes| self.number(bytes)).collect());
-        }
-        Ok(Some(Directory { is_big_endian: self.is_big_endian, values }))
+    /// The pages that hang from this one, except the smaller ones of a pyramid.
+    pub fn children(&self) -> Vec<Directory> {
+        let offsets = self.numbers(tag::CHILDREN).iter().take(MAX_CHILDREN);
+        let children = offsets.filter_map(|&offset| Some(self.reader.directory(offset).ok()?.0));
+        children.filter(|child| child.shape()[1] >= self.shape()[1]).collect()
+    }
+
+    pub fn is_planar(&self) -> bool {
+        self.number(tag::PLANAR) == Some(2)
+    }
+
+    /// Whether it is marked as a smaller copy of another page, or as its mask.
+    pub fn is_reduced(&self) -> bool {
+        self.number(tag::SUBFILE_TYPE).is_some_and(|flags| flags & 0b101 != 0)
+            || self.number(tag::OLD_SUBFILE_TYPE) == Some(2)
+    }
+
+    /// The samples that are alpha. The tag says what the last ones are, and 1 and 2 are its kinds.
+    pub fn alpha(&self) -> Vec<usize> {
+        let (samples, extras) = (self.shape()[2], self.numbers(tag::EXTRA_SAMPLES));
+        let colours = samples.saturating_sub(extras.len()).max(1);
+        (colours..samples).filter(|at| matches!(extras[at - colours], 1 | 2)).collect()
     }
 }

@@ -5,77 +5,77 @@
 
 mod calibration;
 mod codec;
-mod description;
 mod directory;
+mod jpeg;
+mod makers;
 mod page;
-mod shaped;
+mod stack;
 mod write;
 
-use std::fs::File;
-use std::io::BufReader;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use description::Description;
-use directory::{Directories, Directory, tag};
-use page::{ChannelMapping, Page};
-use shaped::Shaped;
+use directory::{Directory, Reader, tag};
+pub(super) use stack::Stack;
 use tenrec::Result;
-use tenrec_core::{ensure, err};
 pub use write::TiffWriter;
 
-use super::{Calibration, Extent, Window};
-
-/// The pages of a file, and what they stand for.
-pub(super) struct Stack {
-    pages: Vec<Page>,
-    description: Description,
-}
+use crate::files;
 
 pub(super) fn is_tiff(start: &[u8]) -> bool {
     matches!(start, [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..])
 }
 
-pub(super) fn open(file: File) -> Result<(Extent, Calibration, Stack)> {
-    let len = file.metadata()?.len();
-    let (mut directories, mut pages) = (Directories::new(file, len)?, Vec::new());
-    let first = directories.next(true)?.ok_or_else(|| err!(DataLoss, "the file holds no image"))?;
-    let shaped = |directory: &Directory| Shaped::parse(&directory.text(tag::DESCRIPTION));
-    let (is_shaped, mut later) = (shaped(&first).is_some(), Vec::new());
-    pages.push(Page::new(&first, len)?);
-    while let Some(directory) = directories.next(is_shaped)? {
-        // Thumbnails and the levels of a pyramid are no part of the stack.
-        if directory.number(tag::SUBFILE_TYPE).is_none_or(|flags| flags & 1 == 0) {
-            let page = Page::new(&directory, len)?;
-            let number = pages.len() + 1;
-            ensure!(page.shape() == pages[0].shape(), "page {number} differs in size from page 1");
-            pages.push(page);
-            later.extend(shaped(&directory));
-        }
-    }
-    let description = Description::parse(&first, &pages, &later)?;
-    let (wanted, found) = (description.page_count(), pages.len());
-    if description.is_contiguous && found == 1 {
-        for index in 1..wanted {
-            pages.push(pages[0].following(index, len)?);
-        }
-    }
-    let is_complete = pages.len() == wanted;
-    ensure!(is_complete, DataLoss, "the file describes {wanted} pages, but holds {found}");
-    let extent = description.extent(pages[0].shape());
-    Ok((extent, description.calibration.clone(), Stack { pages, description }))
+/// The directories of one file.
+pub(super) struct Tiff {
+    path: PathBuf,
+    directories: Vec<Directory>,
+    /// The pages of each shape and type, without those that are marked as reduced.
+    groups: Vec<Vec<usize>>,
+    /// Of the first page.
+    descriptions: Vec<String>,
+    software: String,
 }
 
-impl Stack {
-    pub fn read(&self, file: File, z: usize, window: &mut Window<'_>) -> Result<()> {
-        let mut file = BufReader::with_capacity(1 << 16, file);
-        let Extent { slices, channels, .. } = self.description.extent(self.pages[0].shape());
-        let sources = Vec::from_iter((0..channels).map(|channel| {
-            let (page, sample) = self.description.source([z / slices, z % slices, channel]);
-            (page, ChannelMapping { sample, channel })
-        }));
-        for sources in sources.chunk_by(|a, b| a.0 == b.0) {
-            let picks = Vec::from_iter(sources.iter().map(|&(_, pick)| pick));
-            self.pages[sources[0].0].read(&mut file, &picks, window)?;
+impl Tiff {
+    pub fn open(path: &Path) -> Result<Tiff> {
+        let mut directories = Reader::new(files::open(path)?)?.directories()?;
+        // Descriptions count along the chain, so children are put behind it.
+        let mut order = Vec::new();
+        for parent in 0..directories.len() {
+            let (first, children) = (directories.len(), directories[parent].children());
+            directories.extend(children);
+            order.extend([parent].into_iter().chain(first..directories.len()));
         }
-        Ok(())
+        let descriptions = directories[0].texts(tag::DESCRIPTION)?;
+        let software = directories[0].texts(tag::SOFTWARE)?.concat();
+        let has_full_size = !directories.iter().all(Directory::is_reduced);
+        let (mut groups, mut known) = (Vec::<Vec<usize>>::new(), HashMap::new());
+        for (index, page) in order.into_iter().map(|index| (index, &directories[index])) {
+            if !(has_full_size && page.is_reduced()) {
+                let format = page.number(tag::SAMPLE_FORMAT).unwrap_or(1);
+                let kind = (page.shape(), page.number(tag::BITS), format);
+                let group = *known.entry(kind).or_insert(groups.len());
+                groups.resize(known.len(), Vec::new());
+                groups[group].push(index);
+            }
+        }
+        Ok(Tiff { path: path.into(), directories, groups, descriptions, software })
+    }
+
+    fn first(&self) -> &Directory {
+        &self.directories[0]
+    }
+
+    fn reader(&self) -> &Reader {
+        &self.first().reader
+    }
+
+    fn beside(&self, name: &str) -> Result<PathBuf> {
+        files::inside(self.path.parent().unwrap_or(&self.path), name)
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        self.path.file_name().is_some_and(|own| own == name)
     }
 }

@@ -8,11 +8,9 @@ use tenrec_core::{bail, ensure, err, try_filled};
 
 use super::codec::{Compression, Predictor};
 use super::directory::{Directory, tag, truncated};
+use super::jpeg::Jpeg;
 use crate::image::Window;
 use crate::image::sample::{Kind, Sample};
-
-/// No compression here packs more bytes into one.
-const BEST_RATIO: u64 = 4096;
 
 #[derive(Clone)]
 pub(super) struct Page {
@@ -25,10 +23,12 @@ pub(super) struct Page {
     is_big_endian: bool,
     compression: Compression,
     predictor: Predictor,
+    /// What the chunks share, if they are JPEG streams.
+    jpeg: Option<Jpeg>,
     chunk_height: usize,
     chunk_width: usize,
-    /// Each chunk's offset and length, by plane, row and column.
-    chunks: Vec<(u64, u64)>,
+    /// Each chunk's offset and length, by plane, row and column. A scanner leaves out empty tiles.
+    chunks: Vec<Option<(u64, u64)>>,
 }
 
 /// A sample of a page, and the channel of a window that it fills.
@@ -39,7 +39,9 @@ pub(super) struct ChannelMapping {
 }
 
 fn sample(directory: &Directory) -> Result<Sample> {
-    let shared = |tag| match directory.numbers(tag) {
+    // Zeiss lists three depths even for fewer samples.
+    let listed = |tag| directory.numbers(tag).chunks(directory.shape()[2].max(1)).next();
+    let shared = |tag| match listed(tag).unwrap_or_default() {
         [] => Ok(1),
         [first, rest @ ..] if rest.iter().all(|other| other == first) => Ok(*first),
         _ => Err(err!(Unimplemented, "channels of different types are not supported")),
@@ -56,18 +58,20 @@ fn sample(directory: &Directory) -> Result<Sample> {
 }
 
 impl Page {
-    pub fn new(directory: &Directory, file_len: u64) -> Result<Page> {
+    /// Zeiss gives the length of a compressed strip as that of its pixels, so `has_lengths` is false.
+    pub fn new(directory: &Directory, has_lengths: bool) -> Result<Page> {
+        let file_len = directory.reader.len;
         let size = |tag, what: &str, default| {
             let size = directory.number(tag).or(default).filter(|size| (1..1 << 32).contains(size));
             let size = size.ok_or_else(|| err!(DataLoss, "the file is damaged: it has no {what}"));
             size.map(|size| size as usize)
         };
         let compression = Compression::of(directory.number(tag::COMPRESSION).unwrap_or(1))?;
-        for (tag, value, what) in
-            [(tag::PHOTOMETRIC, 6, "YCbCr colour"), (tag::FILL_ORDER, 2, "reversed bit order")]
-        {
-            ensure!(directory.number(tag) != Some(value), Unimplemented, "{what} is not supported");
-        }
+        let is_jpeg = compression == Compression::Jpeg;
+        let is_ycbcr = directory.number(tag::PHOTOMETRIC) == Some(6);
+        ensure!(is_jpeg || !is_ycbcr, Unimplemented, "YCbCr colour is supported only in JPEG");
+        let is_reversed = directory.number(tag::FILL_ORDER) == Some(2);
+        ensure!(!is_reversed, Unimplemented, "reversed bit order is not supported");
         let is_flat = size(tag::DEPTH, "depth", Some(1))? == 1;
         ensure!(is_flat, Unimplemented, "pages with a depth of their own are not supported");
         let (height, width) =
@@ -75,29 +79,36 @@ impl Page {
         let samples = size(tag::SAMPLES, "channels", Some(1))?;
         ensure!(samples < 1 << 16, DataLoss, "the file is damaged: it has {samples} channels");
         let is_tiled = directory.number(tag::TILE_WIDTH).is_some();
-        let (chunk_height, chunk_width, offsets, lengths) = if is_tiled {
-            let [height, width] =
-                [tag::TILE_HEIGHT, tag::TILE_WIDTH].map(|t| size(t, "tiles", None));
-            (height?, width?, tag::TILE_OFFSETS, tag::TILE_BYTES)
+        let (chunk_height, chunk_width) = if is_tiled {
+            (size(tag::TILE_HEIGHT, "tiles", None)?, size(tag::TILE_WIDTH, "tiles", None)?)
         } else {
-            let rows = size(tag::ROWS_PER_STRIP, "strips", Some(height as u64))?;
-            (rows.min(height), width, tag::STRIP_OFFSETS, tag::STRIP_BYTES)
+            (size(tag::ROWS_PER_STRIP, "strips", Some(height as u64))?.min(height), width)
         };
-        let [offsets, lengths] =
-            [offsets, lengths].map(|tag| directory.numbers(tag).iter().copied());
+        // Early programs listed their tiles as strips.
+        let [offsets, lengths] = match directory.number(tag::TILE_OFFSETS) {
+            Some(_) => [tag::TILE_OFFSETS, tag::TILE_BYTES],
+            None => [tag::STRIP_OFFSETS, tag::STRIP_BYTES],
+        }
+        .map(|tag| directory.numbers(tag).iter().copied());
+        let chunk = |(offset, len)| match (offset, len) {
+            (0, 0) if is_tiled => None,
+            _ if has_lengths || compression == Compression::None => Some((offset, len)),
+            _ => Some((offset, file_len.saturating_sub(offset))),
+        };
         let sample = sample(directory)?;
         let page = Page {
             height,
             width,
             samples,
-            interleaved: if directory.number(tag::PLANAR) == Some(2) { 1 } else { samples },
+            interleaved: if directory.is_planar() { 1 } else { samples },
             sample,
-            is_big_endian: directory.is_big_endian,
+            is_big_endian: directory.reader.is_big_endian,
             compression,
             predictor: Predictor::of(directory.number(tag::PREDICTOR), compression, sample)?,
+            jpeg: is_jpeg.then(|| Jpeg::new(directory, sample)).transpose()?,
             chunk_height,
             chunk_width,
-            chunks: offsets.zip(lengths).collect(),
+            chunks: offsets.zip(lengths).map(chunk).collect(),
         };
         page.check(file_len).map(|()| page)
     }
@@ -112,8 +123,9 @@ impl Page {
             DataLoss,
             "a page needs {wanted} strips or tiles, but has {found}"
         );
-        let ratio = if self.compression == Compression::None { 1 } else { BEST_RATIO };
-        for (index, &(offset, len)) in self.chunks.iter().enumerate() {
+        let ratio = self.compression.best_ratio();
+        for (index, chunk) in self.chunks.iter().enumerate() {
+            let Some((offset, len)) = *chunk else { continue };
             if offset.saturating_add(len) > file_len {
                 return Err(truncated());
             }
@@ -127,21 +139,15 @@ impl Page {
 
     /// The page that lies `index` pages behind this one, in a file with nothing between them.
     pub fn following(&self, index: usize, file_len: u64) -> Result<Page> {
-        ensure!(self.compression == Compression::None, DataLoss, "the file lacks its later pages");
+        let is_plain = self.compression == Compression::None && !self.chunks.contains(&None);
+        ensure!(is_plain, DataLoss, "the file lacks its later pages");
         let planes = self.samples / self.interleaved;
-        let shift = self.row_bytes() * (self.height * planes) as u64 * index as u64;
-        let chunks = self.chunks.iter().map(|&(offset, len)| (offset + shift, len)).collect();
-        let page = Page { chunks, ..*self };
+        let rows = ((self.height * planes) as u64).saturating_mul(index as u64);
+        let shift = self.row_bytes().saturating_mul(rows);
+        let shifted = |(offset, len): (u64, u64)| (offset.saturating_add(shift), len);
+        let chunks = self.chunks.iter().map(|chunk| chunk.map(shifted)).collect();
+        let page = Page { chunks, jpeg: None, ..*self };
         page.check(file_len).map(|()| page)
-    }
-
-    /// Height, width and samples.
-    pub fn shape(&self) -> [usize; 3] {
-        [self.height, self.width, self.samples]
-    }
-
-    pub fn is_planar(&self) -> bool {
-        self.interleaved < self.samples
     }
 
     fn grid(&self) -> [usize; 2] {
@@ -182,7 +188,7 @@ impl Page {
     fn read_chunk(
         &self,
         file: &mut BufReader<File>,
-        (offset, len): (u64, u64),
+        chunk: Option<(u64, u64)>,
         [top, left]: [usize; 2],
         picks: &[ChannelMapping],
         row: &mut [u8],
@@ -193,11 +199,24 @@ impl Page {
         let columns =
             window.columns.start.max(left)..window.columns.end.min(left + self.chunk_width);
         let (before, to) = ((rows.start - top) as u64 * self.row_bytes(), window.columns.start);
+        let Some((offset, len)) = chunk else {
+            for (y, pick) in rows.flat_map(|y| picks.iter().map(move |pick| (y, pick))) {
+                window.row(pick.channel, y)[columns.start - to..columns.end - to].fill(0.0);
+            }
+            return Ok(());
+        };
         let sought = if self.compression == Compression::None { before } else { 0 };
         // A relative seek keeps what is buffered, which is usually the next strip.
         let distance = (offset + sought) as i64 - file.stream_position()? as i64;
         file.seek_relative(distance)?;
-        let mut bytes = self.compression.decoder(file.take(len - sought));
+        let stored = file.take(len - sought);
+        let mut bytes = match &self.jpeg {
+            Some(jpeg) => {
+                let shape = [self.chunk_height, self.chunk_width, self.interleaved];
+                Box::new(io::Cursor::new(jpeg.decode(stored, shape)?))
+            }
+            None => self.compression.decoder(stored)?,
+        };
         io::copy(&mut bytes.by_ref().take(before - sought), &mut io::sink())?;
         for y in rows.clone() {
             bytes.read_exact(row)?;
