@@ -138,7 +138,11 @@ impl Labels {
 fn marked(image: &Image, most: usize) -> Result<Vec<([usize; 3], u16)>> {
     let (whole, name, channels) =
         (image.extent.region(), image.path.display(), image.extent.channels);
-    ensure!(channels == 1, "{name}: labels must have one channel, but have {channels}");
+    ensure!(
+        channels == 1,
+        "{name}: labels must have one channel, but have {channels}. If those are slices, as in the \
+         image, give --axes ZYX"
+    );
     let (mut points, mut values) = (Vec::new(), BTreeSet::new());
     let depth = image.chunk_depth().min(BAND_PIXELS.div_ceil(whole.size[2]));
     for band in whole.tiles([depth, BAND_PIXELS.div_ceil(depth * whole.size[2]), whole.size[2]]) {

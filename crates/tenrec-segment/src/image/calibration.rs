@@ -32,7 +32,11 @@ impl Calibration {
 
     /// Lengths along x, y and z, each with its unit. They are brought to micrometres if x can be.
     pub(super) fn of_measures(measures: [Option<(f64, &str)>; 3]) -> Calibration {
-        let Some((_, unit)) = measures[0] else { return Calibration::default() };
+        // Formats that demand a scale have 1 where none is known.
+        let is_known = measures.iter().flatten().any(|&measure| measure != (1.0, ""));
+        let Some((_, unit)) = measures[0].filter(|_| is_known) else {
+            return Calibration::default();
+        };
         let unit = if micrometres(unit).is_some() { "um" } else { unit };
         let lengths = measures.map(|it| it.and_then(|(size, own)| Some(size * factor(own, unit)?)));
         Calibration::of_lengths(lengths, Some(unit).filter(|unit| !unit.is_empty()))
@@ -85,7 +89,7 @@ pub(super) fn micrometres(unit: &str) -> Option<f64> {
 }
 
 /// A unit whose first letter is escaped as ImageJ does it.
-fn unescape_initial(unit: &str) -> Option<String> {
+pub(super) fn unescape_initial(unit: &str) -> Option<String> {
     let (digits, rest) = unit.strip_prefix("\\u")?.split_at_checked(4)?;
     let initial = char::from_u32(u32::from_str_radix(digits, 16).ok()?)?;
     Some(format!("{initial}{rest}"))

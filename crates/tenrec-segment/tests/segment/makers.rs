@@ -29,7 +29,11 @@ fn labkit_s_unnamed_axis_is_slices() {
     let text = "SCIFIO=0.42.0\naxes=X,Y,Unknown\nlengths=19,21,5\nscales=1.0,1.0,1.0\n\
         units=null,null,null\nimages=5\nchannels=1\nslices=1\nframes=1\nunit=null\n";
     assert_layout(described(5, text), [1, 5, 1], |z, _| [z, 0]);
-    assert_eq!(open(described(5, text)).unwrap().calibration, Calibration::default());
+    let tags: Tags = &[(282, &[10_000, 1]), (296, &[3])];
+    assert_eq!(
+        open(Tiff { tags, ..described(5, text) }).unwrap().calibration,
+        Calibration::default()
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::directory::{Directory, tag};
 use crate::Calibration;
-use crate::image::calibration::factor;
+use crate::image::calibration::{factor, unescape_initial};
 
 /// Looks up a key of a description.
 pub(super) type Values<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -81,7 +81,9 @@ impl Calibration {
 }
 
 fn named_unit(value: Values<'_>) -> Option<String> {
-    value("unit").filter(|unit| !matches!(unit.as_str(), "" | "null" | "pixel" | "pixels"))
+    value("unit")
+        .map(|unit| unescape_initial(&unit).unwrap_or(unit))
+        .filter(|unit| !matches!(unit.as_str(), "" | "null" | "pixel" | "pixels"))
 }
 
 fn length(text: Option<String>) -> Option<f64> {

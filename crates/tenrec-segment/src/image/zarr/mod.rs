@@ -149,11 +149,7 @@ fn image(folder: &Path, multiscale: &Json) -> Result<Series> {
         Some((scale, axes.get(at)?["unit"].as_str().unwrap_or_default()))
     };
     let mut series = array.into_series(&letters)?;
-    let measures = ['X', 'Y', 'Z'].map(measure);
-    // The format demands a scale, also where none is known.
-    if measures.iter().flatten().any(|&measure| measure != (1.0, "")) {
-        series.calibration = Calibration::of_measures(measures);
-    }
+    series.calibration = Calibration::of_measures(['X', 'Y', 'Z'].map(measure));
     if let Some((interval, unit)) = measure('T').filter(|it| it.0 > 0.0 && !it.1.is_empty()) {
         series.calibration.frame_interval = Some(interval);
         series.calibration.time_unit = Some(unit.into());

@@ -82,11 +82,13 @@ fn scifio_axes(text: &str) -> Option<Vec<Axis>> {
     Some(axes)
 }
 
+/// Its tags claim a micrometre also where it knows no unit.
 fn scifio_calibration(text: &str) -> Option<Calibration> {
     let measure = |axis: &str| {
         let at = list(text, "axes")?.position(|name| name == axis)?;
-        let unit = list(text, "units")?.nth(at).filter(|unit| *unit != "null")?;
-        Some((list(text, "scales")?.nth(at)?.parse().ok()?, unit))
+        let unit = list(text, "units")?.nth(at).filter(|unit| *unit != "null");
+        Some((list(text, "scales")?.nth(at)?.parse().ok()?, unit.unwrap_or_default()))
     };
-    Some(Calibration::of_measures(["X", "Y", "Z"].map(measure))).filter(|it| it.unit.is_some())
+    let measures = ["X", "Y", "Z"].map(measure);
+    measures[0].map(|_| Calibration::of_measures(measures))
 }

@@ -9,22 +9,23 @@ use super::{Described, Run, Tiff, elements, with_xml};
 use crate::Calibration;
 use crate::image::tiff::directory::tag;
 
-/// Aperio, Hamamatsu, Philips, Ventana and Akoya. The slide is the largest image.
+/// Aperio, Hamamatsu, Philips, Ventana and Akoya. The slide comes first, except in Ventana's.
 pub(super) fn describe(tiff: &Tiff) -> Described {
     let text = tiff.descriptions.first().map_or("", String::as_str);
     let is_by = |program: &str| tiff.software.starts_with(program);
     let is_akoya = is_by("PerkinElmer-QPI") || text.contains("<PerkinElmer-QPI-ImageDescription");
+    let is_ventana = is_by("Ventana") || is_by("ScanOutputManager");
     let is_slide = is_akoya
+        || is_ventana
         || text.starts_with("Aperio ")
         || tiff.first().blob(tag::NDPI).is_some()
-        || ["Philips DP", "Ventana", "ScanOutputManager"].into_iter().any(is_by);
+        || is_by("Philips DP");
     if !is_slide {
         return Ok(None);
     }
-    let width = |pages: &Vec<usize>| tiff.directories[pages[0]].shape()[1];
-    let Some(pages) = tiff.groups.iter().rev().max_by_key(|pages| width(pages)) else {
-        return Ok(None);
-    };
+    let width = |pages: &&Vec<usize>| tiff.directories[pages[0]].shape()[1];
+    let widest = tiff.groups.iter().max_by_key(width).filter(|_| is_ventana);
+    let pages = widest.map_or(tiff.main_pages(), Vec::as_slice);
     let mut series = tiff.of_pages(pages, &[(if is_akoya { 'C' } else { 'Z' }, pages.len())]);
     let mut fields = text.split('|').filter_map(|field| field.split_once('='));
     if let Some((_, size)) = fields.find(|field| field.0.trim() == "MPP") {
