@@ -6,8 +6,8 @@ use tenrec_core::{Error, Result, ensure, err};
 
 use crate::file::has_extension;
 
-pub(crate) const ACCEPTED: &str = "Tenrec reads SavedModel folders, frozen GraphDefs (.pb, .pbtxt) \
-                                   and TensorFlow.js graph models (model.json)";
+pub(crate) const ACCEPTED: &str = "Tenrec reads SavedModel folders, frozen GraphDefs (.pb, .pbtxt), \
+                                   .tflite files and TensorFlow.js graph models (model.json)";
 
 /// No Git LFS pointer is longer.
 pub(crate) const MAX_LFS_POINTER: u64 = 1024;
@@ -30,7 +30,6 @@ pub(crate) enum Foreign {
     UnzippedKeras,
     KerasHdf5,
     KerasWeights,
-    TfLite,
     Onnx,
     TfjsLayers,
     /// Anything that no one command converts.
@@ -39,7 +38,6 @@ pub(crate) enum Foreign {
 
 use Foreign::*;
 
-const ONNX2TF: &str = "'onnx2tf[tensorflow]>=2.6'";
 /// It starts only with a Protobuf that its own dependencies exclude, so that is a second step.
 const TENSORFLOWJS: &str = "tensorflowjs && pip install protobuf==6.31.1 'setuptools<81'";
 
@@ -48,7 +46,6 @@ const WEB_PAGE: Foreign = Other("a web page, perhaps from a failed download");
 const EXTENSIONS: &[(&[&str], Foreign)] = &[
     (&["keras"], Keras),
     (&["h5", "hdf5"], KerasHdf5),
-    (&["tflite"], TfLite),
     (&["onnx"], Onnx),
     (&["pt", "pth"], Other("a PyTorch file")),
     (&["safetensors"], Other("a safetensors file, which has weights but no graph")),
@@ -58,7 +55,6 @@ const EXTENSIONS: &[(&[&str], Foreign)] = &[
 /// What a file holds at an offset.
 const MAGIC: &[(usize, &[u8], Foreign)] = &[
     (0, b"\x89HDF\r\n", KerasHdf5),
-    (4, b"TFL3", TfLite),
     (
         0,
         b"PK\x03\x04",
@@ -113,12 +109,7 @@ impl Foreign {
         let (what, packages, command) = match self {
             Keras | UnzippedKeras => ("a Keras model", "tensorflow", keras),
             KerasHdf5 => ("a Keras HDF5 file", "tensorflow", keras),
-            TfLite => (
-                "a TensorFlow Lite model",
-                ONNX2TF,
-                format!("onnx2tf -it {path} -fdosm -o converted"),
-            ),
-            Onnx => ("an ONNX model", ONNX2TF, format!("onnx2tf -i {path} -fdosm -o converted")),
+            Onnx => return err!("this is an ONNX model. {ACCEPTED}"),
             TfjsLayers => (
                 "a TensorFlow.js layers model",
                 TENSORFLOWJS,

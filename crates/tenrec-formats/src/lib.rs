@@ -6,6 +6,7 @@
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
 mod access;
+mod annotation;
 mod attr;
 mod bundle;
 mod custom_gradients;
@@ -30,9 +31,12 @@ mod testing;
 mod tests;
 mod text;
 pub mod tfjs;
+#[cfg(feature = "tflite")]
+pub mod tflite;
 mod trainable;
 
 pub use access::FileAccess;
+pub use annotation::{Annotation, Normalization};
 pub use attr::{AttrMap, attr_from_proto, attr_to_proto, attrs_from_proto, attrs_to_proto};
 pub use bundle::write_bundle;
 pub use folder::ModelFolder;

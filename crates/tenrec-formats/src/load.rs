@@ -32,6 +32,10 @@ fn parse(
 ) -> Result<ModelFile> {
     let (folder, start) = (ModelFolder::of(path)?, file.fill_buf()?);
     ensure!(!start.is_empty(), DataLoss, "the file is empty");
+    #[cfg(feature = "tflite")]
+    if crate::tflite::is_meant(start, path) {
+        return crate::tflite::parse(&file::read_rest(file)?);
+    }
     if let Some(foreign) = Foreign::by_name(path).or_else(|| Foreign::by_content(start)) {
         return Err(foreign.refusal(path));
     }

@@ -94,6 +94,7 @@ fn is_model(path: &Path) -> bool {
     // These two stay behind when a SavedModel loses its graph.
     let is_companion = path.ends_with("fingerprint.pb") || path.ends_with("keras_metadata.pb");
     (has_extension(path, "pb") && !is_companion)
+        || has_extension(path, "tflite")
         || (has_extension(path, "json") && file::read(path).is_ok_and(has_mark))
 }
 

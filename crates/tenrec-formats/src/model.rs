@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use rustc_hash::FxHashMap;
 use tenrec_core::{Bytes, DType, PartialShape, Value};
 use tenrec_graph::edit::{Facts, read_nodes};
 use tenrec_graph::{Graph, Library, Node, NodeId, Output};
 
-use crate::ModelFolder;
+use crate::{Annotation, ModelFolder};
 
 /// The signature that is meant when none is named.
 pub const DEFAULT_SIGNATURE: &str = "serving_default";
@@ -18,6 +19,7 @@ pub enum Format {
     SavedModel,
     GraphDef,
     TensorFlowJs,
+    TensorFlowLite,
 }
 
 impl fmt::Display for Format {
@@ -26,6 +28,7 @@ impl fmt::Display for Format {
             Format::SavedModel => "SavedModel",
             Format::GraphDef => "frozen GraphDef",
             Format::TensorFlowJs => "TensorFlow.js graph model",
+            Format::TensorFlowLite => "TensorFlow Lite model",
         })
     }
 }
@@ -39,6 +42,8 @@ pub struct ModelFile {
     pub library: Library,
     pub tags: Vec<String>,
     pub signatures: BTreeMap<String, SignatureDef>,
+    /// For the tensors of some signatures' inputs and outputs.
+    pub annotations: FxHashMap<Output, Annotation>,
     /// What must run, in order, before any signature does.
     pub setup: Vec<SetupRun>,
     /// The serialized `MetaGraphDef` of a SavedModel.
@@ -81,6 +86,7 @@ impl ModelFile {
             library,
             tags: Vec::new(),
             signatures: [(DEFAULT_SIGNATURE.into(), only)].into(),
+            annotations: FxHashMap::default(),
             setup: Vec::new(),
             meta_graph: None,
             size_on_disk: 0,

@@ -42,6 +42,7 @@ pub(crate) fn parse(
     let (graph, mut library) = graph_from_def(graph_def)?;
     crate::custom_gradients::link(&encoded, &graph, &mut library);
     Ok(ModelFile {
+        annotations: Default::default(),
         format: Format::SavedModel,
         path: PathBuf::new(),
         signatures: signatures(&meta, &graph)?,

@@ -23,6 +23,8 @@ mod variable;
 pub use attr::{AttrValue, Attrs, FunctionRef, Name};
 pub use call::{Call, InputRole, Port};
 pub use emit::{Emitter, Val};
+#[cfg(feature = "callback")]
+pub use families::callback::Callback;
 pub use families::text::legacy_hash;
 pub use gradient::{Builder, Gradient, Gradients, Wire};
 pub use host::{Checkpoint, Host, HostCall, ResourceKey, SavedTensor};

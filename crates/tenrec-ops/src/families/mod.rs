@@ -1,6 +1,8 @@
 //! The ops, by family. A family is a folder whose files each export `OPS`.
 
 mod array;
+#[cfg(feature = "callback")]
+pub(crate) mod callback;
 mod flow;
 mod image;
 mod math;
@@ -16,6 +18,8 @@ use crate::Op;
 pub(crate) fn all() -> impl Iterator<Item = &'static Op> {
     let families = [
         array::OPS,
+        #[cfg(feature = "callback")]
+        &[callback::OPS],
         &[flow::OPS],
         image::OPS,
         math::OPS,
