@@ -181,7 +181,7 @@ fn a_folder_leads_to_its_only_model_or_lists_them() {
 #[test]
 fn other_files_are_called_what_they_are() {
     let layers = br#"{"modelTopology": {"class_name": "Sequential"}}"#;
-    let cases: [(&str, &[u8], &[&str]); 13] = [
+    let cases: [(&str, &[u8], &[&str]); 12] = [
         ("a b.keras", b"PK\x03\x04", &["Keras model", ".export(", "a b.keras' converted"]),
         ("a.h5", b"\x89HDF\r\n\x1a\n", &["Keras HDF5", "a.h5 converted"]),
         ("a.weights.h5", b"\x89HDF\r\n\x1a\n", &["weights but no model"]),

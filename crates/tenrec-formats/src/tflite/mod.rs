@@ -66,7 +66,7 @@ pub struct CustomOp<'a> {
 }
 
 /// Gives the handle of a `Callback` for each custom op that the program has its own code for.
-pub type CustomOps<'a> = &'a dyn Fn(CustomOp<'_>) -> Option<Value>;
+pub type CustomOps<'a> = &'a dyn Fn(CustomOp<'_>) -> Result<Option<Value>>;
 
 fn has_identifier(start: &[u8]) -> bool {
     start.get(4..8) == Some(b"TFL3")
@@ -95,7 +95,7 @@ pub fn translate(content: &[u8], custom_ops: CustomOps<'_>) -> Result<LiteModel>
 /// The model with its metadata, and without custom ops of the program's.
 pub fn parse(content: &[u8]) -> Result<ModelFile> {
     with_model(content, |model| {
-        let LiteModel { mut file, entries, .. } = LiteModel::new(model, &|_| None)?;
+        let LiteModel { mut file, entries, .. } = LiteModel::new(model, &|_| Ok(None))?;
         if let Some((_, bytes)) = model.metadata.iter().find(|(name, _)| name == metadata::NAME) {
             let [inputs, outputs] = metadata::read(bytes).map_err(|e| e.within("its metadata"))?;
             let main = &entries[&0];

@@ -6,6 +6,7 @@
 //! weights are converted once, when a plan folds its constants.
 
 use tenrec_core::{DType, Result, Value, bail};
+use tenrec_ops::attrs;
 
 use super::builder::Wire;
 use super::tensor::{Granularity, Quantization, Tensor};
@@ -84,13 +85,16 @@ pub(super) struct Layer<'a> {
     pub weights: Scaled<'a>,
     /// Real numbers, or else integers whose scales are the input's times the weights'.
     pub bias: Option<Wire<'a>>,
+    /// With quantized weights, a float input is quantized as it comes: each part over these axes
+    /// gets the 256 steps that just cover it.
+    pub dynamic_range: Option<&'static [i32]>,
 }
 
 impl<'a> Layer<'a> {
-    /// With quantized weights and a float input, LiteRT rounds the input too, only for its speed.
     pub fn apply(self, product: impl FnOnce(Wire<'a>, Wire<'a>) -> Wire<'a>) -> Scaled<'a> {
-        let Layer { input, weights, bias } = self;
-        let steps = product(input.steps, weights.steps.cast(input.steps.dtype));
+        let Layer { input, weights, bias, dynamic_range } = self;
+        let x = dynamic_range.map_or(input.steps, |axes| rounded_to_own_range(input.steps, axes));
+        let steps = product(x, weights.steps.cast(x.dtype));
         let sums = Scaled { steps, ..weights }.times(|scale| input.scales[0] * scale);
         match bias {
             Some(bias) if bias.dtype.is_integer() => {
@@ -100,6 +104,14 @@ impl<'a> Layer<'a> {
             None => sums,
         }
     }
+}
+
+fn rounded_to_own_range<'a>(x: Wire<'a>, axes: &[i32]) -> Wire<'a> {
+    let extreme = |op| x.op(op, &[x.builder.ints(axes)], attrs! { "keep_dims" => true });
+    let range = extreme("Max").binary("Maximum", 0.0) - extreme("Min").binary("Minimum", 0.0);
+    // The floor keeps the steps of a part that is all zeros finite.
+    let range = range.binary("Maximum", 1e-30);
+    (x * (x.builder.float(255.0) / range)).unary("Round") * (range / 255.0)
 }
 
 /// Converts between the three forms of one quantized tensor: stored, steps and real.
@@ -171,6 +183,11 @@ impl<'t> Quantizer<'t> {
         let (low, high) =
             (bound(low).max(least - zero as f64), bound(high).min(most - zero as f64));
         x.times(|own| own / scale).real().clamp(low, high).unary("Round")
+    }
+
+    /// The nearest real numbers that the tensor can hold.
+    pub fn snap(self, real: Wire<'_>) -> Wire<'_> {
+        self.real(self.round(real.into(), Activation::NONE))
     }
 
     /// Moves `steps` so slightly that a half then rounds as an integer division does in LiteRT:

@@ -34,6 +34,8 @@ pub(super) struct Operator<'a> {
     /// `None` for an optional one that is left out.
     pub inputs: Vec<Option<usize>>,
     pub outputs: Vec<usize>,
+    /// Only their quantization counts: that of the results inside an integer LSTM.
+    pub intermediates: Vec<usize>,
     pub options: Table<'a>,
     pub custom_options: &'a [u8],
 }
@@ -101,6 +103,7 @@ impl<'a> Model<'a> {
                     version,
                     inputs: operator.vector(1)?.into_iter().map(input).collect::<Result<_>>()?,
                     outputs: list(operator, 2)?,
+                    intermediates: list(operator, 8)?,
                     options: options[usize::from(!options[0].is_present())],
                     custom_options: data(file, operator, 5, 9)?,
                 })

@@ -15,7 +15,7 @@ pub(super) fn translate(op: &Operation<'_>) -> Result<()> {
     let inputs = (0..op.operator.inputs.len()).map(|input| op.input(input).ok()).collect();
     let (version, outputs) = (op.operator.version, op.outputs().collect());
     let own =
-        (op.scope.translator.custom_ops)(CustomOp { name, version, options, inputs, outputs });
+        (op.scope.translator.custom_ops)(CustomOp { name, version, options, inputs, outputs })?;
     if let Some(callback) = own {
         let inputs =
             [vec![op.builder.constant(Ok(callback))], op.inputs(Operation::stored)?].concat();

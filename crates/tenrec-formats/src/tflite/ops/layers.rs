@@ -14,22 +14,34 @@ fn per_axis(op: &Operation<'_>, fields: &[u16], default: i32) -> Result<Vec<i32>
     [Ok(1)].into_iter().chain(numbers).chain([Ok(1)]).collect()
 }
 
-/// The weights are input 1, and `channels` is their axis for the output's channels.
+/// What shares a scale in a float input that meets quantized weights.
+const ROW: &[i32] = &[-1];
+const IMAGE: &[i32] = &[1, 2, 3];
+const VOLUME: &[i32] = &[1, 2, 3, 4];
+
+/// The weights are input 1, and `channels` is their axis for the output's channels. The bias
+/// follows the input and the weights.
 fn layer<'a>(
     op: &Operation<'a>,
     input: usize,
     channels: Option<usize>,
-    bias: usize,
+    part: &'static [i32],
 ) -> Result<Layer<'a>> {
-    let (input, weights) = (op.scaled(input)?, op.weights(1, channels)?);
+    let is_hybrid = op.input(input)?.dtype == DType::F32 && op.input(1)?.quantized().is_some();
     // Some converters write an empty tensor for no bias.
-    let has_bias = op.input(bias).is_ok_and(|bias| !bias.shape.contains(&0));
-    Ok(Layer { input, weights, bias: has_bias.then(|| op.stored(bias)).transpose()? })
+    let bias =
+        Some(input.max(1) + 1).filter(|&at| op.input(at).is_ok_and(|it| !it.shape.contains(&0)));
+    Ok(Layer {
+        input: op.scaled(input)?,
+        weights: op.weights(1, channels)?,
+        bias: bias.map(|bias| op.stored(bias)).transpose()?,
+        dynamic_range: is_hybrid.then_some(part),
+    })
 }
 
 pub(super) fn conv_2d(op: &Operation<'_>) -> Result<()> {
     let attrs = window(op, &[2, 1])?.with("dilations", per_axis(op, &[5, 4], 1)?);
-    let sums = layer(op, 0, Some(0), 2)?
+    let sums = layer(op, 0, Some(0), IMAGE)?
         .apply(|x, w| x.op("Conv2D", &[w.transpose(&[1, 2, 3, 0])], attrs));
     op.set_activated(0, sums, op.activation(3)?)
 }
@@ -37,7 +49,7 @@ pub(super) fn conv_2d(op: &Operation<'_>) -> Result<()> {
 /// A convolution whose filter has one input channel has as many groups as its input has channels.
 pub(super) fn depthwise_conv_2d(op: &Operation<'_>) -> Result<()> {
     let attrs = window(op, &[2, 1])?.with("dilations", per_axis(op, &[6, 5], 1)?);
-    let sums = layer(op, 0, Some(3), 2)?
+    let sums = layer(op, 0, Some(3), IMAGE)?
         .apply(|x, w| x.op("Conv2D", &[w.transpose(&[1, 2, 0, 3])], attrs));
     op.set_activated(0, sums, op.activation(4)?)
 }
@@ -53,7 +65,7 @@ pub(super) fn transposed<'a>(
 
 pub(super) fn transpose_conv(op: &Operation<'_>) -> Result<()> {
     let (attrs, shape) = (window(op, &[2, 1])?, op.stored(0)?);
-    let sums = layer(op, 2, Some(0), 3)?.apply(|x, w| transposed(x, w, shape, attrs));
+    let sums = layer(op, 2, Some(0), IMAGE)?.apply(|x, w| transposed(x, w, shape, attrs));
     op.set_activated(0, sums, op.activation(3)?)
 }
 
@@ -63,21 +75,21 @@ fn volume_window(op: &Operation<'_>) -> Result<Attrs> {
 
 pub(super) fn conv_3d(op: &Operation<'_>) -> Result<()> {
     let attrs = volume_window(op)?;
-    let sums = layer(op, 0, Some(4), 2)?.apply(|x, w| x.op("Conv3D", &[w], attrs));
+    let sums = layer(op, 0, Some(4), VOLUME)?.apply(|x, w| x.op("Conv3D", &[w], attrs));
     op.set_activated(0, sums, op.activation(4)?)
 }
 
 pub(super) fn conv_3d_transpose(op: &Operation<'_>) -> Result<()> {
     let (attrs, shape) = (volume_window(op)?, op.stored(0)?);
-    let sums =
-        layer(op, 2, Some(3), 3)?.apply(|x, w| shape.op("Conv3DBackpropInputV2", &[w, x], attrs));
+    let sums = layer(op, 2, Some(3), VOLUME)?
+        .apply(|x, w| shape.op("Conv3DBackpropInputV2", &[w, x], attrs));
     op.set_activated(0, sums, op.activation(4)?)
 }
 
 pub(super) fn fully_connected(op: &Operation<'_>) -> Result<()> {
     ensure!(!op.options.flag(1)?, Unimplemented, "Tenrec cannot read shuffled weights");
     let (builder, keeps_axes) = (op.builder, op.options.flag(2)?);
-    let sums = layer(op, 0, Some(0), 2)?.apply(|x, w| {
+    let sums = layer(op, 0, Some(0), ROW)?.apply(|x, w| {
         let rows = x.reshape_to(builder.stack(&[builder.int(-1), w.dim(1)], 0));
         let product = rows.op("MatMul", &[w], attrs! { "transpose_b" => true });
         if !keeps_axes {
@@ -94,7 +106,7 @@ pub(super) fn batch_matmul(op: &Operation<'_>) -> Result<()> {
     let (adjoint_x, adjoint_y) = (op.options.flag(0)?, op.options.flag(1)?);
     let channels = op.input(1)?.shape.rank().checked_sub(1 + usize::from(adjoint_y));
     let attrs = attrs! { "adj_x" => adjoint_x, "adj_y" => adjoint_y };
-    let mut layer = layer(op, 0, channels, 2)?;
+    let mut layer = layer(op, 0, channels, if adjoint_x { &[-2] } else { ROW })?;
     if op.output(0)?.dtype == DType::I32 {
         // The sums of 8-bit integers, as they are.
         layer.input = op.steps(0)?.cast(DType::I32).into();

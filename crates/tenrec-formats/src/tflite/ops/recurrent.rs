@@ -69,7 +69,11 @@ impl<'a> Cell<'a> {
             let limit = f64::from(op.options.scalar::<f32>(field)?);
             Ok(if limit > 0.0 { Activation::Clamp(-limit, limit) } else { Activation::NONE })
         };
+        let intermediate = |at: usize| {
+            Quantizer::of(&op.scope.subgraph.tensors[*op.operator.intermediates.get(at)?])
+        };
         let lstm = Lstm {
+            intermediates: std::array::from_fn(intermediate),
             first_gate: gates.start,
             activation: op.activation(0)?,
             cell_limit: limit(1)?,
@@ -141,7 +145,7 @@ impl<'a> Cell<'a> {
             (self.step)(sequence.gather(time, 0, 0), Context { states, weights: &weights });
         for (state, &input) in states.iter_mut().zip(&self.states) {
             if let Some(quantizer) = Quantizer::of(op.input(input)?) {
-                *state = quantizer.real(quantizer.round((*state).into(), Activation::NONE));
+                *state = quantizer.snap(*state);
             }
         }
         let list = list.binary("TensorListPushBack", states[0]);
@@ -150,23 +154,26 @@ impl<'a> Cell<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Lstm {
+struct Lstm<'t> {
+    /// For each gate's sum before it is normalized, and for what is projected.
+    intermediates: [Option<Quantizer<'t>>; 5],
     first_gate: usize,
     activation: Activation,
     cell_limit: Activation,
     projection_limit: Activation,
 }
 
-impl Lstm {
+impl Lstm<'_> {
     fn step<'a>(self, x: Wire<'a>, Context { states, weights }: Context<'_, 'a>) -> Vec<Wire<'a>> {
         let (recurrent, projection, projection_bias) = (weights[0], weights[1], weights[2]);
         let sums = plus(x, recurrent.map(|weights| states[0].dense(weights)));
         let attrs = attrs! { "num_split" => 4 - self.first_gate };
         let sums: [_; 4] = x.builder.outputs("Split", &[x.builder.int(-1), sums], attrs);
+        let snapped = |at: usize, x| self.intermediates[at].map_or(x, |it| it.snap(x));
         let gate = |gate: usize, cell: Wire<'a>| {
             let [peephole, norm, bias] = [3, 4, 5].map(|at| weights[at + 3 * gate]);
             let sum = plus(sums[gate - self.first_gate], peephole.map(|weights| weights * cell));
-            plus(norm.map_or(sum, |norm| normalized(sum) * norm), bias)
+            plus(norm.map_or(sum, |norm| normalized(snapped(gate, sum)) * norm), bias)
         };
         let forget = gate(1, states[1]).unary("Sigmoid");
         let admit = match self.first_gate {
@@ -176,8 +183,9 @@ impl Lstm {
         let candidate = self.activation.apply(gate(2, states[1]));
         let cell = self.cell_limit.apply(forget * states[1] + admit * candidate);
         let output = gate(3, cell).unary("Sigmoid") * self.activation.apply(cell);
-        let project =
-            |weights| self.projection_limit.apply(plus(output.dense(weights), projection_bias));
+        let project = |weights| {
+            self.projection_limit.apply(plus(snapped(4, output).dense(weights), projection_bias))
+        };
         vec![projection.map_or(output, project), cell]
     }
 }
