@@ -2,12 +2,12 @@
 
 use clap::Args;
 use serde_json::{Map, Value as Json, json};
-use tenrec::{Context, Model, Result, Signature, TensorSpec, internal};
+use tenrec::{Context, Model, Quantization, Result, Signature, TensorSpec, internal};
 use tenrec_graph::compile::Survey;
 
-use crate::Report;
 use crate::model::ModelArguments;
 use crate::table::table;
+use crate::{Report, quantized};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -48,8 +48,19 @@ fn size(bytes: u64) -> String {
     }
 }
 
+fn line(side: &str, spec: &TensorSpec) -> String {
+    let quantization = spec.quantization().map(|it| format!(", {}", quantized::describe(it)));
+    format!("  {side:8}{spec}{}\n", quantization.unwrap_or_default())
+}
+
 fn specs(specs: &[TensorSpec]) -> Map<String, Json> {
-    let fields = |spec: &TensorSpec| json!({ "dtype": spec.dtype().name(), "shape": spec.shape() });
+    let fields = |spec: &TensorSpec| {
+        let mut fields = json!({ "dtype": spec.dtype().name(), "shape": spec.shape() });
+        if let Some(Quantization { scale, zero_point }) = spec.quantization() {
+            fields["quantization"] = json!({ "scale": scale, "zero_point": zero_point });
+        }
+        fields
+    };
     specs.iter().map(|spec| (spec.name().to_owned(), fields(spec))).collect()
 }
 
@@ -64,8 +75,8 @@ impl Report for Inspection {
         let mut text = format!("{}, {}{tags}\n", file.format, size(file.size_on_disk));
         for (signature, survey) in &self.signatures {
             text += &format!("\nsignature {}\n", signature.name());
-            text.extend(signature.inputs().iter().map(|spec| format!("  input   {spec}\n")));
-            text.extend(signature.outputs().iter().map(|spec| format!("  output  {spec}\n")));
+            text.extend(signature.inputs().iter().map(|spec| line("input", spec)));
+            text.extend(signature.outputs().iter().map(|spec| line("output", spec)));
             text += &format!("  ops     {} nodes\n", survey.ops.values().sum::<usize>());
             let rows = survey.ops.iter().map(|(op, count)| vec![count.to_string(), op.clone()]);
             text += &table("    ", "><", &Vec::from_iter(rows));

@@ -14,6 +14,7 @@ mod json;
 mod model;
 mod npy;
 mod ops;
+mod quantized;
 mod run;
 #[cfg(feature = "segment")]
 mod segment;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 use serde_json::{Map, Value as Json, json};
-use tenrec::{Cancellation, TensorSpec, internal};
+use tenrec::{Cancellation, Signature, TensorSpec, internal};
 use tenrec_core::{DType, Result, Value, bail, ensure, err};
 use tenrec_fs::StagedFile;
 
@@ -17,7 +17,7 @@ use crate::inputs::InputArguments;
 use crate::model::{ContextArguments, ModelArguments};
 use crate::table::table;
 use crate::top::{self, Class};
-use crate::{Report, json, npy};
+use crate::{Report, json, note, npy, quantized};
 
 /// How many elements of an output the summary shows.
 const SHOWN: usize = 12;
@@ -100,8 +100,12 @@ fn compute(arguments: Arguments) -> Result<Outputs> {
     for (name, tensor) in tensors {
         outputs.push(Output { name, value: internal::value(&tensor)?, file: None, top: None });
     }
-    if let Some(count) = arguments.top.map(usize::from).or(labels.as_ref().map(|_| DEFAULT_TOP)) {
-        rank(&mut outputs, count, labels.as_deref())?;
+    let count = arguments.top.map(usize::from).or(labels.as_ref().map(|_| DEFAULT_TOP));
+    for output in &mut outputs {
+        output.top = rank(output, &signature, count, labels.as_deref())?;
+    }
+    if count.is_some() {
+        check_ranked(&outputs, labels.as_deref())?;
     }
     if let Some(folder) = &arguments.output_dir {
         #[cfg(feature = "debug")]
@@ -115,11 +119,34 @@ fn compute(arguments: Arguments) -> Result<Outputs> {
     })
 }
 
-/// Ranks the outputs that are scores, of which there must be one.
-fn rank(outputs: &mut [Output], count: usize, labels: Option<&[String]>) -> Result<()> {
-    for output in outputs.iter_mut() {
-        output.top = top::classes(&output.value, count, labels)?;
-    }
+/// The best classes, if the output is scores. One row of them needs no `count` if the model has
+/// labels for it.
+fn rank(
+    Output { name, value, .. }: &Output,
+    signature: &Signature,
+    count: Option<usize>,
+    labels: Option<&[String]>,
+) -> Result<Option<Vec<Vec<Class>>>> {
+    let specs = signature.outputs();
+    let spec = specs.binary_search_by_key(&&**name, TensorSpec::name).ok().map(|at| &specs[at]);
+    let classes = value.shape().last().copied();
+    let file = spec.and_then(|spec| internal::annotation(spec).labels.as_ref());
+    let file =
+        file.filter(|_| labels.is_none() && (count.is_some() || classes == Some(value.count())));
+    let packed = file.map(|file| top::read_packed_labels(&internal::file_of(signature).path, file));
+    let packed = match packed.transpose() {
+        Ok(packed) => packed.filter(|packed| Some(packed.len()) == classes),
+        Err(error) => {
+            note(format!("output '{name}' has no labels: {error}"));
+            None
+        }
+    };
+    let Some(count) = count.or(packed.as_ref().map(|_| DEFAULT_TOP)) else { return Ok(None) };
+    let scores = spec.and_then(TensorSpec::quantization).map(|it| quantized::dequantize(value, it));
+    top::classes(scores.transpose()?.as_ref().unwrap_or(value), count, labels.or(packed.as_deref()))
+}
+
+fn check_ranked(outputs: &[Output], labels: Option<&[String]>) -> Result<()> {
     let found =
         Vec::from_iter(outputs.iter().map(|o| format!("{}: {}", o.name, o.value))).join(", ");
     match labels {

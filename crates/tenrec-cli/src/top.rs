@@ -1,10 +1,15 @@
 //! The classes with the best scores, and their names.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
 use tenrec_core::{Error, Result, Value};
 use tenrec_formats::decode_text;
+
+/// A small archive can hold a vast file.
+const MAX_PACKED_LABELS: u64 = 16 << 20;
 
 pub struct Class {
     index: usize,
@@ -15,6 +20,18 @@ pub struct Class {
 pub fn read_labels(path: &Path) -> Result<Vec<String>> {
     let text = std::fs::read(path).map_err(Error::from).and_then(|file| decode_text(&file));
     Ok(lines(&text.map_err(|error| error.within(path.display()))?))
+}
+
+/// The labels in file `name` of the zip archive with which a `.tflite` file can end.
+pub fn read_packed_labels(model: &Path, name: &str) -> Result<Vec<String>> {
+    let read = || {
+        let mut archive = zip::ZipArchive::new(File::open(model)?).map_err(io::Error::from)?;
+        let mut content = Vec::new();
+        let member = archive.by_name(name).map_err(io::Error::from)?;
+        member.take(MAX_PACKED_LABELS).read_to_end(&mut content)?;
+        decode_text(&content)
+    };
+    Ok(lines(&read().map_err(|error| error.within(format!("the model's file '{name}'")))?))
 }
 
 /// The lines of `text`, however they end, without the blank ones after the last.

@@ -4,7 +4,7 @@ use tenrec_core::{DType, Result, Value};
 use tenrec_graph::compile::Survey;
 use tenrec_runtime::{Engine, eager};
 
-use crate::{Context, Model, Signature, Tensor};
+use crate::{Context, Model, Signature, Tensor, TensorSpec};
 
 pub fn tensor(value: Value) -> Tensor {
     Tensor::from_value(value)
@@ -35,6 +35,14 @@ pub fn printing_warnings(mut builder: crate::ContextBuilder) -> crate::ContextBu
 
 pub fn file(model: &Model) -> &tenrec_formats::ModelFile {
     &model.0.file
+}
+
+pub fn file_of(signature: &Signature) -> &tenrec_formats::ModelFile {
+    file(&signature.model)
+}
+
+pub fn annotation(spec: &TensorSpec) -> &tenrec_formats::Annotation {
+    &spec.1
 }
 
 pub fn dtype_of(signature: &Signature, name: &str) -> Option<DType> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use tenrec_core::{DType, Result, Value, Values, ensure, err};
-use tenrec_formats::{Endpoint, SignatureDef};
+use tenrec_formats::{Annotation, Endpoint, SignatureDef};
 use tenrec_graph::Output;
 use tenrec_graph::compile::{self, Request, Survey};
 
@@ -14,7 +14,16 @@ use crate::{Model, Tensor};
 
 /// The name, type and shape of a signature's input or output.
 #[derive(Clone, Debug)]
-pub struct TensorSpec(Endpoint);
+pub struct TensorSpec(Endpoint, pub(crate) Annotation);
+
+/// How the integers of a quantized tensor stand for real numbers: `(stored - zero_point) * scale`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantization {
+    /// The real number that one step is.
+    pub scale: f32,
+    /// The integer that stands for 0.
+    pub zero_point: i32,
+}
 
 impl TensorSpec {
     /// The key in the signature.
@@ -30,6 +39,11 @@ impl TensorSpec {
     /// The sizes, each `None` where any is allowed, or `None` if any rank is.
     pub fn shape(&self) -> Option<&[Option<usize>]> {
         self.0.shape.dims()
+    }
+
+    /// What its integers stand for, if it belongs to a quantized TensorFlow Lite model.
+    pub fn quantization(&self) -> Option<Quantization> {
+        self.1.quantization.map(|(scale, zero_point)| Quantization { scale, zero_point })
     }
 
     fn check(&self, value: &Value) -> Result<()> {
@@ -50,7 +64,7 @@ impl fmt::Display for TensorSpec {
 /// Named inputs and outputs of a [`Model`]. It keeps the model alive.
 #[derive(Clone, Debug)]
 pub struct Signature {
-    model: Model,
+    pub(crate) model: Model,
     name: String,
     inputs: Vec<TensorSpec>,
     outputs: Vec<TensorSpec>,
@@ -62,16 +76,18 @@ type Inputs<'a> = (&'a str, &'a Tensor);
 
 impl Signature {
     pub(crate) fn new(model: Model, name: &str, def: &SignatureDef) -> Signature {
-        let specs = |endpoints: &[Endpoint]| endpoints.iter().cloned().map(TensorSpec).collect();
+        let annotations = &model.0.file.annotations;
+        let spec = |endpoint: &Endpoint| {
+            TensorSpec(
+                endpoint.clone(),
+                annotations.get(&endpoint.tensor).cloned().unwrap_or_default(),
+            )
+        };
+        let [inputs, outputs] =
+            [&def.inputs, &def.outputs].map(|side| side.iter().map(spec).collect());
         let mut fed = Vec::from_iter(def.inputs.iter().map(|input| input.tensor).zip(0..));
         fed.sort_unstable();
-        Signature {
-            model,
-            name: name.into(),
-            inputs: specs(&def.inputs),
-            outputs: specs(&def.outputs),
-            fed,
-        }
+        Signature { model, name: name.into(), inputs, outputs, fed }
     }
 
     /// The signature's name in the model.

@@ -13,7 +13,7 @@ use tenrec::{Signature, Tensor, TensorSpec, internal};
 use tenrec_core::{DType, Result, Value, bail, ensure, err};
 use tenrec_formats::{decode_text, refuse_lfs_pointer};
 
-use crate::{json, npy};
+use crate::{json, npy, quantized};
 
 pub type Inputs = BTreeMap<String, Tensor>;
 
@@ -74,7 +74,13 @@ impl InputArguments {
         // Other tensors of the graph can be fed too. A name that is neither is refused by the run.
         let dtype = spec.map(TensorSpec::dtype).or_else(|| internal::dtype_of(signature, name));
         let shape = spec.and_then(TensorSpec::shape);
-        let value = self.tensor(name, content, dtype.unwrap_or(DType::F32), shape)?;
+        let mut value = self.tensor(name, content, dtype.unwrap_or(DType::F32), spec)?;
+        // Integers are taken to be quantized already.
+        if let Some((dtype, quantization)) = dtype.zip(spec.and_then(TensorSpec::quantization))
+            && value.dtype().is_float()
+        {
+            value = quantized::quantize(name, &value, dtype, quantization)?;
+        }
         let tensor = internal::tensor(fit::fit(name, value, dtype, shape)?);
         ensure!(inputs.insert(name.into(), tensor).is_none(), "input '{name}' is given twice");
         Ok(())
@@ -85,21 +91,29 @@ impl InputArguments {
         name: &str,
         content: Content,
         dtype: DType,
-        shape: Option<&[Option<usize>]>,
+        spec: Option<&TensorSpec>,
     ) -> Result<Value> {
         match content {
             Content::Tensor(value) => Ok(value),
-            Content::Json(json) => json::read(&json, dtype),
-            Content::Picture(file) => self.picture.read(file, dtype, shape),
+            Content::Json(json) => {
+                let is_real =
+                    spec.is_some_and(|it| it.quantization().is_some()) && has_float(&json);
+                json::read(&json, if is_real { DType::F64 } else { dtype })
+            }
+            Content::Picture(file) => self.picture.read(file, dtype, spec),
             Content::Named(mut parts) => {
                 let names = Vec::from_iter(parts.iter().map(|(name, _)| name.clone()));
                 let position = names.iter().position(|other| other == name || names.len() == 1);
                 let position =
                     position.ok_or_else(|| err!("it has no '{name}', only {names:?}"))?;
-                self.tensor(name, parts.swap_remove(position).1, dtype, shape)
+                self.tensor(name, parts.swap_remove(position).1, dtype, spec)
             }
         }
     }
+}
+
+fn has_float(json: &Json) -> bool {
+    json.as_array().map_or(json.is_f64(), |items| items.iter().any(has_float))
 }
 
 /// Whether `text` is meant as JSON rather than as the name of a file.

@@ -5,20 +5,25 @@ use std::io::Cursor;
 use clap::Args;
 use libjpeg_turbo_rs::common::exif;
 use libjpeg_turbo_rs::{DecodeLimits, Decoder};
-use tenrec::{Op, Tensor, internal};
+use tenrec::{Op, Tensor, TensorSpec, internal};
 use tenrec_core::{DType, Dim, Result, Value, bail, ensure, err};
+use tenrec_formats::Normalization;
+
+use crate::{note, quantized};
 
 const PNG_START: &[u8] = b"\x89PNG\r\n\x1a\n";
 const JPEG_START: &[u8] = b"\xff\xd8\xff";
+const BYTES: [f64; 2] = [0.0, 255.0];
 
 #[derive(Args)]
 pub struct PictureArguments {
     /// Resize pictures, bilinearly [default: to the size that the model fixes, if it does]
     #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = size)]
     resize: Option<[usize; 2]>,
-    /// The values that black and white become in a picture, such as 0,1 or -1,1
-    #[arg(long, value_name = "LOW,HIGH", default_value = "0,255", value_parser = range, allow_hyphen_values = true)]
-    scale: [f64; 2],
+    /// The values that black and white become in a picture, such as 0,1 or -1,1 [default: what the
+    /// model's metadata says, the range of an input quantized to 8 bits, or 0,255]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = range, allow_hyphen_values = true)]
+    scale: Option<[f64; 2]>,
 }
 
 fn pair<T: std::str::FromStr>(text: &str, separator: char) -> Option<[T; 2]> {
@@ -73,8 +78,9 @@ impl Layout {
 }
 
 impl PictureArguments {
-    /// The picture in `file`, as an input of this type and shape.
-    pub fn read(&self, file: Vec<u8>, dtype: DType, shape: Option<&[Dim]>) -> Result<Value> {
+    /// The picture in `file`, for an input of this type. For a quantized one it is real numbers.
+    pub fn read(&self, file: Vec<u8>, dtype: DType, spec: Option<&TensorSpec>) -> Result<Value> {
+        let shape = spec.and_then(TensorSpec::shape);
         if dtype == DType::String {
             // The model decodes it.
             return Value::from_strings(vec![1; shape.map_or(0, <[Dim]>::len)], vec![file.into()]);
@@ -96,22 +102,61 @@ impl PictureArguments {
         let pixels = internal::value(&pixels)?;
         let shape = &pixels.shape()
             [usize::from(!layout.has_batch)..3 + usize::from(layout.has_channel_axis)];
-        self.scaled(&pixels, dtype)?.reshaped(shape)
+        let is_quantized = spec.is_some_and(|spec| spec.quantization().is_some());
+        let dtype = if is_quantized { DType::F64 } else { dtype };
+        let ranges = self.ranges(spec, layout.channels)?;
+        let run = if layout.channels_first { width * height } else { 1 };
+        scaled(&pixels, &ranges, run, dtype)?.reshaped(shape)
     }
 
-    /// 16-bit samples as numbers of the wanted range and type.
-    fn scaled(&self, samples: &Value, dtype: DType) -> Result<Value> {
-        let [low, high] = self.scale;
-        let scale = |sample: f64| low + sample * (high - low) / f64::from(u16::MAX);
-        let mut numbers: Vec<f64> = samples.to_f64s()?.into_iter().map(scale).collect();
-        if dtype.is_integer() {
-            let ends = [low.round(), high.round()];
-            let fits = Value::from_f64s(dtype, [2], &ends)?.to_f64s()? == ends;
-            ensure!(fits, "{dtype} cannot hold {low} to {high}: choose another --scale");
-            numbers.iter_mut().for_each(|number| *number = number.round());
+    /// What black and white become, in all channels or in each.
+    fn ranges(&self, spec: Option<&TensorSpec>, channels: usize) -> Result<Vec<[f64; 2]>> {
+        let (None, Some(spec)) = (self.scale, spec) else {
+            return Ok(vec![self.scale.unwrap_or(BYTES)]);
+        };
+        let (name, dtype, quantization) = (spec.name(), spec.dtype(), spec.quantization());
+        let takes_reals = dtype.is_float() || quantization.is_some();
+        match (&internal::annotation(spec).normalization, quantization) {
+            (Some(Normalization { mean, deviation }), _) if takes_reals => {
+                let fits = [mean, deviation].iter().all(|it| [1, channels].contains(&it.len()));
+                ensure!(fits, "the model's metadata is not for {channels} channels: give --scale");
+                note(format!(
+                    "input '{name}' was normalized as the model's metadata says: \
+                     mean {mean:?}, deviation {deviation:?}"
+                ));
+                let pairs = mean.iter().cycle().zip(deviation.iter().cycle()).take(channels);
+                let range = |(&mean, &deviation): (&f32, &f32)| {
+                    BYTES.map(|end| f64::from((end as f32 - mean) / deviation))
+                };
+                Ok(pairs.map(range).collect())
+            }
+            (_, Some(quantization)) if dtype.size() == 1 => {
+                let range = quantized::range(dtype, quantization);
+                let [black, white] = range.map(|end| end as f32);
+                note(format!(
+                    "black and white are {black} and {white}, the ends of input '{name}'"
+                ));
+                Ok(vec![range])
+            }
+            _ => Ok(vec![BYTES]),
         }
-        Value::from_f64s(dtype, samples.shape(), &numbers)
     }
+}
+
+/// 16-bit samples as numbers of the wanted type. Each `run` of them takes the next of `ranges`.
+fn scaled(samples: &Value, ranges: &[[f64; 2]], run: usize, dtype: DType) -> Result<Value> {
+    let mut numbers = samples.to_f64s()?;
+    for (samples, [low, high]) in numbers.chunks_mut(run.max(1)).zip(ranges.iter().cycle()) {
+        samples.iter_mut().for_each(|it| *it = low + *it * (high - low) / f64::from(u16::MAX));
+    }
+    if dtype.is_integer() {
+        let [low, high] = ranges[0];
+        let ends = [low.round(), high.round()];
+        let fits = Value::from_f64s(dtype, [2], &ends)?.to_f64s()? == ends;
+        ensure!(fits, "{dtype} cannot hold {low} to {high}: choose another --scale");
+        numbers.iter_mut().for_each(|number| *number = number.round());
+    }
+    Value::from_f64s(dtype, samples.shape(), &numbers)
 }
 
 /// `[1, height, width, channels]` floats from 0 to 65535, turned as the picture is meant to be seen.
