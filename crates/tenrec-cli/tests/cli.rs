@@ -5,6 +5,8 @@
 mod debugging;
 #[path = "cli/files.rs"]
 mod files;
+#[path = "cli/tflite.rs"]
+mod tflite;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -9,6 +9,7 @@ mod models;
 mod mutate;
 mod ops;
 mod segment;
+mod tflite;
 mod weights;
 mod worker;
 
@@ -36,6 +37,8 @@ pub struct Target {
 
 pub const MODELS: Target =
     Target { name: "models", check: models::check, more_seeds: models::seeds };
+pub const TFLITE: Target =
+    Target { name: "tflite", check: tflite::check, more_seeds: tflite::seeds };
 pub const WEIGHTS: Target =
     Target { name: "weights", check: weights::check, more_seeds: weights::seeds };
 pub const SEGMENT: Target =
@@ -44,7 +47,7 @@ pub const OPS: Target = Target { name: "ops", check: ops::check, more_seeds: ops
 
 pub const WORKER: Target =
     Target { name: "worker", check: worker::check, more_seeds: worker::seeds };
-pub const TARGETS: [Target; 5] = [MODELS, WEIGHTS, SEGMENT, OPS, WORKER];
+pub const TARGETS: [Target; 6] = [MODELS, TFLITE, WEIGHTS, SEGMENT, OPS, WORKER];
 
 impl Target {
     /// Whether the input is accepted. A fault panics, or worse.

@@ -56,7 +56,7 @@ pub(crate) fn check(input: &Input, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn zeros(input: &Endpoint) -> Result<Value> {
+pub(crate) fn zeros(input: &Endpoint) -> Result<Value> {
     let dims = input.shape.dims().unwrap_or_default().iter().map(|dim| dim.unwrap_or(2));
     Value::zeros(input.dtype, Vec::from_iter(dims))
 }

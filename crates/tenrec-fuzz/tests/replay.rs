@@ -37,6 +37,11 @@ fn models() {
 }
 
 #[test]
+fn tflite() {
+    replay(&TFLITE, 1000);
+}
+
+#[test]
 fn weights() {
     replay(&WEIGHTS, 1000);
 }
