@@ -22,6 +22,8 @@ mod dtype;
 mod eager;
 mod graph;
 mod guard;
+/// cbindgen:ignore
+mod lite;
 mod loss;
 mod observer;
 mod session;

@@ -79,7 +79,7 @@ impl Failure for TF_Output {
 static FOLDER: LazyLock<Arc<Engine>> =
     LazyLock::new(|| Engine::new(Options { threads: Some(1), ..Options::default() }));
 
-fn evaluate(call: &Call, inputs: Values) -> Result<Values> {
+pub(crate) fn evaluate(call: &Call, inputs: Values) -> Result<Values> {
     FOLDER.run_op(call.op, &call.attrs, inputs, DeviceId::CPU).wait()
 }
 

@@ -27,12 +27,17 @@ fn parse(text: &str) -> Function {
     let parameters = parameters.iter().map(|p| p.trim().to_owned());
     Function {
         name: name.into(),
-        parameters: parameters.filter(|p| !p.is_empty() && p != "void").collect(),
+        parameters: parameters.filter(|p| !["", "void", "..."].contains(&&**p)).collect(),
     }
 }
 
 pub fn functions() -> Vec<Function> {
-    let header = fs::read_to_string(repository("include/tensorflow/c/c_api.h")).unwrap();
+    let headers = ["include/tensorflow/c/c_api.h", "include/tensorflow/lite/c/c_api.h"];
+    headers.into_iter().flat_map(declared_in).collect()
+}
+
+fn declared_in(header: &str) -> Vec<Function> {
+    let header = fs::read_to_string(repository(header)).unwrap();
     let lines = header.split_once("extern \"C\" {").unwrap().1.lines();
     let code =
         lines.filter(|line| !line.starts_with(['/', '#', '}'])).collect::<Vec<_>>().join(" ");
@@ -75,7 +80,7 @@ fn absurd(parameter: &str, number: &str, status: &str) -> String {
     let kind = parameter.rsplit_once(' ').unwrap().0;
     match kind {
         "struct TF_Status" => status.into(),
-        _ if parameter.contains('*') => "NULL".into(),
+        _ if parameter.contains('*') || kind.starts_with("TenrecLite") => "NULL".into(),
         _ if kind.starts_with("struct") => format!("({kind}){{0}}"),
         _ => format!("({kind}){number}"),
     }
@@ -89,8 +94,14 @@ fn every_function_survives_null_and_absurd_arguments() {
         "TF_GetAllRegisteredKernels",
         "TF_DeleteStatus",
     ];
-    let mut source = String::from("#include \"support.h\"\nCASE(all) {\n");
+    let mut source = String::from(
+        "#include \"support.h\"\n#include \"tensorflow/lite/c/c_api.h\"\nCASE(all) {\n",
+    );
     for Function { name, parameters } in functions() {
+        // From here on come those of TensorFlow Lite, which report to standard error.
+        if name == "TfLiteVersion" {
+            source += "EXPECT(freopen(\"/dev/null\", \"w\", stderr));\n";
+        }
         let call = |number, status| {
             let arguments = Vec::from_iter(parameters.iter().map(|p| absurd(p, number, status)));
             format!("{name}({})", arguments.join(", "))

@@ -39,6 +39,20 @@ fn wrong_arguments_are_survived() {
 }
 
 #[test]
+fn tensorflow_lite_programs_run() {
+    let models = repository("crates/tenrec/tests/tflite/recorded");
+    run_cases_with("lite.c", &[("MODELS", models.to_str().unwrap())]);
+}
+
+#[test]
+fn the_tensorflow_lite_example_links_by_that_library_s_name() {
+    let rig = Rig::new();
+    let program = rig.compile(&repository("examples/c/lite.c"), &["-ltensorflowlite_c"]);
+    let model = repository("crates/tenrec/tests/tflite/recorded/colours.tflite");
+    assert_eq!(succeed(rig.command(&program).arg(model)), "scores: INT8, 3 bytes\n");
+}
+
+#[test]
 fn graphs_are_built_and_run() {
     run_cases("graph.c");
 }
