@@ -59,6 +59,8 @@ impl Folder {
         let digits = repository("examples/digits");
         symlink(digits.join("model"), self.path("model")).unwrap();
         symlink(digits.join("labels.txt"), self.path("classes.txt")).unwrap();
+        let lite = repository("crates/tenrec/tests/tflite/recorded/colours.tflite");
+        symlink(lite, self.path("colours.tflite")).unwrap();
         let seven = image::open(digits.join("seven.png")).unwrap();
         seven.into_rgb8().save(self.path("photo.jpg")).unwrap();
         let mut batch = zip::ZipWriter::new(File::create(self.path("batch.npz")).unwrap());

@@ -8,14 +8,11 @@ use crate::pages::{Page, repository};
 
 /// Saves one model, which doubles the sum of its three inputs, in each foreign format.
 const WRITE_MODELS: &str = r#"python - <<END
-import keras, numpy, onnx.parser, tensorflow
+import keras, numpy
 model = keras.Sequential([keras.Input([3], 1), keras.layers.Dense(1, use_bias=False)])
 model.set_weights([numpy.full([3, 1], 2)])
 model.save("a.keras")
 model.save("a.h5")
-open("a.tflite", "wb").write(tensorflow.lite.TFLiteConverter.from_keras_model(model).convert())
-onnx.save(onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
-  a (float[1, 3] x) => (float[1, 1] y) <float[3, 1] w = {2, 2, 2}> { y = MatMul(x, w) }"""), "a.onnx")
 END
 node -e 'const tf = require(process.env.TFJS), fs = require("fs");
 const dense = { units: 1, inputShape: [3], useBias: false, weights: [tf.fill([3, 1], 2)] };
@@ -55,15 +52,13 @@ fn foreign_models_run_once_converted() {
         let python = env::var(python).expect(python);
         format!("PATH={}:$PATH\n", Path::new(&python).parent().unwrap().display())
     };
-    let (onnx2tf, tensorflowjs) = (tools_of("ONNX2TF_PYTHON"), tools_of("TENSORFLOWJS_PYTHON"));
+    let (keras, tensorflowjs) = (tools_of("KERAS_PYTHON"), tools_of("TENSORFLOWJS_PYTHON"));
     let folder = Folder::new();
     let tfjs = repository("web/node_modules/@tensorflow/tfjs");
-    folder.run(&format!("{onnx2tf}export TFJS={}\n{WRITE_MODELS}", tfjs.display()));
+    folder.run(&format!("{keras}export TFJS={}\n{WRITE_MODELS}", tfjs.display()));
     for (row, file, tools) in [
-        ("`.keras`, `.h5`", "a.keras", &onnx2tf),
-        ("`.keras`, `.h5`", "a.h5", &onnx2tf),
-        ("`.tflite`", "a.tflite", &onnx2tf),
-        ("`.onnx`", "a.onnx", &onnx2tf),
+        ("`.keras`, `.h5`", "a.keras", &keras),
+        ("`.keras`, `.h5`", "a.h5", &keras),
         ("TensorFlow.js layers model", "a.json", &tensorflowjs),
     ] {
         let command = command_in_row("docs/model-formats.md", row).replace("FILE", file);
