@@ -36,7 +36,7 @@ fn step_into(folder: &Path) -> Result<PathBuf> {
     }
     let those = |is_it: fn(&Path) -> bool| Vec::from_iter(entries.iter().filter(|p| is_it(p)));
     // A text graph is often a copy for reading. A foreign model is taken to have it explained.
-    let kinds = [is_model, is_text_graph, is_foreign_model];
+    let kinds = [is_model, is_text_graph, is_lite_model, is_foreign_model];
     match &kinds.into_iter().map(those).find(|found| !found.is_empty()).unwrap_or_default()[..] {
         [] => bail!(NotFound, "the folder has no saved_model.pb or model.json. {ACCEPTED}"),
         [only] => Ok(only.into()),
@@ -94,7 +94,6 @@ fn is_model(path: &Path) -> bool {
     // These two stay behind when a SavedModel loses its graph.
     let is_companion = path.ends_with("fingerprint.pb") || path.ends_with("keras_metadata.pb");
     (has_extension(path, "pb") && !is_companion)
-        || has_extension(path, "tflite")
         || (has_extension(path, "json") && file::read(path).is_ok_and(has_mark))
 }
 
@@ -106,6 +105,11 @@ fn is_snapshots(folder: &Path) -> bool {
 fn is_text_graph(path: &Path) -> bool {
     has_extension(path, "pbtxt")
         && file::start_of(path).is_ok_and(|start| TextMessage::starting(&start).is_some())
+}
+
+/// One is often converted from a model beside it.
+fn is_lite_model(path: &Path) -> bool {
+    has_extension(path, "tflite")
 }
 
 fn is_foreign_model(path: &Path) -> bool {

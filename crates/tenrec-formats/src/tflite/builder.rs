@@ -3,7 +3,7 @@
 //! A node that cannot be made gives a stand-in, and [`Builder::check`] reports the first such.
 
 use std::cell::RefCell;
-use std::ops::{Add, Div, Mul, Range, Sub};
+use std::ops::{Add, Div, Mul, Sub};
 
 use rustc_hash::FxHashMap;
 use tenrec_core::{DType, Error, Result, Value, err};
@@ -275,16 +275,16 @@ impl<'a> Wire<'a> {
 
     /// `self[..., index]`
     pub fn at(self, index: i32) -> Wire<'a> {
-        self.last_axis(index..index.saturating_add(1), attrs! { "shrink_axis_mask" => 2 })
+        self.last_axis(index, index.saturating_add(1), attrs! { "shrink_axis_mask" => 2 })
     }
 
-    /// `self[..., range]`
-    pub fn slice(self, range: Range<i32>) -> Wire<'a> {
-        self.last_axis(range, attrs! {})
+    /// `self[..., start:end]`
+    pub fn slice(self, start: i32, end: i32) -> Wire<'a> {
+        self.last_axis(start, end, attrs! {})
     }
 
-    fn last_axis(self, range: Range<i32>, attrs: Attrs) -> Wire<'a> {
-        let bounds = [range.start, range.end, 1].map(|bound| self.builder.ints(&[1, bound]));
+    fn last_axis(self, start: i32, end: i32, attrs: Attrs) -> Wire<'a> {
+        let bounds = [start, end, 1].map(|bound| self.builder.ints(&[1, bound]));
         self.op("StridedSlice", &bounds, attrs.with("ellipsis_mask", 1))
     }
 

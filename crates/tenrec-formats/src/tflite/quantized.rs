@@ -56,12 +56,10 @@ impl<'a> From<Wire<'a>> for Scaled<'a> {
 
 impl<'a> Scaled<'a> {
     pub fn real(self) -> Wire<'a> {
-        match self.scales[..] {
-            [1.0] => self.steps,
-            _ => {
-                self.steps
-                    * self.steps.builder.constant(column(&self.scales, 0, self.scales.len() > 1))
-            }
+        let Scaled { steps, scales } = self;
+        match scales[..] {
+            [1.0] => steps,
+            _ => steps * steps.builder.constant(column(&scales, 0)).cast(steps.dtype),
         }
     }
 
@@ -72,8 +70,9 @@ impl<'a> Scaled<'a> {
 }
 
 /// `numbers` with `trailing` axes of size 1 after them, or else the only one as a scalar.
-fn column(numbers: &[f32], trailing: usize, is_list: bool) -> Result<Value> {
-    let shape = if is_list { [vec![numbers.len()], vec![1; trailing]].concat() } else { vec![] };
+fn column(numbers: &[f32], trailing: usize) -> Result<Value> {
+    let shape =
+        if numbers.len() != 1 { [vec![numbers.len()], vec![1; trailing]].concat() } else { vec![] };
     Value::from_slice(shape, numbers)
 }
 
@@ -133,7 +132,7 @@ impl<'t> Quantizer<'t> {
 
     /// `op` of `x` and `numbers`, of which there is one, or one for each channel or block.
     fn spread<'a>(self, x: Wire<'a>, op: &str, numbers: &[f32]) -> Wire<'a> {
-        let numbers = |trailing| x.builder.constant(column(numbers, trailing, numbers.len() > 1));
+        let numbers = |trailing| x.builder.constant(column(numbers, trailing));
         match self.parameters.granularity {
             Granularity::Tensor => x.binary(op, numbers(0)),
             Granularity::Channel(axis) => {

@@ -6,8 +6,10 @@ use tenrec_core::Object;
 
 use crate::prelude::*;
 
+type Code = dyn Fn(&[Value]) -> Result<Values> + Send + Sync;
+
 /// Code that [`Callback::OP`] runs. No file can hold one, so only the program can put it in a graph.
-pub struct Callback(Box<dyn Fn(&[Value]) -> Result<Values> + Send + Sync>);
+pub struct Callback(Box<Code>);
 
 impl Callback {
     /// Its first input is a [`handle`](Self::handle), which gets the others.

@@ -44,7 +44,9 @@ class Model:
     def __init__(self):
         self.graph = table("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
         buffers = [table("Buffer")]
-        self.model = table("Model", version=3, subgraphs=[self.graph], buffers=buffers, operatorCodes=[])
+        self.model = table(
+            "Model", version=3, subgraphs=[self.graph], buffers=buffers, operatorCodes=[]
+        )
         self.inputs = {}
 
     def buffer(self, content):
@@ -63,7 +65,9 @@ class Model:
         return len(self.graph.tensors) - 1
 
     def constant(self, array, *quantization):
-        return self.tensor(array.shape, array.dtype, *quantization, buffer=self.buffer(array.tobytes()))
+        return self.tensor(
+            array.shape, array.dtype, *quantization, buffer=self.buffer(array.tobytes())
+        )
 
     def weights(self, *shape):
         return self.constant(floats(*shape))
@@ -87,8 +91,15 @@ class Model:
     def op(self, name, inputs, outputs, options=None, version=1, **fields):
         """`options` is the name of a builtin's table, or the content of a custom op's."""
         number = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
-        code = table("OperatorCode", builtinCode=number, deprecatedBuiltinCode=min(number, 127), version=version)
-        operator = table("Operator", opcodeIndex=len(self.model.operatorCodes), inputs=inputs, outputs=outputs)
+        code = table(
+            "OperatorCode",
+            builtinCode=number,
+            deprecatedBuiltinCode=min(number, 127),
+            version=version,
+        )
+        operator = table(
+            "Operator", opcodeIndex=len(self.model.operatorCodes), inputs=inputs, outputs=outputs
+        )
         if number == schema.BuiltinOperator.CUSTOM:
             content = flexbuffers.Dumps(options) if isinstance(options, dict) else options
             code.customCode, operator.customOptions = name, list(content or b"")
@@ -149,11 +160,26 @@ def recurrent():
     inputs = [xs, *both, *states(4, 4, 4, 4, batch=5), *[-1] * 9]
     m.op(name, inputs, [m.output("merged", [2, 5, 8])], options, mergeOutputs=True, **tanh)
     outputs = [m.output(way, [2, 5, 4]) for way in ("forward", "backward")]
-    m.op(name, [xs, *both, *states(4, 4, 4, 4), *[-1] * 9], outputs, options, timeMajor=False, **tanh)
+    m.op(
+        name, [xs, *both, *states(4, 4, 4, 4), *[-1] * 9], outputs, options, timeMajor=False, **tanh
+    )
     m.op("RNN", [x, *rnn()], [m.output("rnn", [2, 4])], "RNN", fusedActivationFunction=RELU)
-    m.op("UNIDIRECTIONAL_SEQUENCE_RNN", [xs, *rnn()], [m.output("rnns", [2, 5, 4])], "SequenceRNN", **tanh)
+    m.op(
+        "UNIDIRECTIONAL_SEQUENCE_RNN",
+        [xs, *rnn()],
+        [m.output("rnns", [2, 5, 4])],
+        "SequenceRNN",
+        **tanh,
+    )
     inputs, outputs = [xs, *rnn(5), *rnn(5), -1, -1, -1], [m.output(way, [2, 5, 4]) for way in "fb"]
-    m.op("BIDIRECTIONAL_SEQUENCE_RNN", inputs, outputs, "BidirectionalSequenceRNN", timeMajor=True, **tanh)
+    m.op(
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        inputs,
+        outputs,
+        "BidirectionalSequenceRNN",
+        timeMajor=True,
+        **tanh,
+    )
     inputs = [x, m.weights(6, 3), m.weights(6, 4), m.weights(3), *states(24)]
     m.op("SVDF", inputs, [m.output("svdf", [2, 3])], "SVDF", rank=2)
     return m.case(runs=3)
@@ -181,12 +207,26 @@ def uint8():
     bias = m.constant(np.int32(floats(4) * 9000), 0.01 / 128)
     weights = m.constant(integers(np.uint8, 4, 3, 3, 3), 0.01, 120)
     m.op("CONV_2D", [image, weights, bias], [x], "Conv2D", fusedActivationFunction=3, **window)
-    weights, bias = m.constant(integers(np.uint8, 1, 3, 3, 4), 0.005, 140), m.constant(np.int32([1, 2, 3, 4]), 1e-4)
-    m.op("DEPTHWISE_CONV_2D", [x, weights, bias], [y], "DepthwiseConv2D", depthMultiplier=1, **window)
+    weights, bias = (
+        m.constant(integers(np.uint8, 1, 3, 3, 4), 0.005, 140),
+        m.constant(np.int32([1, 2, 3, 4]), 1e-4),
+    )
+    m.op(
+        "DEPTHWISE_CONV_2D", [x, weights, bias], [y], "DepthwiseConv2D", depthMultiplier=1, **window
+    )
     joined = m.tensor([1, 4, 4, 8], "uint8", 0.05, 100)
     m.op("CONCATENATION", [x, y], [joined], "Concatenation", axis=3)
     pooled = m.output("pooled", [1, 3, 3, 8], "uint8", 0.05, 100)
-    m.op("AVERAGE_POOL_2D", [joined], [pooled], "Pool2D", padding=1, filterWidth=2, filterHeight=2, **window)
+    m.op(
+        "AVERAGE_POOL_2D",
+        [joined],
+        [pooled],
+        "Pool2D",
+        padding=1,
+        filterWidth=2,
+        filterHeight=2,
+        **window,
+    )
     flat = m.tensor([9, 8], "uint8", 0.05, 100)
     m.op("RESHAPE", [pooled], [flat], "Reshape", newShape=[9, -1])
     m.op("SOFTMAX", [flat], [m.output("scores", [9, 8], "uint8", 1 / 256)], "Softmax", beta=0.5)
@@ -196,11 +236,18 @@ def uint8():
 def narrow_weights():
     m = Model()
     x, scales = m.input("x", floats(2, 64)), floats(4) / 50 + 0.03
-    m.op("FULLY_CONNECTED", [x, m.int4([4, 64], scale=scales), m.weights(4)], [m.output("channels", [2, 4])], "FullyConnected")
+    m.op(
+        "FULLY_CONNECTED",
+        [x, m.int4([4, 64], scale=scales), m.weights(4)],
+        [m.output("channels", [2, 4])],
+        "FullyConnected",
+    )
     blocks = m.int4([4, 64])
     block_scales = m.constant(np.float16(RANDOM.integers(1, 8, [4, 2]) / 128))
     details = table("BlockwiseQuantization", scales=block_scales, zeroPoints=-1, blockSize=32)
-    m.graph.tensors[blocks].quantization = table("QuantizationParameters", detailsType=2, details=details)
+    m.graph.tensors[blocks].quantization = table(
+        "QuantizationParameters", detailsType=2, details=details
+    )
     m.op("FULLY_CONNECTED", [x, blocks, -1], [m.output("blocks", [2, 4])], "FullyConnected")
     ids = m.input("ids", np.int32([3, 0]))
     m.op("EMBEDDING_LOOKUP", [ids, m.int4([4, 6], scale=scales)], [m.output("rows", [2, 6])])
@@ -275,8 +322,11 @@ def mediapipe_crop():
     warp = m.input("warp", np.float32([[[[1.25, 6.5], [7.5, 2], [-3, 2]]]]))
     m.op("Resampler", [image, warp], [m.output("sampled", [1, 1, 3, 2])])
     results = {
-        "crop": placed(*np.meshgrid(np.arange(4) - 1.5, np.arange(3) - 1.0))[None] - np.float32(0.5),
-        "moved": np.hstack([placed(np.array([-2, 2]), np.array([-1.5, 1.5])), depths[:2] + 6])[None],
+        "crop": placed(*np.meshgrid(np.arange(4) - 1.5, np.arange(3) - 1.0))[None]
+        - np.float32(0.5),
+        "moved": np.hstack([placed(np.array([-2, 2]), np.array([-1.5, 1.5])), depths[:2] + 6])[
+            None
+        ],
         "sampled": np.float32([[[[1.25, 6.5], [3.5, 1], [0, 0]]]]),
     }
     return m.case(results=[results])
@@ -329,7 +379,9 @@ def colours():
     scores = m.output("scores", [1, 3], "int8", 0.01, -20)
     m.op("MEAN", [image, m.constant(np.int32([1, 2]))], [scores], "Reducer")
     builder.Finish(metadata_tables(builder), b"M001")
-    m.model.metadata = [table("Metadata", name="TFLITE_METADATA", buffer=m.buffer(builder.Output()))]
+    m.model.metadata = [
+        table("Metadata", name="TFLITE_METADATA", buffer=m.buffer(builder.Output()))
+    ]
     case = m.case(tolerance=1)
     archive.write(case.content)
     with zipfile.ZipFile(archive, "a") as files:
@@ -341,7 +393,9 @@ def colours():
 def damaged(change):
     m = Model()
     x, weights = m.input("x", floats(1, 4)), m.constant(integers(np.int8, 3, 4), [1, 2, 3])
-    change(m, m.graph.tensors[weights], m.op("FULLY_CONNECTED", [x, weights], [m.output("y", [1, 3])]))
+    change(
+        m, m.graph.tensors[weights], m.op("FULLY_CONNECTED", [x, weights], [m.output("y", [1, 3])])
+    )
     return m.case(runs=0)
 
 

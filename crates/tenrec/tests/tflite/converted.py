@@ -40,13 +40,15 @@ def arithmetic():
         one = "abs ceil cos exp floor negative round sigmoid sign sin square tanh zeros_like"
         two = "add subtract multiply divide maximum minimum atan2 squared_difference floormod"
         two += " floordiv less less_equal greater greater_equal equal not_equal"
-        results = {name: (getattr(tf.math, name, None) or getattr(tf, name))(x) for name in one.split()}
+        results = {
+            name: (getattr(tf.math, name, None) or getattr(tf, name))(x) for name in one.split()
+        }
         results |= {name: getattr(tf.math, name)(x, y) for name in two.split()}
-        for name in "relu relu6 elu leaky_relu gelu softmax log_softmax".split():
+        for name in ["relu", "relu6", "elu", "leaky_relu", "gelu", "softmax", "log_softmax"]:
             results[name] = getattr(tf.nn, name)(x * 4)
-        for name in "sum mean prod max min".split():
+        for name in ["sum", "mean", "prod", "max", "min"]:
             results[name] = getattr(tf, f"reduce_{name}")(x, 1)
-        for name in "sum prod max min".split():
+        for name in ["sum", "prod", "max", "min"]:
             results[f"unsorted_{name}"] = getattr(tf.math, f"unsorted_segment_{name}")(x, [1, 0], 2)
         spectrum = tf.signal.rfft2d(x)
         return results | {
@@ -76,19 +78,32 @@ def layout():
         image, rows = tf.reshape(x, [1, 2, 2, 4]), tf.reshape(x, [4, 4])
         boxes = tf.concat([rows[:, :2], rows[:, :2] + 1], 1)
         chosen = tf.raw_ops.NonMaxSuppressionV5(
-            boxes=boxes, scores=x[:4], max_output_size=3, iou_threshold=0.1,
-            score_threshold=-2.0, soft_nms_sigma=0.0, pad_to_max_output_size=True,
-        )  # fmt: skip
+            boxes=boxes,
+            scores=x[:4],
+            max_output_size=3,
+            iou_threshold=0.1,
+            score_threshold=-2.0,
+            soft_nms_sigma=0.0,
+            pad_to_max_output_size=True,
+        )
         return {
             "blocks": tf.nn.space_to_depth(tf.nn.depth_to_space(image, 2) + 1, 2),
-            "batches": tf.batch_to_space(tf.space_to_batch(image, [2, 2], [[0, 0]] * 2) * x[0], [2, 2], [[0, 0]] * 2),
-            "pads": tf.pad(tf.pad(rows[:2], [[1, 0], [0, 1]], "SYMMETRIC"), [[0, 1], [0, 0]], constant_values=2),
-            "slices": tf.concat([rows[::-2, 1], tf.slice(x, n[:1], [2]), *tf.split(x, [1, 15])[:1]], 0),
+            "batches": tf.batch_to_space(
+                tf.space_to_batch(image, [2, 2], [[0, 0]] * 2) * x[0], [2, 2], [[0, 0]] * 2
+            ),
+            "pads": tf.pad(
+                tf.pad(rows[:2], [[1, 0], [0, 1]], "SYMMETRIC"), [[0, 1], [0, 0]], constant_values=2
+            ),
+            "slices": tf.concat(
+                [rows[::-2, 1], tf.slice(x, n[:1], [2]), *tf.split(x, [1, 15])[:1]], 0
+            ),
             "stacks": tf.stack(tf.unstack(rows, axis=1)[1:3] + tf.split(x, 4)[:1], 1),
             "gathers": tf.gather(rows, n, axis=1)[:, 0] + tf.gather_nd(rows, n[:2]),
             "batch_gather": tf.gather(rows[:3], n[:, None], batch_dims=1),
             "scatter": tf.scatter_nd(n[:, None], x[:3], [5]),
-            "sparse": tf.raw_ops.SparseToDense(sparse_indices=n[1:], output_shape=[5], sparse_values=x[:2], default_value=7.0),
+            "sparse": tf.raw_ops.SparseToDense(
+                sparse_indices=n[1:], output_shape=[5], sparse_values=x[:2], default_value=7.0
+            ),
             "reversed": tf.reverse(tf.reverse_sequence(rows[:3], n, 1, 0), [0]),
             "diagonals": tf.linalg.set_diag(tf.linalg.diag(x[:4]) + rows, x[4:8]),
             "ranges": tf.range(n[0] + 1),
@@ -104,7 +119,7 @@ def layout():
             "nearest": tf.image.resize(image[..., :1], [3, 5], "nearest"),
             "lrn": tf.nn.lrn(image, 1, 2.0, 0.5, 0.75),
             "updated": xla.dynamic_update_slice(x, x[:2], n[:1]),
-        }  # fmt: skip
+        }
 
     return simple(function, {"x": floats(16), "n": np.int32([2, 1, 3])})
 
@@ -177,7 +192,9 @@ def sparse():
     def function(x):
         return {"y": tf.nn.conv2d((x @ blocks.T)[None, None], scattered, 1, "SAME")}
 
-    return simple(function, {"x": floats(2, 16)}, optimizations=[tf.lite.Optimize.EXPERIMENTAL_SPARSITY])
+    return simple(
+        function, {"x": floats(2, 16)}, optimizations=[tf.lite.Optimize.EXPERIMENTAL_SPARSITY]
+    )
 
 
 def stateful():
@@ -196,7 +213,9 @@ def stateful():
         module.total.assign(module.total * by)
         return {"total": module.total.read_value()}
 
-    content = convert({"add": (add, {"x": rows}), "scale": (scale, {"by": tf.TensorSpec([])})}, module)
+    content = convert(
+        {"add": (add, {"x": rows}), "scale": (scale, {"by": tf.TensorSpec([])})}, module
+    )
     adding = [("add", {"x": floats(length, 2)}) for length in (5, 2)]
     return Case(content, [adding[0], ("scale", {"by": np.array(3, "f")}), adding[1], adding[0]])
 
@@ -232,7 +251,9 @@ def flex():
 def namesakes():
     def function(x):
         audio = tf.reshape(x, [9, 1])
-        power = tf.raw_ops.AudioSpectrogram(input=audio, window_size=4, stride=2, magnitude_squared=True)
+        power = tf.raw_ops.AudioSpectrogram(
+            input=audio, window_size=4, stride=2, magnitude_squared=True
+        )
         return {"power": power, "angles": tf.atan(x)}
 
     return as_tensorflow(function, allow_custom_ops=True)

@@ -16,7 +16,7 @@ pub(super) fn post_process(op: &Operation<'_>) -> Result<()> {
     );
     let boxes = decode(op.real(0)?, op.real(2)?, options)?;
     // A first class for the background is dropped.
-    let scores = op.real(1)?.slice(-classes..i32::MAX);
+    let scores = op.real(1)?.slice(-classes, i32::MAX);
     let overlap = builder.float(number("nms_iou_threshold")?);
     // A score that equals the threshold counts here, but not in TensorFlow.
     let least = builder.float((number("nms_score_threshold")? as f32).next_down().into());
@@ -65,9 +65,9 @@ fn decode<'a>(offsets: Wire<'a>, anchors: Wire<'a>, options: Flex<'_>) -> Result
         let [y, x] = keys.map(|key| options.require(key)?.number());
         Ok(offsets.builder.constant(Value::vector(&[y? as f32, x? as f32])))
     };
-    let sizes = anchors.slice(2..4);
+    let sizes = anchors.slice(2, 4);
     let centres =
-        offsets.slice(0..2) / scales(["y_scale", "x_scale"])? * sizes + anchors.slice(0..2);
-    let halves = (offsets.slice(2..4) / scales(["h_scale", "w_scale"])?).unary("Exp") * sizes * 0.5;
+        offsets.slice(0, 2) / scales(["y_scale", "x_scale"])? * sizes + anchors.slice(0, 2);
+    let halves = (offsets.slice(2, 4) / scales(["h_scale", "w_scale"])?).unary("Exp") * sizes * 0.5;
     Ok(offsets.builder.concat(&[centres - halves, centres + halves], -1))
 }

@@ -96,7 +96,7 @@ pub(super) fn fully_connected(op: &Operation<'_>) -> Result<()> {
             return product;
         }
         product.reshape_to(
-            builder.concat(&[x.unary("Shape").slice(0..-1), w.unary("Shape").slice(0..1)], 0),
+            builder.concat(&[x.unary("Shape").slice(0, -1), w.unary("Shape").slice(0, 1)], 0),
         )
     });
     op.set_activated(0, sums, op.activation(0)?)

@@ -97,6 +97,10 @@ pub(super) fn lookup(
     let (parameters, rows) = (quantizer.parameters, pick(op.stored(table)?));
     match parameters.granularity {
         _ if !op.output(0)?.dtype.is_float() => op.set_stored(0, rows),
+        // An old embedding, whose type is not what it says.
+        _ if table == 1 && tensor.dtype == DType::U8 => {
+            op.set_real(0, pick(op.real_weights(table)?))
+        }
         Granularity::Tensor => op.set_real(0, quantizer.real(quantizer.steps(rows))),
         Granularity::Channel(0) if axis == 0 && parameters.zero_points == [0] => {
             let shape = [&tensor.shape[..1], &vec![1; tensor.shape.rank() - 1]].concat();

@@ -121,8 +121,8 @@ pub(super) fn transform_image(op: &Operation<'_>) -> Result<()> {
 /// A third coordinate stays as it is.
 pub(super) fn transform_landmarks(op: &Operation<'_>) -> Result<()> {
     let points = op.real(0)?;
-    let [x, y] = transform(op.real(1)?, points.slice(0..1), points.slice(1..2));
-    op.set_real(0, op.builder.concat(&[x, y, points.slice(2..i32::MAX)], -1))
+    let [x, y] = transform(op.real(1)?, points.slice(0, 1), points.slice(1, 2));
+    op.set_real(0, op.builder.concat(&[x, y, points.slice(2, i32::MAX)], -1))
 }
 
 /// The matrix for a crop around some landmarks, turned so that two of them lie at a given angle.

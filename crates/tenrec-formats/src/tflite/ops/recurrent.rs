@@ -257,10 +257,10 @@ pub(super) fn svdf(op: &Operation<'_>) -> Result<()> {
     let responses = op.real(0)?.dense(op.real_weights(1)?).expand(-1);
     let any = builder.ints(&[-1]);
     let memory = op.real(4)?.reshape_to(builder.concat(&[any, by_age.unary("Shape")], 0));
-    let memory = builder.concat(&[memory.slice(1..i32::MAX), responses], -1);
+    let memory = builder.concat(&[memory.slice(1, i32::MAX), responses], -1);
     op.update(4, memory.reshape_to(op.real(4)?.unary("Shape")))?;
     let rank = op.options.int(0)?;
-    let units = builder.concat(&[memory.unary("Shape").slice(0..1), builder.ints(&[-1, rank])], 0);
+    let units = builder.concat(&[memory.unary("Shape").slice(0, 1), builder.ints(&[-1, rank])], 0);
     let sums = (memory * by_age).reduce_rows("Sum").reshape_to(units).reduce_rows("Sum").at(0);
     op.set_activated(0, plus(sums, op.optional(3, Operation::real_weights)?), op.activation(1)?)
 }
