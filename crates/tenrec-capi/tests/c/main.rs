@@ -40,6 +40,7 @@ fn wrong_arguments_are_survived() {
 
 #[test]
 fn tensorflow_lite_programs_run() {
+    // Their custom ops run through the op "_Callback".
     let models = repository("crates/tenrec/tests/tflite/recorded");
     run_cases_with("lite.c", &[("MODELS", models.to_str().unwrap())]);
 }
