@@ -203,7 +203,9 @@ impl Quantization {
             Granularity::Channel(axis) if shape[axis] != count => {
                 bail!("it has {count} scales, but axis {axis} of {shape} has {}", shape[axis])
             }
-            Granularity::Block(size) if size == 0 || size * count != shape.checked_count()? => {
+            Granularity::Block(size)
+                if size == 0 || size.saturating_mul(count) != shape.checked_count()? =>
+            {
                 bail!("{count} blocks of {size} elements do not fill its shape {shape}")
             }
             _ => ensure!(
