@@ -135,6 +135,11 @@ impl HostCall<'_> {
         self.shapes[output].known().ok_or_else(|| err!(Internal, "output {output} has no shape"))
     }
 
+    /// The first output of another op, which needs no attrs.
+    pub fn run(&self, op: &str, inputs: Values) -> Result<Value> {
+        Ok(self.host.run(op, &Attrs::default(), inputs)?.swap_remove(0))
+    }
+
     /// The resource registered under `key`, which must be a `T`; `create` makes it if need be.
     pub fn resource<T: Object>(
         &self,

@@ -39,14 +39,20 @@ pub use variable::{Variable, VariableLock};
 /// What nearly every family's file needs.
 mod prelude {
     pub(crate) use smallvec::smallvec;
-    pub(crate) use tenrec_core::prim::{BinaryOp, CompareOp, Prim, ReduceOp, UnaryOp, View};
+    pub(crate) use tenrec_core::prim::{
+        Axis, BinaryOp, CompareOp, Gather, Piece, Prim, ReduceOp, Scatter, UnaryOp, View, Window,
+    };
     pub(crate) use tenrec_core::{
-        Bytes, DType, Dim, NewStrings, PartialShape, Result, Shape, Value, Values, bail, ensure,
-        err, try_filled, try_with_capacity,
+        Bytes, DType, Dim, NewStrings, Object, PartialShape, Result, Shape, Value, Values, bail,
+        ensure, err, try_filled, try_with_capacity,
     };
 
+    pub(crate) use crate::families::array::sizes::{self, extended, spliced};
+    pub(crate) use crate::families::math::formula::{Forward, Partials, Sym, derive, unchanged};
     pub(crate) use crate::infer::{self, axis_index};
+    pub(crate) use crate::op::{HostFn, LowerOneFn};
     pub(crate) use crate::{
-        Attrs, Gradient, Gradients, HostCall, Infer, Lower, Op, Shapes, Val, Wire, attrs, lower,
+        Attrs, Call, Emitter, Gradient, Gradients, HostCall, Infer, Lower, Op, Shapes, Val, Wire,
+        attrs, lower,
     };
 }

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use tenrec_core::{DType, PartialShape, Result, Shape, Value, bail, err};
 
 use crate::call::with_inputs;
+use crate::op::Lowering;
 use crate::{Attrs, Call, Emitter, Fact, InputRole, Run, Val};
 
 /// What an op's lowering sees. It derefs to the [`Emitter`] that takes its primitives.
@@ -72,7 +73,10 @@ impl Call {
                 cx.output(empty)?;
             }
         } else {
-            lower(&mut cx)?;
+            match lower {
+                Lowering::One(lower) => lower(&mut cx).and_then(|value| cx.output(value))?,
+                Lowering::Any(lower) => lower(&mut cx)?,
+            }
         }
         if !self.outputs.iter().any(|port| port.is_ref) {
             self.check_outputs(cx.lowered.outputs.iter().map(|&output| cx.dtype(output)))?;
@@ -115,6 +119,11 @@ impl<'a> Lower<'a> {
         self.shapes[output].known().ok_or_else(|| err!(Internal, "output {output} has no shape"))
     }
 
+    /// A value that was computed in a wider type, in that of the first output.
+    pub fn narrowed(&mut self, value: Val) -> Result<Val> {
+        self.emitter.cast(value, self.output_dtype(0))
+    }
+
     /// Makes `value` the next output, reshaped to what inference gave.
     pub fn output(&mut self, value: Val) -> Result<()> {
         let value = match self.shapes.get(self.lowered.outputs.len()).and_then(|s| s.known()) {
@@ -154,6 +163,6 @@ impl DerefMut for Lower<'_> {
 }
 
 /// The lowering of an op that only gives its first input the inferred shape.
-pub fn first_input(cx: &mut Lower<'_>) -> Result<()> {
-    cx.output(cx.input(0))
+pub fn first_input(cx: &mut Lower<'_>) -> Result<Val> {
+    Ok(cx.input(0))
 }

@@ -2,12 +2,14 @@
 
 use tenrec_core::{DType, Result, Value, Values};
 
-use crate::{Gradient, Gradients, HostCall, Infer, Lower, Shapes};
+use crate::{Gradient, Gradients, HostCall, Infer, Lower, Shapes, Val};
 
 /// Checks the inputs and attrs as far as they are known, and gives each output's shape.
 pub type InferFn = fn(&Infer<'_>) -> Result<Shapes>;
 /// Emits the primitives that compute the op, for inputs that passed its [`InferFn`].
 pub type LowerFn = fn(&mut Lower<'_>) -> Result<()>;
+/// The same for an op with one output, which it returns.
+pub type LowerOneFn = fn(&mut Lower<'_>) -> Result<Val>;
 /// Computes the op from host values that passed its [`InferFn`].
 pub type HostFn = fn(&mut HostCall<'_>) -> Result<Values>;
 /// Emits the ops that turn the outputs' gradients into those of the inputs.
@@ -17,11 +19,17 @@ pub type GradientFn = fn(&mut Gradient<'_>) -> Result<Gradients>;
 #[derive(Clone, Copy, Debug)]
 pub enum Run {
     /// As primitives, on any device.
-    Lower(LowerFn),
+    Lower(Lowering),
     /// On the host, because a GPU would not help or the output shapes depend on the data.
     Host(HostFn),
     /// By the executor.
     Flow(Flow),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Lowering {
+    One(LowerOneFn),
+    Any(LowerFn),
 }
 
 /// The ops that shape a graph instead of computing.
@@ -64,7 +72,7 @@ pub struct Op {
     pub(crate) arguments: &'static str,
     pub(crate) attrs: &'static str,
     pub(crate) infer: Option<InferFn>,
-    pub(crate) lower: Option<LowerFn>,
+    pub(crate) lower: Option<Lowering>,
     pub(crate) host: Option<HostFn>,
     pub flow: Option<Flow>,
     pub(crate) host_inputs: &'static [&'static str],
@@ -106,8 +114,13 @@ impl Op {
         Op { infer: Some(infer), ..self }
     }
 
+    pub(crate) const fn lower_one(self, lower: LowerOneFn) -> Op {
+        Op { lower: Some(Lowering::One(lower)), ..self }
+    }
+
+    /// For an op that has several outputs, gives constants, or assigns variables.
     pub(crate) const fn lower(self, lower: LowerFn) -> Op {
-        Op { lower: Some(lower), ..self }
+        Op { lower: Some(Lowering::Any(lower)), ..self }
     }
 
     /// An op that also has a lowering uses this only when an input or output is a string, resource

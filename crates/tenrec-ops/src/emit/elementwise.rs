@@ -94,6 +94,17 @@ impl Emitter {
         self.map(&[condition, then, otherwise], Term::Select(0, 1, 2))
     }
 
+    /// Where `low` is above `high`, the result is `low`.
+    pub fn clamp(
+        &mut self,
+        x: Val,
+        low: impl Into<Operand>,
+        high: impl Into<Operand>,
+    ) -> Result<Val> {
+        let capped = self.min(x, high)?;
+        self.max(capped, low)
+    }
+
     pub fn cast(&mut self, x: Val, to: DType) -> Result<Val> {
         let from = self.dtype(x);
         if from == to {

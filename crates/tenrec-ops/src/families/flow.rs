@@ -213,7 +213,3 @@ fn declared_shapes(cx: &Infer<'_>) -> Result<Shapes> {
 fn entered(cx: &Infer<'_>) -> Result<Shapes> {
     if cx.attrs.bool("is_constant")? { infer::like_input(cx) } else { Ok(Shapes::new()) }
 }
-
-fn unchanged(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    Ok(cx.upstream.iter().copied().map(Some).collect())
-}

@@ -1,11 +1,11 @@
 //! The ops, by family. A family is a folder whose files each export `OPS`.
 
-mod array;
+pub(crate) mod array;
 #[cfg(feature = "callback")]
 pub(crate) mod callback;
 mod flow;
 mod image;
-mod math;
+pub(crate) mod math;
 mod nn;
 #[cfg(feature = "image")]
 mod pixels;

@@ -1,6 +1,5 @@
 //! The gradient rules of ops that move elements: each moves the gradient the other way.
 
-use crate::families::math::formula::{Forward, Partials, Sym};
 use crate::prelude::*;
 
 /// The gradient of a linear op, given the op that is its transpose and takes the same arguments.

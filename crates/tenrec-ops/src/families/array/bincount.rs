@@ -1,7 +1,6 @@
 //! Counting how often each integer occurs. Negative ones are refused, and large ones left out.
 
 use super::scatter::scatter;
-use super::sizes;
 use crate::prelude::*;
 
 pub(crate) const ATTRS: &str =
@@ -15,7 +14,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["size"])
     .infer(|cx| infer::one([infer_bins(cx, [0, 1, 2])?]))
-    .lower(|cx| bincount(cx, false)),
+    .lower_one(|cx| bincount(cx, false)),
     Op::new("DenseBincount", "input: Tidx, size: Tidx, weights: T -> output: T", ATTRS)
         .reads_on_host(&["size"])
         .infer(|cx| {
@@ -27,7 +26,7 @@ pub(super) const OPS: &[Op] = &[
                 None => Ok(Shapes::new()),
             }
         })
-        .lower(|cx| bincount(cx, cx.attrs.bool("binary_output")?)),
+        .lower_one(|cx| bincount(cx, cx.attrs.bool("binary_output")?)),
 ];
 
 /// Checks the inputs `[numbers, size, weights]`, and gives the number of bins.
@@ -40,7 +39,7 @@ pub(crate) fn infer_bins(cx: &Infer<'_>, [numbers, size, weights]: [usize; 3]) -
     sizes::scalar_size(cx, size)
 }
 
-fn bincount(cx: &mut Lower<'_>, is_binary: bool) -> Result<()> {
+fn bincount(cx: &mut Lower<'_>, is_binary: bool) -> Result<Val> {
     let ([numbers, _, weights], dtype) = (cx.args(), cx.output_dtype(0));
     let (mut shape, count) = (cx.output_shape(0)?, cx.count(numbers));
     let (bins, rows) = (shape.pop().unwrap_or(0), shape.count());
@@ -62,6 +61,5 @@ fn bincount(cx: &mut Lower<'_>, is_binary: bool) -> Result<()> {
     let combine = Some(BinaryOp::Add).filter(|_| !is_binary);
     let totals = scatter(cx, [zeros, indices, weights], combine, false)?;
     let totals = cx.reshape(totals, [rows, bins + 1])?;
-    let totals = cx.narrow(totals, 1, 0, bins)?;
-    cx.output(totals)
+    cx.narrow(totals, 1, 0, bins)
 }

@@ -2,15 +2,15 @@
 
 use super::backward;
 use super::pad::{amounts, cropped, padded};
-use super::sizes::{self, divided, product};
+use super::sizes::{divided, product};
 use crate::prelude::*;
 
 const fn to_batch(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    Op::new(name, arguments, attrs).infer(infer_space_to_batch).lower(space_to_batch)
+    Op::new(name, arguments, attrs).infer(infer_space_to_batch).lower_one(space_to_batch)
 }
 
 const fn from_batch(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    Op::new(name, arguments, attrs).infer(infer_batch_to_space).lower(batch_to_space)
+    Op::new(name, arguments, attrs).infer(infer_batch_to_space).lower_one(batch_to_space)
 }
 
 const fn with_depth(name: &'static str) -> Op {
@@ -52,14 +52,14 @@ pub(super) const OPS: &[Op] = &[
     .gradient(|cx| backward::adjoint(cx, "SpaceToBatchND")),
     with_depth("SpaceToDepth")
         .infer(infer_space_to_depth)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [packed, spread] = depth_orders(cx.attrs)?;
             reorder_parts(cx, depth_parts(cx.attrs, &cx.output_shape(0)?)?, spread, packed)
         })
         .gradient(|cx| backward::adjoint(cx, "DepthToSpace")),
     with_depth("DepthToSpace")
         .infer(infer_depth_to_space)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [packed, spread] = depth_orders(cx.attrs)?;
             reorder_parts(cx, depth_parts(cx.attrs, &cx.shape(cx.input(0)))?, packed, spread)
         })
@@ -138,7 +138,7 @@ fn infer_batch_to_space(cx: &Infer<'_>) -> Result<Shapes> {
     )
 }
 
-fn space_to_batch(cx: &mut Lower<'_>) -> Result<()> {
+fn space_to_batch(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, result, Blocks { sizes, margins }) =
         (cx.input(0), cx.output_shape(0)?, Blocks::lowered(cx)?);
     let (dtype, axes, mut paddings) = (cx.dtype(x), sizes.rank(), vec![[0; 2]; result.rank()]);
@@ -152,11 +152,10 @@ fn space_to_batch(cx: &mut Lower<'_>) -> Result<()> {
     let x = cx.reshape(x, split)?;
     let order =
         (1..=axes).map(|axis| 2 * axis).chain([0]).chain((0..=axes).map(|axis| 2 * axis + 1));
-    let x = cx.transpose(x, &order.collect::<Vec<_>>())?;
-    cx.output(x)
+    cx.transpose(x, &order.collect::<Vec<_>>())
 }
 
-fn batch_to_space(cx: &mut Lower<'_>) -> Result<()> {
+fn batch_to_space(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, result, Blocks { sizes, margins }) =
         (cx.input(0), cx.output_shape(0)?, Blocks::lowered(cx)?);
     let (source, axes) = (cx.shape(x), sizes.rank());
@@ -171,8 +170,7 @@ fn batch_to_space(cx: &mut Lower<'_>) -> Result<()> {
     for (axis, [before, _]) in margins.into_iter().enumerate() {
         view = view.stepped(axis + 1, before, 1);
     }
-    let x = cx.strided(x, view, result)?;
-    cx.output(x)
+    cx.strided(x, view, result)
 }
 
 /// The positions of the height, width and channel axes.
@@ -216,16 +214,15 @@ fn depth_orders(attrs: &Attrs) -> Result<[[usize; 6]; 2]> {
     })
 }
 
-/// Outputs the input, whose `parts` lie in the order `from`, with them in the order `to`.
+/// The input, whose `parts` lie in the order `from`, with them in the order `to`.
 fn reorder_parts(
     cx: &mut Lower<'_>,
     parts: [usize; 6],
     from: [usize; 6],
     to: [usize; 6],
-) -> Result<()> {
+) -> Result<Val> {
     let (x, dense) = (cx.input(0), View::dense(&from.map(|part| parts[part])));
     let mut view = dense.clone();
     from.iter().zip(dense.strides).for_each(|(&part, stride)| view.strides[part] = stride);
-    let x = cx.strided(x, view.permuted(&to), to.map(|part| parts[part]))?;
-    cx.output(x)
+    cx.strided(x, view.permuted(&to), to.map(|part| parts[part]))
 }

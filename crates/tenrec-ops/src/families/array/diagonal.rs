@@ -3,11 +3,7 @@
 //! Diagonal `d` holds the elements whose column is `d` more than their row. A band of diagonals is
 //! packed as rows, the highest first, each padded to the length of the longest.
 
-use tenrec_core::prim::Piece;
-
 use super::backward;
-use super::sizes::{self, spliced};
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const NUMBERS: &str = "T: {floats, complexes, int32, int64}";
@@ -16,7 +12,7 @@ const ALIGNED: &str =
 
 const DIAG: Op = Op::new("MatrixDiag", "diagonal: T -> output: T", "T: type")
     .infer(infer_matrix_diag)
-    .lower(matrix_diag)
+    .lower_one(matrix_diag)
     .gradient(|cx| derive(cx, &backward::matrix_diag));
 const DIAG_V2: Op = Op {
     arguments: "diagonal: T, k: int32, num_rows: int32, num_cols: int32, padding_value: T \
@@ -26,7 +22,7 @@ const DIAG_V2: Op = Op {
 
 const PART: Op = Op::new("MatrixDiagPart", "input: T -> diagonal: T", "T: type")
     .infer(infer_matrix_diag_part)
-    .lower(matrix_diag_part)
+    .lower_one(matrix_diag_part)
     .gradient(|cx| derive(cx, &backward::matrix_diag_part));
 const PART_V2: Op = Op {
     arguments: "input: T, k: int32, padding_value: T -> diagonal: T",
@@ -35,7 +31,7 @@ const PART_V2: Op = Op {
 
 const SET: Op = Op::new("MatrixSetDiag", "input: T, diagonal: T -> output: T", "T: type")
     .infer(infer_matrix_set_diag)
-    .lower(|cx| output_with_band(cx, cx.args(), 2))
+    .lower_one(|cx| with_band(cx, cx.args(), 2))
     .gradient(|cx| derive(cx, &backward::matrix_set_diag));
 const SET_V2: Op = Op {
     arguments: "input: T, diagonal: T, k: int32 -> output: T",
@@ -45,14 +41,13 @@ const SET_V2: Op = Op {
 pub(super) const OPS: &[Op] = &[
     Op::new("Diag", "diagonal: T -> output: T", NUMBERS)
         .infer(infer_diag)
-        .lower(diag)
+        .lower_one(diag)
         .gradient(|cx| backward::adjoint(cx, "DiagPart")),
     Op::new("DiagPart", "input: T -> diagonal: T", NUMBERS)
         .infer(infer_diag_part)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let (x, len) = (cx.input(0), cx.output_shape(0)?.count());
-            let diagonal = cx.strided(x, main_diagonal(len), [len])?;
-            cx.output(diagonal)
+            cx.strided(x, main_diagonal(len), [len])
         })
         .gradient(|cx| backward::adjoint(cx, "Diag")),
     DIAG,
@@ -74,7 +69,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["num_lower", "num_upper"])
     .infer(infer_band_part)
-    .lower(band_part)
+    .lower_one(band_part)
     .gradient(backward::self_adjoint),
 ];
 
@@ -95,14 +90,13 @@ fn main_diagonal(len: usize) -> View {
     View::dense(&[len]).stepped(0, 0, len as isize + 1)
 }
 
-fn diag(cx: &mut Lower<'_>) -> Result<()> {
+fn diag(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, dtype) = (cx.input(0), cx.output_dtype(0));
     let len = cx.count(x);
     let piece =
         Piece { input: 1, shape: [len].into(), from: View::dense(&[len]), to: main_diagonal(len) };
     let zeros = cx.zeros(dtype, [len, len])?;
-    let matrix = cx.overwrite(&[zeros, x], vec![piece])?;
-    cx.output(matrix)
+    cx.overwrite(&[zeros, x], vec![piece])
 }
 
 /// The diagonals from `low` to `high`.
@@ -227,16 +221,15 @@ fn background(cx: &mut Lower<'_>, padding: usize) -> Result<Val> {
     }
 }
 
-fn output_with_band(cx: &mut Lower<'_>, [matrices, packed]: [Val; 2], k: usize) -> Result<()> {
+fn with_band(cx: &mut Lower<'_>, [matrices, packed]: [Val; 2], k: usize) -> Result<Val> {
     let width = cx.shape(packed).pop().unwrap_or(0);
     let pieces = Band::lowered(cx, k)?.pieces(cx.attrs, &cx.shape(matrices), width)?;
-    let result = cx.overwrite(&[matrices, packed], pieces)?;
-    cx.output(result)
+    cx.overwrite(&[matrices, packed], pieces)
 }
 
-fn matrix_diag(cx: &mut Lower<'_>) -> Result<()> {
+fn matrix_diag(cx: &mut Lower<'_>) -> Result<Val> {
     let matrices = background(cx, 4)?;
-    output_with_band(cx, [matrices, cx.input(0)], 1)
+    with_band(cx, [matrices, cx.input(0)], 1)
 }
 
 /// The shape of the first input's band, which input `k` names.
@@ -253,13 +246,12 @@ fn infer_matrix_diag_part(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(infer_band(cx, 1)?)
 }
 
-fn matrix_diag_part(cx: &mut Lower<'_>) -> Result<()> {
+fn matrix_diag_part(cx: &mut Lower<'_>) -> Result<Val> {
     let (matrices, width) = (cx.input(0), cx.output_shape(0)?.pop().unwrap_or(0));
     let mut pieces = Band::lowered(cx, 1)?.pieces(cx.attrs, &cx.shape(matrices), width)?;
     pieces.iter_mut().for_each(|piece| std::mem::swap(&mut piece.from, &mut piece.to));
     let packed = background(cx, 2)?;
-    let packed = cx.overwrite(&[packed, matrices], pieces)?;
-    cx.output(packed)
+    cx.overwrite(&[packed, matrices], pieces)
 }
 
 fn infer_matrix_set_diag(cx: &Infer<'_>) -> Result<Shapes> {
@@ -281,7 +273,7 @@ fn infer_band_part(cx: &Infer<'_>) -> Result<Shapes> {
     infer::like_input(cx)
 }
 
-fn band_part(cx: &mut Lower<'_>) -> Result<()> {
+fn band_part(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, shape, dtype) = (cx.input(0), cx.output_shape(0)?, cx.output_dtype(0));
     let [rows, columns] = [shape[shape.rank() - 2], shape[shape.rank() - 1]];
     sizes::check_fits(DType::I32, rows.max(columns))?;
@@ -293,6 +285,5 @@ fn band_part(cx: &mut Lower<'_>) -> Result<()> {
     let diagonal = cx.sub(column, row)?;
     let (above, below) = (cx.less_equal(-lower, diagonal)?, cx.less_equal(diagonal, upper)?);
     let (inside, zero) = (cx.binary(BinaryOp::And, above, below)?, cx.zeros(dtype, [])?);
-    let band = cx.select(inside, x, zero)?;
-    cx.output(band)
+    cx.select(inside, x, zero)
 }

@@ -3,8 +3,7 @@
 use tenrec_core::{bf16, f16};
 
 use super::backward;
-use super::sizes::{self, spliced};
-use crate::families::math::formula::{derive, flat};
+use crate::families::math::formula::flat;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -15,32 +14,32 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["dims"])
     .infer(infer_fill)
-    .lower(|cx| {
+    .lower_one(|cx| {
         let value = cx.input(1);
         let value = cx.reshape(value, [])?;
-        output_filled(cx, value)
+        filled(cx, value)
     })
     .gradient(|cx| derive(cx, &|f| Ok(vec![None, Some(f.upstream.summed_like(f.inputs[1]))]))),
     Op::new("ZerosLike", "x: T -> y: T", "T: type")
         .reads_shape_of(&["x"])
         .infer(infer::like_input)
-        .lower(zeros)
+        .lower_one(zeros)
         .host(|cx| Ok(smallvec![crate::families::state::variant::zeros_like(cx.input(0))?]))
         .gradient(flat),
     Op::new("OnesLike", "x: T -> y: T", "T: {reals, complexes, bool}")
         .reads_shape_of(&["x"])
         .infer(infer::like_input)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let dtype = cx.output_dtype(0);
             let one = cx.scalar(dtype, 1.0)?;
-            output_filled(cx, one)
+            filled(cx, one)
         })
         .gradient(flat),
     Op::new("Empty", "shape: int32 -> output: dtype", "dtype: type; init: bool = false")
         .stateful()
         .reads_on_host(&["shape"])
         .infer(|cx| infer::one(cx.shape_from(0)?))
-        .lower(zeros),
+        .lower_one(zeros),
     Op::new(
         "Range",
         "start: Tidx, limit: Tidx, delta: Tidx -> output: Tidx",
@@ -58,7 +57,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["num"])
     .infer(infer_lin_space)
-    .lower(lin_space),
+    .lower_one(lin_space),
     Op::new(
         "OneHot",
         "indices: TI, depth: int32, on_value: T, off_value: T -> output: T",
@@ -66,7 +65,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["depth"])
     .infer(infer_one_hot)
-    .lower(one_hot)
+    .lower_one(one_hot)
     .gradient(|cx| derive(cx, &backward::one_hot)),
 ];
 
@@ -86,16 +85,15 @@ fn infer_fill(cx: &Infer<'_>) -> Result<Shapes> {
     }
 }
 
-fn output_filled(cx: &mut Lower<'_>, scalar: Val) -> Result<()> {
+fn filled(cx: &mut Lower<'_>, scalar: Val) -> Result<Val> {
     let shape = cx.output_shape(0)?;
-    let filled = cx.broadcast_to(scalar, shape)?;
-    cx.output(filled)
+    cx.broadcast_to(scalar, shape)
 }
 
-fn zeros(cx: &mut Lower<'_>) -> Result<()> {
+fn zeros(cx: &mut Lower<'_>) -> Result<Val> {
     let zero = Value::zeros(cx.output_dtype(0), [])?;
     let zero = cx.constant(zero);
-    output_filled(cx, zero)
+    filled(cx, zero)
 }
 
 /// `number` as the nearest float of type `dtype`.
@@ -174,11 +172,11 @@ fn infer_lin_space(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one([len])
 }
 
-fn lin_space(cx: &mut Lower<'_>) -> Result<()> {
+fn lin_space(cx: &mut Lower<'_>) -> Result<Val> {
     let ([start, stop], dtype) = (cx.args(), cx.output_dtype(0));
     let steps = cx.output_shape(0)?[0] - 1;
     if steps == 0 {
-        return cx.output(start);
+        return Ok(start);
     }
     let (start, end) = (cx.widen(start)?, cx.widen(stop)?);
     let span = cx.sub(end, start)?;
@@ -189,8 +187,7 @@ fn lin_space(cx: &mut Lower<'_>) -> Result<()> {
     let points = cx.add(start, offsets)?;
     // The last point is `stop` itself, whatever the rounding of the steps.
     let parts = [cx.cast(points, dtype)?, cx.reshape(stop, [1])?];
-    let points = cx.concat(&parts, 0)?;
-    cx.output(points)
+    cx.concat(&parts, 0)
 }
 
 fn one_hot_axis(attrs: &Attrs, rank: usize) -> Result<usize> {
@@ -209,16 +206,15 @@ fn infer_one_hot(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(spliced(dims, axis..axis, &[depth]))
 }
 
-fn one_hot(cx: &mut Lower<'_>) -> Result<()> {
+fn one_hot(cx: &mut Lower<'_>) -> Result<Val> {
     let [indices, _, on, off] = cx.args();
     let axis = one_hot_axis(cx.attrs, cx.rank(indices))?;
-    let around = tenrec_core::prim::Axis::of(&cx.output_shape(0)?, axis);
+    let around = Axis::of(&cx.output_shape(0)?, axis);
     let indices = super::gather::as_indices(cx, indices)?;
     let indices = cx.reshape(indices, [around.outer, 1, around.inner])?;
     let dtype = cx.dtype(indices);
     let classes = cx.iota(dtype, around.len)?;
     let classes = cx.reshape(classes, [around.len, 1])?;
     let is_hot = cx.equal(indices, classes)?;
-    let encoded = cx.select(is_hot, on, off)?;
-    cx.output(encoded)
+    cx.select(is_hot, on, off)
 }

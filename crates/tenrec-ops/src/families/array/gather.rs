@@ -1,11 +1,6 @@
 //! Picking slices by index. The functions take input positions, since variables have such ops too.
 
-use tenrec_core::prim::Gather;
-
 use super::backward;
-use super::sizes::spliced;
-use crate::Emitter;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -15,7 +10,7 @@ pub(super) const OPS: &[Op] = &[
         "validate_indices: bool = true; Tparams: type; Tindices: {int32, int64}",
     )
     .infer(|cx| infer_gather(cx, [0, 1], Some(0), 0))
-    .lower(|cx| gather(cx, [0, 1], 0, 0))
+    .lower_one(|cx| gather(cx, [0, 1], 0, 0))
     .gradient(|cx| derive(cx, &backward::gather)),
     Op::new(
         "GatherV2",
@@ -28,7 +23,7 @@ pub(super) const OPS: &[Op] = &[
         cx.check_scalar(2)?;
         infer_gather(cx, [0, 1], cx.int(2)?, cx.attrs.int("batch_dims")?)
     })
-    .lower(|cx| gather(cx, [0, 1], cx.int(2)?, cx.attrs.int("batch_dims")?))
+    .lower_one(|cx| gather(cx, [0, 1], cx.int(2)?, cx.attrs.int("batch_dims")?))
     .gradient(|cx| derive(cx, &backward::gather)),
     Op::new(
         "GatherNd",
@@ -36,7 +31,7 @@ pub(super) const OPS: &[Op] = &[
         "Tparams: type; Tindices: {int16, int32, int64}; bad_indices_policy: string = ''",
     )
     .infer(|cx| infer_gather_nd(cx, [0, 1]))
-    .lower(|cx| gather_nd(cx, [0, 1]))
+    .lower_one(|cx| gather_nd(cx, [0, 1]))
     .gradient(|cx| derive(cx, &backward::gather_nd)),
 ];
 
@@ -76,13 +71,13 @@ pub(crate) fn infer_gather(
     infer::one(spliced(&params, axis..axis + 1, &indices[batch..]))
 }
 
-/// Outputs the gather that [`infer_gather`] has checked.
+/// The gather that [`infer_gather`] has checked.
 pub(crate) fn gather(
     cx: &mut Lower<'_>,
     inputs: [usize; 2],
     axis: i64,
     batch_dims: i64,
-) -> Result<()> {
+) -> Result<Val> {
     let [params, indices] = inputs.map(|input| cx.input(input));
     let (source, picks) = (cx.shape(params), cx.shape(indices));
     let (axis, batch) = (axis_index(axis, source.rank())?, batch_rank(batch_dims, picks.rank())?);
@@ -95,8 +90,7 @@ pub(crate) fn gather(
     };
     let (dtype, shape) = (cx.dtype(params), cx.output_shape(0)?);
     let indices = as_indices(cx, indices)?;
-    let slices = cx.prim(Prim::Gather(geometry), &[params, indices], dtype, shape)?;
-    cx.output(slices)
+    cx.prim(Prim::Gather(geometry), &[params, indices], dtype, shape)
 }
 
 /// Whether the op is to pass over indices that are out of bounds, instead of failing.
@@ -114,7 +108,7 @@ pub(super) fn ignores_bad_indices(attrs: &Attrs) -> Result<bool> {
 /// Whether each row of `indices [count, bounds.len()]` lies inside `bounds`, as `[count, 1]`.
 pub(super) fn lie_inside(cx: &mut Emitter, indices: Val, bounds: &[usize]) -> Result<Val> {
     let indices = cx.cast(indices, DType::I64)?;
-    let bounds = cx.constant(super::sizes::to_vector(DType::I64, bounds)?);
+    let bounds = cx.constant(sizes::to_vector(DType::I64, bounds)?);
     let (above, below) = (cx.less_equal(0.0, indices)?, cx.less(indices, bounds)?);
     let inside = cx.binary(BinaryOp::And, above, below)?;
     cx.reduce(ReduceOp::Min, inside, &[1])
@@ -132,8 +126,8 @@ pub(crate) fn infer_gather_nd(cx: &Infer<'_>, inputs: [usize; 2]) -> Result<Shap
     infer::one(spliced(params, 0..*depth, picks))
 }
 
-/// Outputs the gather that [`infer_gather_nd`] has checked.
-pub(crate) fn gather_nd(cx: &mut Lower<'_>, inputs: [usize; 2]) -> Result<()> {
+/// The gather that [`infer_gather_nd`] has checked.
+pub(crate) fn gather_nd(cx: &mut Lower<'_>, inputs: [usize; 2]) -> Result<Val> {
     let [params, indices] = inputs.map(|input| cx.input(input));
     let (source, mut picks, dtype) = (cx.shape(params), cx.shape(indices), cx.dtype(params));
     let (bounds, slice) = source.split_at(picks.pop().unwrap_or(0));
@@ -154,5 +148,5 @@ pub(crate) fn gather_nd(cx: &mut Lower<'_>, inputs: [usize; 2]) -> Result<()> {
         let zero = cx.zeros(dtype, [])?;
         cx.select(inside, slices, zero)?
     };
-    cx.output(slices)
+    Ok(slices)
 }

@@ -1,7 +1,6 @@
 //! Joining tensors along an axis.
 
 use super::shape::shape_of;
-use super::sizes::{self, spliced};
 use crate::Fact;
 use crate::prelude::*;
 
@@ -9,7 +8,7 @@ pub(super) const OPS: &[Op] = &[
     Op::new("Concat", "concat_dim: int32, values: N*T -> output: T", "N: int >= 2; T: type")
         .reads_on_host(&["concat_dim"])
         .infer(|cx| infer_concat(cx, &cx.inputs[1..], 0))
-        .lower(|cx| concat(cx, &cx.inputs[1..], 0))
+        .lower_one(|cx| concat(cx, &cx.inputs[1..], 0))
         .gradient(concat_gradient),
     Op::new(
         "ConcatV2",
@@ -18,7 +17,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["axis"])
     .infer(|cx| infer_concat(cx, &cx.inputs[..cx.inputs.len() - 1], cx.inputs.len() - 1))
-    .lower(|cx| concat(cx, &cx.inputs[..cx.inputs.len() - 1], cx.inputs.len() - 1))
+    .lower_one(|cx| concat(cx, &cx.inputs[..cx.inputs.len() - 1], cx.inputs.len() - 1))
     .gradient(concat_gradient),
     Op::new(
         "ConcatOffset",
@@ -30,7 +29,7 @@ pub(super) const OPS: &[Op] = &[
     .lower(concat_offset),
     Op::new("Pack", "values: N*T -> output: T", "N: int >= 1; T: type; axis: int = 0")
         .infer(infer_pack)
-        .lower(pack)
+        .lower_one(pack)
         .gradient(|cx| {
             let attrs = attrs! { "num" => cx.inputs.len(), "axis" => cx.call.attrs.int("axis")? };
             Ok(cx.builder.op("Unpack", cx.upstream, attrs)?.into_iter().map(Some).collect())
@@ -40,7 +39,10 @@ pub(super) const OPS: &[Op] = &[
             let shape = joined_shape(cx.inputs.iter().map(|part| &part.shape), Some(0))?;
             infer::one(shape.merge(cx.attrs.shape("shape")?)?)
         })
-        .lower(|cx| output_joined(cx, cx.inputs, 0)),
+        .lower_one(|cx| {
+            let parts = cx.inputs;
+            cx.concat(parts, 0)
+        }),
 ];
 
 /// The shape of `parts` once they are joined along `axis`.
@@ -75,13 +77,9 @@ fn infer_concat(cx: &Infer<'_>, parts: &[Fact<'_>], axis: usize) -> Result<Shape
     infer::one(joined_shape(parts.iter().map(|part| &part.shape), cx.int(axis)?)?)
 }
 
-fn output_joined(cx: &mut Lower<'_>, parts: &[Val], axis: usize) -> Result<()> {
-    let joined = cx.concat(parts, axis)?;
-    cx.output(joined)
-}
-
-fn concat(cx: &mut Lower<'_>, parts: &[Val], axis: usize) -> Result<()> {
-    output_joined(cx, parts, axis_index(cx.int(axis)?, cx.rank(parts[0]))?)
+fn concat(cx: &mut Lower<'_>, parts: &[Val], axis: usize) -> Result<Val> {
+    let axis = axis_index(cx.int(axis)?, cx.rank(parts[0]))?;
+    cx.concat(parts, axis)
 }
 
 fn concat_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
@@ -121,11 +119,11 @@ fn infer_pack(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(spliced(dims, axis..axis, &[Some(cx.inputs.len())]))
 }
 
-fn pack(cx: &mut Lower<'_>) -> Result<()> {
+fn pack(cx: &mut Lower<'_>) -> Result<Val> {
     let mut shape = cx.output_shape(0)?;
     let axis = axis_index(cx.attrs.int("axis")?, shape.rank())?;
     shape[axis] = 1;
     let parts = cx.inputs.iter().map(|&part| cx.reshape(part, &shape));
     let parts = parts.collect::<Result<Vec<_>>>()?;
-    output_joined(cx, &parts, axis)
+    cx.concat(&parts, axis)
 }

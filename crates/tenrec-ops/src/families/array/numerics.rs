@@ -7,9 +7,7 @@ const CHECK: Op =
         .stateful()
         .infer(infer::like_input)
         .host(check_numerics)
-        .gradient(|cx| {
-            Ok(smallvec![Some(cx.op_with(cx.call.op.name, cx.upstream, cx.call.attrs.clone())?)])
-        });
+        .gradient(super::backward::self_adjoint);
 
 pub(super) const OPS: &[Op] = &[CHECK, CHECK.alias("CheckNumericsV2")];
 

@@ -1,11 +1,7 @@
 //! Padding with a constant or with reflections.
 
-use tenrec_core::prim::Piece;
-
 use super::backward;
 use super::shape::shape_of;
-use super::sizes;
-use crate::Emitter;
 use crate::prelude::*;
 
 const ARGUMENTS: &str = "input: T, paddings: Tpaddings -> output: T";
@@ -17,7 +13,7 @@ const fn constant(name: &'static str, arguments: &'static str) -> Op {
     Op::new(name, arguments, "T: type; Tpaddings: {int32, int64} = int32")
         .reads_on_host(&["paddings"])
         .infer(infer_pad)
-        .lower(pad)
+        .lower_one(pad)
         .gradient(pad_gradient)
 }
 
@@ -31,11 +27,11 @@ pub(super) const OPS: &[Op] = &[
     constant("PadV2", "input: T, paddings: Tpaddings, constant_values: T -> output: T"),
     mirrored("MirrorPad")
         .infer(infer_mirror_pad)
-        .lower(mirror_pad)
+        .lower_one(mirror_pad)
         .gradient(|cx| backward::adjoint(cx, "MirrorPadGrad")),
     mirrored("MirrorPadGrad")
         .infer(infer_mirror_pad_grad)
-        .lower(mirror_pad_grad)
+        .lower_one(mirror_pad_grad)
         .gradient(|cx| backward::adjoint(cx, "MirrorPad")),
 ];
 
@@ -71,12 +67,11 @@ fn infer_pad(cx: &Infer<'_>) -> Result<Shapes> {
     resized(cx, &|size, pair| Ok(padded(size, pair)))
 }
 
-fn pad(cx: &mut Lower<'_>) -> Result<()> {
+fn pad(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, amounts) = (cx.input(0), amounts("paddings", cx.value(1)?)?);
     let dtype = cx.dtype(x);
     let fill = cx.inputs.get(2).map_or_else(|| cx.zeros(dtype, []), |&fill| Ok(fill))?;
-    let padded = cx.pad(x, &amounts, fill)?;
-    cx.output(padded)
+    cx.pad(x, &amounts, fill)
 }
 
 fn pad_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
@@ -114,7 +109,7 @@ fn infer_mirror_pad(cx: &Infer<'_>) -> Result<Shapes> {
     resized(cx, &|size, pair| check_reflection(cx.attrs, size, pair).map(|()| padded(size, pair)))
 }
 
-fn mirror_pad(cx: &mut Lower<'_>) -> Result<()> {
+fn mirror_pad(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, shape, edge) = (cx.input(0), cx.output_shape(0)?, edge(cx.attrs)?);
     let source = cx.shape(x);
     let (from, to) = (View::dense(&source), View::dense(&shape));
@@ -136,8 +131,7 @@ fn mirror_pad(cx: &mut Lower<'_>) -> Result<()> {
             }));
         }
     }
-    let padded = cx.assemble(&[x], pieces, shape)?;
-    cx.output(padded)
+    cx.assemble(&[x], pieces, shape)
 }
 
 fn infer_mirror_pad_grad(cx: &Infer<'_>) -> Result<Shapes> {
@@ -166,11 +160,11 @@ fn fold(cx: &mut Emitter, x: Val, axis: usize, pair: [usize; 2], edge: usize) ->
     Ok(sum)
 }
 
-fn mirror_pad_grad(cx: &mut Lower<'_>) -> Result<()> {
+fn mirror_pad_grad(cx: &mut Lower<'_>) -> Result<Val> {
     let (mut x, edge) = (cx.input(0), edge(cx.attrs)?);
     ensure!(cx.dtype(x) != DType::Bool, NotFound, "bools cannot be added");
     for (axis, pair) in amounts("paddings", cx.value(1)?)?.into_iter().enumerate() {
         x = fold(cx, x, axis, pair, edge)?;
     }
-    cx.output(x)
+    Ok(x)
 }

@@ -1,8 +1,6 @@
 //! Dealing slices out by index and putting them together again, and flat indices as coordinates.
 
 use super::backward;
-use super::sizes::{self, spliced};
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const STITCH: Op =

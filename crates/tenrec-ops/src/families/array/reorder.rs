@@ -1,22 +1,18 @@
 //! Transposing, reversing and rolling.
 
-use tenrec_core::prim::Gather;
-
 use super::backward;
-use super::sizes;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const TRANSPOSE: Op =
     Op::new("Transpose", "x: T, perm: Tperm -> y: T", "T: type; Tperm: {int32, int64} = int32")
         .reads_on_host(&["perm"])
         .infer(infer_transpose)
-        .lower(|cx| transpose(cx, cx.input(0)))
+        .lower_one(|cx| transpose(cx, cx.input(0)))
         .gradient(transpose_gradient);
 
 pub(super) const OPS: &[Op] = &[
     TRANSPOSE,
-    TRANSPOSE.alias("ConjugateTranspose").lower(|cx| {
+    TRANSPOSE.alias("ConjugateTranspose").lower_one(|cx| {
         let x = cx.input(0);
         let x = if cx.dtype(x).is_complex() { cx.unary(UnaryOp::Conj, x)? } else { x };
         transpose(cx, x)
@@ -33,7 +29,7 @@ pub(super) const OPS: &[Op] = &[
             }
             infer::like_input(cx)
         })
-        .lower(|cx| reverse(cx, &cx.value(1)?.to_bools()?))
+        .lower_one(|cx| reverse(cx, &cx.value(1)?.to_bools()?))
         .gradient(backward::self_adjoint),
     Op::new(
         "ReverseV2",
@@ -48,7 +44,7 @@ pub(super) const OPS: &[Op] = &[
         }
         infer::like_input(cx)
     })
-    .lower(|cx| reverse(cx, &flagged(&cx.ints(1)?, cx.rank(cx.input(0)))?))
+    .lower_one(|cx| reverse(cx, &flagged(&cx.ints(1)?, cx.rank(cx.input(0)))?))
     .gradient(backward::self_adjoint),
     Op::new(
         "Roll",
@@ -57,7 +53,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["shift", "axis"])
     .infer(infer_roll)
-    .lower(roll)
+    .lower_one(roll)
     .gradient(|cx| derive(cx, &backward::roll)),
     Op::new(
         "ReverseSequence",
@@ -65,7 +61,7 @@ pub(super) const OPS: &[Op] = &[
         "seq_dim: int; batch_dim: int = 0; T: type; Tlen: {int32, int64} = int64",
     )
     .infer(infer_reverse_sequence)
-    .lower(reverse_sequence)
+    .lower_one(reverse_sequence)
     .gradient(backward::self_adjoint),
 ];
 
@@ -92,10 +88,9 @@ fn infer_transpose(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(dims.collect::<PartialShape>())
 }
 
-fn transpose(cx: &mut Lower<'_>, x: Val) -> Result<()> {
+fn transpose(cx: &mut Lower<'_>, x: Val) -> Result<Val> {
     let order = permutation(&cx.ints(1)?)?;
-    let transposed = cx.transpose(x, &order)?;
-    cx.output(transposed)
+    cx.transpose(x, &order)
 }
 
 fn transpose_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
@@ -117,14 +112,13 @@ fn invert_permutation(cx: &mut HostCall<'_>) -> Result<Values> {
     Ok(smallvec![Value::from_i64s(cx.output_dtype(0), [order.len()], &inverse)?])
 }
 
-fn reverse(cx: &mut Lower<'_>, flags: &[bool]) -> Result<()> {
+fn reverse(cx: &mut Lower<'_>, flags: &[bool]) -> Result<Val> {
     let (x, shape) = (cx.input(0), cx.output_shape(0)?);
     let mut view = View::dense(&shape);
     for axis in (0..shape.rank()).filter(|&axis| flags[axis]) {
         view = view.stepped(axis, shape[axis] - 1, -1);
     }
-    let reversed = cx.strided(x, view, shape)?;
-    cx.output(reversed)
+    cx.strided(x, view, shape)
 }
 
 fn infer_roll(cx: &Infer<'_>) -> Result<Shapes> {
@@ -137,7 +131,7 @@ fn infer_roll(cx: &Infer<'_>) -> Result<Shapes> {
     infer::like_input(cx)
 }
 
-fn roll(cx: &mut Lower<'_>) -> Result<()> {
+fn roll(cx: &mut Lower<'_>) -> Result<Val> {
     let (mut x, shape) = (cx.input(0), cx.output_shape(0)?);
     let mut shifts = vec![0; shape.rank()];
     for (shift, axis) in cx.ints(1)?.into_iter().zip(cx.ints(2)?) {
@@ -149,7 +143,7 @@ fn roll(cx: &mut Lower<'_>) -> Result<()> {
         let parts = [cx.narrow(x, axis, stays, shift)?, cx.narrow(x, axis, 0, stays)?];
         x = cx.concat(&parts, axis)?;
     }
-    cx.output(x)
+    Ok(x)
 }
 
 fn infer_reverse_sequence(cx: &Infer<'_>) -> Result<Shapes> {
@@ -161,7 +155,7 @@ fn infer_reverse_sequence(cx: &Infer<'_>) -> Result<Shapes> {
     infer::like_input(cx)
 }
 
-fn reverse_sequence(cx: &mut Lower<'_>) -> Result<()> {
+fn reverse_sequence(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x, lengths], shape) = (cx.args(), cx.output_shape(0)?);
     let front = [cx.attrs.size("batch_dim")?, cx.attrs.size("seq_dim")?];
     let [batch, steps] = front.map(|axis| shape[axis]);
@@ -182,6 +176,5 @@ fn reverse_sequence(cx: &mut Lower<'_>) -> Result<()> {
     let reversed = cx.prim(Prim::Gather(geometry), &[x, sources], dtype, moved)?;
     let mut back: Vec<usize> = (0..order.len()).collect();
     back.sort_by_key(|&axis| order[axis]);
-    let reversed = cx.transpose(reversed, &back)?;
-    cx.output(reversed)
+    cx.transpose(reversed, &back)
 }

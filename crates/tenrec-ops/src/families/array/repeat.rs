@@ -2,8 +2,6 @@
 
 use super::backward;
 use super::shape::shape_of;
-use super::sizes;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -14,10 +12,9 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["shape"])
     .infer(infer_broadcast_to)
-    .lower(|cx| {
+    .lower_one(|cx| {
         let (x, shape) = (cx.input(0), cx.output_shape(0)?);
-        let result = cx.broadcast_to(x, shape)?;
-        cx.output(result)
+        cx.broadcast_to(x, shape)
     })
     .gradient(broadcast_to_gradient),
     Op::new("BroadcastArgs", "s0: T, s1: T -> r0: T", "T: {int32, int64} = int32")
@@ -54,12 +51,12 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["multiples"])
     .infer(|cx| infer_tiles(cx, |size, times| Ok(sizes::product(size, times))))
-    .lower(tile)
+    .lower_one(tile)
     .gradient(|cx| derive(cx, &backward::tile)),
     Op::new("TileGrad", "input: T, multiples: int32 -> output: T", "T: type")
         .reads_on_host(&["multiples"])
         .infer(|cx| infer_tiles(cx, |size, times| sizes::divided("the size", size, times)))
-        .lower(tile_grad)
+        .lower_one(tile_grad)
         .gradient(|cx| backward::adjoint(cx, "Tile")),
 ];
 
@@ -115,20 +112,18 @@ fn by_copy(cx: &Lower<'_>, tile: &Shape) -> Result<Shape> {
     Ok(cx.ints(1)?.iter().zip(tile.iter()).flat_map(|(&n, &size)| [n as usize, size]).collect())
 }
 
-fn tile(cx: &mut Lower<'_>) -> Result<()> {
+fn tile(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, source) = (cx.input(0), cx.shape(cx.input(0)));
     let strides = View::dense(&source).strides.iter().flat_map(|&stride| [0, stride]).collect();
     let shape = by_copy(cx, &source)?;
-    let tiled = cx.strided(x, View { offset: 0, strides }, shape)?;
-    cx.output(tiled)
+    cx.strided(x, View { offset: 0, strides }, shape)
 }
 
-fn tile_grad(cx: &mut Lower<'_>) -> Result<()> {
+fn tile_grad(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, shape) = (cx.input(0), by_copy(cx, &cx.output_shape(0)?)?);
     let dtype = cx.dtype(x);
     ensure!(!dtype.is_opaque() && dtype != DType::Bool, NotFound, "{dtype} cannot be summed");
     let copies: Vec<usize> = (0..shape.rank()).step_by(2).collect();
     let x = cx.reshape(x, shape)?;
-    let sum = cx.reduce(ReduceOp::Sum, x, &copies)?;
-    cx.output(sum)
+    cx.reduce(ReduceOp::Sum, x, &copies)
 }

@@ -1,12 +1,7 @@
 //! Updating slices by index. The functions take input positions, since variables have such ops too.
 
-use tenrec_core::prim::Scatter;
-
 use super::backward;
 use super::gather::{as_indices, ignores_bad_indices, lie_inside};
-use super::sizes::spliced;
-use crate::Emitter;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const fn tensor_scatter(name: &'static str) -> Op {
@@ -36,33 +31,36 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["shape"])
     .infer(|cx| infer_into(cx, cx.shape_from(2)?, [0, 1]))
-    .lower(|cx| {
+    .lower_one(|cx| {
         let (dtype, shape) = (cx.output_dtype(0), cx.output_shape(0)?);
         let zeros = cx.zeros(dtype, shape)?;
-        let result = scatter_nd_into(cx, zeros, [0, 1], Some(BinaryOp::Add))?;
-        cx.output(result)
+        scatter_nd_into(cx, zeros, [0, 1], Some(BinaryOp::Add))
     })
     .host(scatter_strings)
     .gradient(|cx| derive(cx, &backward::scatter_nd)),
     Op {
         attrs: "T: type; Tindices: {int16, int32, int64, uint16}; bad_indices_policy: string = ''",
-        ..tensor_scatter("TensorScatterUpdate").lower(|cx| output_scattered(cx, None))
+        ..tensor_scatter("TensorScatterUpdate").lower_one(|cx| scatter_nd(cx, [0, 1, 2], None))
     },
-    tensor_scatter("TensorScatterAdd").lower(|cx| output_scattered(cx, Some(BinaryOp::Add))),
-    tensor_scatter("TensorScatterSub").lower(|cx| output_scattered(cx, Some(BinaryOp::Sub))),
-    tensor_scatter("TensorScatterMax").lower(|cx| output_scattered(cx, Some(BinaryOp::Max))),
-    tensor_scatter("TensorScatterMin").lower(|cx| output_scattered(cx, Some(BinaryOp::Min))),
+    tensor_scatter("TensorScatterAdd")
+        .lower_one(|cx| scatter_nd(cx, [0, 1, 2], Some(BinaryOp::Add))),
+    tensor_scatter("TensorScatterSub")
+        .lower_one(|cx| scatter_nd(cx, [0, 1, 2], Some(BinaryOp::Sub))),
+    tensor_scatter("TensorScatterMax")
+        .lower_one(|cx| scatter_nd(cx, [0, 1, 2], Some(BinaryOp::Max))),
+    tensor_scatter("TensorScatterMin")
+        .lower_one(|cx| scatter_nd(cx, [0, 1, 2], Some(BinaryOp::Min))),
     Op::new(
         "ScatterNdNonAliasingAdd",
         "input: T, indices: Tindices, updates: T -> output: T",
         "T: {numbers, bool}; Tindices: {int32, int64}; bad_indices_policy: string = ''",
     )
     .infer(|cx| check_scatter_nd(cx, [0, 1, 2]).and_then(|()| infer::like_input(cx)))
-    .lower(|cx| output_scattered(cx, Some(BinaryOp::Add)))
+    .lower_one(|cx| scatter_nd(cx, [0, 1, 2], Some(BinaryOp::Add)))
     .gradient(|cx| derive(cx, &backward::tensor_scatter)),
-    in_place("InplaceUpdate").lower(|cx| update_rows(cx, None)),
-    in_place("InplaceAdd").lower(|cx| update_rows(cx, Some(BinaryOp::Add))),
-    in_place("InplaceSub").lower(|cx| update_rows(cx, Some(BinaryOp::Sub))),
+    in_place("InplaceUpdate").lower_one(|cx| update_rows(cx, None)),
+    in_place("InplaceAdd").lower_one(|cx| update_rows(cx, Some(BinaryOp::Add))),
+    in_place("InplaceSub").lower_one(|cx| update_rows(cx, Some(BinaryOp::Sub))),
 ];
 
 /// Refuses updates other than one slice of `base`, below its first `depth` axes, for each pick.
@@ -185,11 +183,6 @@ pub(crate) fn scatter_nd(
     scatter_nd_into(cx, cx.input(inputs[0]), [inputs[1], inputs[2]], combine)
 }
 
-fn output_scattered(cx: &mut Lower<'_>, combine: Option<BinaryOp>) -> Result<()> {
-    let result = scatter_nd(cx, [0, 1, 2], combine)?;
-    cx.output(result)
-}
-
 /// `ScatterNd` of strings, for which adding is appending.
 fn scatter_strings(cx: &mut HostCall<'_>) -> Result<Values> {
     let ([indices, updates, _], shape) = (cx.args(), cx.output_shape(0)?);
@@ -223,10 +216,9 @@ pub(crate) fn scatter_rows(
 }
 
 /// The `Inplace` ops, whose indices wrap around. They leave their input as it is.
-fn update_rows(cx: &mut Lower<'_>, combine: Option<BinaryOp>) -> Result<()> {
+fn update_rows(cx: &mut Lower<'_>, combine: Option<BinaryOp>) -> Result<Val> {
     let [base, indices, updates] = cx.args();
     let (indices, rows) = (cx.cast(indices, DType::I64)?, cx.shape(base)[0]);
     let indices = cx.binary(BinaryOp::FloorMod, indices, rows as f64)?;
-    let result = scatter_rows(cx, [base, indices, updates], combine)?;
-    cx.output(result)
+    scatter_rows(cx, [base, indices, updates], combine)
 }

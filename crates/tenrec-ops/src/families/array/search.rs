@@ -1,11 +1,6 @@
 //! Ranking elements, and finding their places among sorted ones.
 
-use tenrec_core::prim::Gather;
-
 use super::backward;
-use super::sizes::{self, spliced};
-use crate::Emitter;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const fn bound(name: &'static str) -> Op {
@@ -53,7 +48,7 @@ pub(super) const OPS: &[Op] = &[
     Op::new("NthElement", "input: T, n: int32 -> values: T", "reverse: bool = false; T: {reals}")
         .reads_on_host(&["n"])
         .infer(infer_nth_element)
-        .lower(nth_element)
+        .lower_one(nth_element)
         .gradient(|cx| derive(cx, &backward::nth_element)),
     Op::new(
         "InTopK",
@@ -61,7 +56,7 @@ pub(super) const OPS: &[Op] = &[
         "k: int; T: {int32, int64} = int32",
     )
     .infer(infer_in_top_k)
-    .lower(|cx| {
+    .lower_one(|cx| {
         let k = Value::scalar(cx.attrs.int("k")?)?;
         let k = cx.constant(k);
         in_top_k(cx, k)
@@ -72,9 +67,9 @@ pub(super) const OPS: &[Op] = &[
         "T: {int32, int64} = int32",
     )
     .infer(|cx| cx.check_scalar(2).and_then(|()| infer_in_top_k(cx)))
-    .lower(|cx| in_top_k(cx, cx.input(2))),
-    bound("LowerBound").lower(|cx| output_places(cx, cx.args(), Side::Left)),
-    bound("UpperBound").lower(|cx| output_places(cx, cx.args(), Side::Right)),
+    .lower_one(|cx| in_top_k(cx, cx.input(2))),
+    bound("LowerBound").lower_one(|cx| places(cx, cx.args(), Side::Left)),
+    bound("UpperBound").lower_one(|cx| places(cx, cx.args(), Side::Right)),
     Op::new(
         "Bucketize",
         "input: T -> output: int32",
@@ -85,7 +80,7 @@ pub(super) const OPS: &[Op] = &[
         ensure!(is_sorted, "'boundaries' must be in ascending order");
         infer::like_input(cx)
     })
-    .lower(bucketize),
+    .lower_one(bucketize),
 ];
 
 fn infer_top_k(cx: &Infer<'_>, k: Dim) -> Result<Shapes> {
@@ -154,12 +149,11 @@ fn infer_nth_element(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(rows.iter().copied().collect::<PartialShape>())
 }
 
-fn nth_element(cx: &mut Lower<'_>) -> Result<()> {
+fn nth_element(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, n) = (cx.input(0), cx.int(1)? as usize);
     let k = if cx.attrs.bool("reverse")? { n + 1 } else { cx.shape(x)[cx.rank(x) - 1] - n };
     let [values, _] = largest(cx, x, k)?;
-    let nth = cx.narrow(values, 1, k - 1, 1)?;
-    cx.output(nth)
+    cx.narrow(values, 1, k - 1, 1)
 }
 
 fn infer_in_top_k(cx: &Infer<'_>) -> Result<Shapes> {
@@ -168,7 +162,7 @@ fn infer_in_top_k(cx: &Infer<'_>) -> Result<Shapes> {
 }
 
 /// Ties count for the target. A target that is no class, or a row that is not finite, gives false.
-fn in_top_k(cx: &mut Lower<'_>, k: Val) -> Result<()> {
+fn in_top_k(cx: &mut Lower<'_>, k: Val) -> Result<Val> {
     let [scores, targets] = cx.args();
     let (shape, dtype) = (cx.shape(scores), cx.dtype(targets));
     let (targets, classes) = (cx.reshape(targets, [shape[0], 1])?, cx.iota(dtype, shape[1])?);
@@ -183,8 +177,7 @@ fn in_top_k(cx: &mut Lower<'_>, k: Val) -> Result<()> {
     let all_finite = cx.reduce(ReduceOp::Min, is_finite, &[1])?;
     let has_score = cx.unary(UnaryOp::IsFinite, score)?;
     let can_tell = cx.binary(BinaryOp::And, all_finite, has_score)?;
-    let result = cx.binary(BinaryOp::And, can_tell, is_top)?;
-    cx.output(result)
+    cx.binary(BinaryOp::And, can_tell, is_top)
 }
 
 /// Where a value goes among elements that equal it.
@@ -194,9 +187,9 @@ enum Side {
     Right,
 }
 
-/// Outputs where each of `values [rows, count]` goes in its row of `sorted [rows, len]`. It is a
+/// Where each of `values [rows, count]` goes in its row of `sorted [rows, len]`. It is a
 /// binary search that all values take in step.
-fn output_places(cx: &mut Lower<'_>, [sorted, values]: [Val; 2], side: Side) -> Result<()> {
+fn places(cx: &mut Lower<'_>, [sorted, values]: [Val; 2], side: Side) -> Result<Val> {
     let (shape, len, dtype) = (cx.shape(values), cx.shape(sorted)[1], cx.dtype(sorted));
     let places_dtype = cx.output_dtype(0);
     sizes::check_fits(places_dtype, len.saturating_mul(2))?;
@@ -214,15 +207,15 @@ fn output_places(cx: &mut Lower<'_>, [sorted, values]: [Val; 2], side: Side) -> 
         };
         places = cx.select(is_less, then, otherwise)?;
     }
-    cx.output(places)
+    Ok(places)
 }
 
-fn bucketize(cx: &mut Lower<'_>) -> Result<()> {
+fn bucketize(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, boundaries) = (cx.input(0), cx.attrs.floats("boundaries")?);
     let (dtype, count) = (cx.dtype(x), cx.count(x));
     let dtype = if dtype.is_float() { dtype } else { DType::F32 };
     let boundaries = cx.constant(Value::from_slice([1, boundaries.len()], &boundaries)?);
     let x = cx.reshape(x, [1, count])?;
     let operands = [cx.cast(boundaries, dtype)?, cx.cast(x, dtype)?];
-    output_places(cx, operands, Side::Right)
+    places(cx, operands, Side::Right)
 }

@@ -1,6 +1,5 @@
 //! Ops that tell a tensor's shape, or change it and leave the elements where they are.
 
-use super::sizes::{self, spliced};
 use crate::prelude::*;
 
 const SIZES_ATTRS: &str = "T: type; out_type: {int32, int64} = int32";
@@ -10,7 +9,7 @@ const fn query(name: &'static str, arguments: &'static str, attrs: &'static str)
 }
 
 const fn reshaping(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    Op::new(name, arguments, attrs).lower(lower::first_input).gradient(reshape_back)
+    Op::new(name, arguments, attrs).lower_one(lower::first_input).gradient(reshape_back)
 }
 
 pub(super) const OPS: &[Op] = &[

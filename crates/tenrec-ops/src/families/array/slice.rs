@@ -1,7 +1,6 @@
 //! Cutting a tensor into blocks.
 
 use super::shape::shape_of;
-use super::sizes::{self, spliced};
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -12,7 +11,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["begin", "size"])
     .infer(infer_slice)
-    .lower(slice)
+    .lower_one(slice)
     .gradient(slice_gradient),
     Op::new(
         "Split",
@@ -74,14 +73,13 @@ fn infer_slice(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(lengths.iter().enumerate().map(length).collect::<Result<PartialShape>>()?)
 }
 
-fn slice(cx: &mut Lower<'_>) -> Result<()> {
+fn slice(cx: &mut Lower<'_>) -> Result<Val> {
     let (x, shape) = (cx.input(0), cx.output_shape(0)?);
     let mut view = View::dense(&cx.shape(x));
     for (axis, start) in cx.ints(1)?.into_iter().enumerate() {
         view = view.stepped(axis, start as usize, 1);
     }
-    let slice = cx.strided(x, view, shape)?;
-    cx.output(slice)
+    cx.strided(x, view, shape)
 }
 
 fn slice_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {

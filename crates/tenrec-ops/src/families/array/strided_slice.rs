@@ -4,11 +4,9 @@
 //! brackets, and five masks with a bit for each entry.
 
 use smallvec::SmallVec;
-use tenrec_core::prim::Piece;
 
 use super::backward;
 use super::shape::shape_of;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 macro_rules! with_masks {
@@ -32,7 +30,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["begin", "end", "strides"])
     .infer(|cx| infer::one(sliced_shape(cx, cx.shape(0), 1)?))
-    .lower(strided_slice)
+    .lower_one(strided_slice)
     .gradient(strided_slice_gradient),
     Op::new(
         "StridedSliceGrad",
@@ -46,11 +44,10 @@ pub(super) const OPS: &[Op] = &[
         fits.map_err(|error| error.within("the slice and 'dy'"))?;
         infer::one(shape)
     })
-    .lower(|cx| {
+    .lower_one(|cx| {
         let (dtype, shape) = (cx.output_dtype(0), cx.output_shape(0)?);
         let zeros = cx.zeros(dtype, shape)?;
-        let result = overwritten(cx, zeros, 1)?;
-        cx.output(result)
+        overwritten(cx, zeros, 1)
     })
     .gradient(|cx| derive(cx, &backward::strided_slice_grad)),
     Op::new(
@@ -60,10 +57,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["begin", "end", "strides"])
     .infer(|cx| check_update(cx, 0).and_then(|()| infer::like_input(cx)))
-    .lower(|cx| {
-        let result = updated(cx, 0)?;
-        cx.output(result)
-    })
+    .lower_one(|cx| updated(cx, 0))
     .gradient(|cx| derive(cx, &backward::strided_slice_update)),
 ];
 
@@ -198,11 +192,10 @@ fn locate(cx: &Lower<'_>, source: &Shape, begin: usize) -> Result<(Shape, View)>
     Ok((shape, view))
 }
 
-fn strided_slice(cx: &mut Lower<'_>) -> Result<()> {
+fn strided_slice(cx: &mut Lower<'_>) -> Result<Val> {
     let x = cx.input(0);
     let (shape, view) = locate(cx, &cx.shape(x), 1)?;
-    let slice = cx.strided(x, view, shape)?;
-    cx.output(slice)
+    cx.strided(x, view, shape)
 }
 
 /// Checks the five inputs from `target` on: the target, `begin`, `end`, `strides`, and a value that

@@ -3,9 +3,7 @@
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
-use tenrec_core::prim::Axis;
 
-use super::sizes::{self, spliced};
 use crate::prelude::*;
 
 const fn of_vector(name: &'static str, arguments: &'static str) -> Op {
@@ -121,7 +119,7 @@ fn unique(cx: &mut HostCall<'_>) -> Result<Values> {
         x.take_rows(&kept)?
     } else {
         let (kept, axis) = (sizes::to_vector(DType::I64, &kept)?, Value::scalar(axis as i32)?);
-        cx.host.run("GatherV2", &Attrs::default(), smallvec![x.clone(), kept, axis])?.remove(0)
+        cx.run("GatherV2", smallvec![x.clone(), kept, axis])?
     };
     let mut outputs: Values = smallvec![distinct, sizes::to_vector(dtype, &places)?];
     if cx.call.outputs.len() > 2 {

@@ -1,11 +1,7 @@
 //! The ops that models written for `jit_compile` use directly, above all for attention caches.
 
-use tenrec_core::prim::Piece;
-
 use super::backward;
-use super::sizes;
 use crate::Flow;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const INDEXED: &str = "T: type; Tindices: {int32, int64}";
@@ -18,11 +14,10 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["start_indices", "size_indices"])
     .infer(|cx| check_block(cx, 1, &cx.shape_from(2)?).and(infer::one(cx.shape_from(2)?)))
-    .lower(|cx| {
+    .lower_one(|cx| {
         let (whole, shape) = (cx.input(0), cx.output_shape(0)?);
         let view = block(cx, 1, &shape)?;
-        let slice = cx.strided(whole, view, shape)?;
-        cx.output(slice)
+        cx.strided(whole, view, shape)
     })
     .gradient(|cx| derive(cx, &backward::dynamic_slice)),
     Op::new(
@@ -32,12 +27,11 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["indices"])
     .infer(|cx| check_block(cx, 2, cx.shape(1)).and(infer::like_input(cx)))
-    .lower(|cx| {
+    .lower_one(|cx| {
         let [whole, update] = cx.args();
         let shape = cx.shape(update);
         let (from, to) = (View::dense(&shape), block(cx, 2, &shape)?);
-        let updated = cx.overwrite(&[whole, update], vec![Piece { input: 1, shape, from, to }])?;
-        cx.output(updated)
+        cx.overwrite(&[whole, update], vec![Piece { input: 1, shape, from, to }])
     })
     .gradient(|cx| derive(cx, &backward::dynamic_update)),
     Op::new(
@@ -47,7 +41,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .infer(infer::like_input)
     .flow(Flow::Forward)
-    .gradient(|cx| Ok(smallvec![Some(cx.upstream[0])])),
+    .gradient(unchanged),
 ];
 
 /// Checks that a block of `shape`, whose corner the input `starts` gives, fits in the first input.

@@ -1,6 +1,5 @@
 //! The gradient rules of resizing and cropping.
 
-use crate::families::math::formula::{Forward, Partials, Sym};
 use crate::prelude::*;
 
 /// The sizes of axes `from` to `to` of `x`.

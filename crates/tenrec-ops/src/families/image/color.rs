@@ -1,8 +1,7 @@
 //! Hue, saturation and contrast.
 
 use super::backward;
-use crate::families::math::formula::derive;
-use crate::families::nn::output_narrowed;
+
 use crate::prelude::*;
 
 const ADJUSTABLE: &str = "T: {float16, float32} = float32";
@@ -23,33 +22,33 @@ const fn adjustment(name: &'static str, arguments: &'static str) -> Op {
 }
 
 pub(super) const OPS: &[Op] = &[
-    conversion("RGBToHSV").lower(|cx| {
+    conversion("RGBToHSV").lower_one(|cx| {
         let color = Color::from_rgb(cx)?;
         let channels = [color.hue, color.saturation(cx)?, color.value];
         let hsv = cx.concat(&channels, 1)?;
-        output_narrowed(cx, 0, hsv)
+        cx.narrowed(hsv)
     }),
-    conversion("HSVToRGB").lower(|cx| {
+    conversion("HSVToRGB").lower_one(|cx| {
         let [hue, saturation, value] = channels(cx)?;
-        Color { hue, value, chroma: cx.mul(saturation, value)? }.output_rgb(cx)
+        Color { hue, value, chroma: cx.mul(saturation, value)? }.rgb(cx)
     }),
-    adjustment("AdjustHue", "images: T, delta: float32 -> output: T").lower(|cx| {
+    adjustment("AdjustHue", "images: T, delta: float32 -> output: T").lower_one(|cx| {
         let ([_, delta], color) = (cx.args(), Color::from_rgb(cx)?);
         let turned = cx.add(color.hue, delta)?;
-        Color { hue: cx.binary(BinaryOp::FloorMod, turned, 1.0)?, ..color }.output_rgb(cx)
+        Color { hue: cx.binary(BinaryOp::FloorMod, turned, 1.0)?, ..color }.rgb(cx)
     }),
-    adjustment("AdjustSaturation", "images: T, scale: float32 -> output: T").lower(|cx| {
+    adjustment("AdjustSaturation", "images: T, scale: float32 -> output: T").lower_one(|cx| {
         let ([_, scale], color) = (cx.args(), Color::from_rgb(cx)?);
         let saturation = color.saturation(cx)?;
         let scaled = cx.mul(saturation, scale)?;
         let saturation = clamp_to_unit(cx, scaled)?;
-        Color { chroma: cx.mul(saturation, color.value)?, ..color }.output_rgb(cx)
+        Color { chroma: cx.mul(saturation, color.value)?, ..color }.rgb(cx)
     }),
     Op::new("AdjustContrastv2", "images: T, contrast_factor: float32 -> output: T", ADJUSTABLE)
         .infer(adjusted_shape)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let adjusted = contrasted(cx)?;
-            output_narrowed(cx, 0, adjusted)
+            cx.narrowed(adjusted)
         })
         .gradient(|cx| derive(cx, &backward::adjust_contrast)),
     Op::new(
@@ -59,11 +58,9 @@ pub(super) const OPS: &[Op] = &[
         "T: {signed, uint8, float32, float64}",
     )
     .infer(adjusted_shape)
-    .lower(|cx| {
+    .lower_one(|cx| {
         let ([_, _, low, high], adjusted) = (cx.args(), contrasted(cx)?);
-        let capped = cx.min(adjusted, high)?;
-        let clamped = cx.max(capped, low)?;
-        cx.output(clamped)
+        cx.clamp(adjusted, low, high)
     }),
 ];
 
@@ -131,7 +128,7 @@ impl Color {
 
     /// Each channel falls short of the value by a share of the chroma, which is a trapezium over
     /// the six sectors of the hue.
-    fn output_rgb(self, cx: &mut Lower<'_>) -> Result<()> {
+    fn rgb(self, cx: &mut Lower<'_>) -> Result<Val> {
         let dtype = cx.dtype(self.hue);
         let mut per_channel = |numbers: [f64; 3]| -> Result<Val> {
             Ok(cx.constant(Value::from_f64s(dtype, [3], &numbers)?))
@@ -146,7 +143,7 @@ impl Color {
         let share = clamp_to_unit(cx, share)?;
         let shortfall = cx.mul(share, self.chroma)?;
         let rgb = cx.sub(self.value, shortfall)?;
-        output_narrowed(cx, 0, rgb)
+        cx.narrowed(rgb)
     }
 }
 

@@ -1,8 +1,6 @@
 //! Cutting boxes out of images.
 
-use super::backward;
-use super::{check_boxes, size_input, to_f32s};
-use crate::families::math::formula::derive;
+use super::{backward, check_boxes, size_input, to_f32s};
 use crate::prelude::*;
 
 const fn glimpse(name: &'static str) -> Op {
@@ -226,7 +224,7 @@ fn glimpse_shape(cx: &Infer<'_>) -> Result<Shapes> {
 }
 
 /// The first pixel of a glimpse of `size` along an axis of `side` pixels.
-fn glimpse_start(call: &crate::Call, offset: f32, side: usize, size: usize) -> Result<i64> {
+fn glimpse_start(call: &Call, offset: f32, side: usize, size: usize) -> Result<i64> {
     let (is_centered, is_normalized) =
         (call.attrs.bool("centered")?, call.attrs.bool("normalized")?);
     let (side, is_first_version) = (side as f32, call.op.name == "ExtractGlimpse");

@@ -1,10 +1,8 @@
 //! Resizing images, one axis at a time.
 
-use super::backward;
-use super::size_input;
 use super::taps::{Grid, Kernel, Taps};
-use crate::families::math::formula::derive;
-use crate::families::nn::output_narrowed;
+use super::{backward, size_input};
+
 use crate::prelude::*;
 
 const RESIZE: &str = "images: T, size: int32 -> resized_images: float32";
@@ -22,16 +20,16 @@ const fn gradient(name: &'static str, arguments: &'static str, attrs: &'static s
 
 pub(super) const OPS: &[Op] = &[
     resize("ResizeBilinear", RESIZE, ATTRS)
-        .lower(|cx| forward(cx, &on_grid(Grid::bilinear)))
+        .lower_one(|cx| forward(cx, &on_grid(Grid::bilinear)))
         .gradient(|cx| derive(cx, &backward::resize)),
     resize("ResizeBicubic", RESIZE, ATTRS)
-        .lower(|cx| forward(cx, &on_grid(Grid::bicubic)))
+        .lower_one(|cx| forward(cx, &on_grid(Grid::bicubic)))
         .gradient(|cx| derive(cx, &backward::resize)),
     resize("ResizeArea", RESIZE, "T: {floats, signed, uint8, uint16}; align_corners: bool = false")
-        .lower(|cx| forward(cx, &on_grid(Grid::area)))
+        .lower_one(|cx| forward(cx, &on_grid(Grid::area)))
         .gradient(|cx| derive(cx, &backward::resize_area)),
     resize("ResizeNearestNeighbor", "images: T, size: int32 -> resized_images: T", ATTRS)
-        .lower(nearest)
+        .lower_one(nearest)
         .gradient(|cx| derive(cx, &backward::resize)),
     resize(
         "ScaleAndTranslate",
@@ -40,34 +38,34 @@ pub(super) const OPS: &[Op] = &[
          antialias: bool = true",
     )
     .reads_on_host(&["size", "scale", "translation"])
-    .lower(|cx| forward(cx, &scaled_and_translated))
+    .lower_one(|cx| forward(cx, &scaled_and_translated))
     .gradient(|cx| derive(cx, &backward::resize)),
     gradient(
         "ResizeBilinearGrad",
         GRADIENT,
         "T: {floats}; align_corners: bool = false; half_pixel_centers: bool = false",
     )
-    .lower(|cx| backward(cx, &on_grid(Grid::bilinear))),
+    .lower_one(|cx| backward(cx, &on_grid(Grid::bilinear))),
     gradient(
         "ResizeBicubicGrad",
         GRADIENT,
         "T: {float32, float64}; align_corners: bool = false; half_pixel_centers: bool = false",
     )
-    .lower(|cx| backward(cx, &on_grid(Grid::bicubic))),
+    .lower_one(|cx| backward(cx, &on_grid(Grid::bicubic))),
     resize(
         "ResizeNearestNeighborGrad",
         "grads: T, size: int32 -> output: T",
         "T: {floats, uint8, int8, int32}; align_corners: bool = false; \
          half_pixel_centers: bool = false",
     )
-    .lower(|cx| backward(cx, &on_grid(Grid::nearest))),
+    .lower_one(|cx| backward(cx, &on_grid(Grid::nearest))),
     gradient(
         "ScaleAndTranslateGrad",
         "grads: T, original_image: T, scale: float32, translation: float32 -> output: T",
         "T: {float32}; kernel_type: string = 'lanczos3'; antialias: bool = true",
     )
     .reads_on_host(&["scale", "translation"])
-    .lower(|cx| backward(cx, &scaled_and_translated)),
+    .lower_one(|cx| backward(cx, &scaled_and_translated)),
 ];
 
 /// Checks the first input and whatever says how it is resized.
@@ -118,7 +116,7 @@ fn scaled_and_translated(cx: &Lower<'_>, axis: usize, lengths: [usize; 2]) -> Re
 }
 
 /// Applies the taps of the rows and of the columns to the first input, in `dtype`.
-fn resample(cx: &mut Lower<'_>, [rows, columns]: [Taps; 2], dtype: DType) -> Result<()> {
+fn resample(cx: &mut Lower<'_>, [rows, columns]: [Taps; 2], dtype: DType) -> Result<Val> {
     let x = cx.input(0);
     let mut x = cx.cast(x, dtype)?;
     // Columns cost more than whole rows, so they are resampled while there are few rows.
@@ -129,21 +127,20 @@ fn resample(cx: &mut Lower<'_>, [rows, columns]: [Taps; 2], dtype: DType) -> Res
     for (taps, axis) in passes {
         x = taps.apply(cx, x, axis)?;
     }
-    output_narrowed(cx, 0, x)
+    cx.narrowed(x)
 }
 
-fn forward(cx: &mut Lower<'_>, method: Method<'_>) -> Result<()> {
+fn forward(cx: &mut Lower<'_>, method: Method<'_>) -> Result<Val> {
     let (original, resized) = (cx.shape(cx.input(0)), cx.output_shape(0)?);
     let [rows, columns] = [1, 2].map(|axis| method(cx, axis, [original[axis], resized[axis]]));
     resample(cx, [rows?, columns?], DType::F32)
 }
 
-fn backward(cx: &mut Lower<'_>, method: Method<'_>) -> Result<()> {
+fn backward(cx: &mut Lower<'_>, method: Method<'_>) -> Result<Val> {
     let (original, resized) = (cx.output_shape(0)?, cx.shape(cx.input(0)));
     let dtype = cx.output_dtype(0);
     if resized.contains(&0) {
-        let zeros = cx.zeros(dtype, original)?;
-        return cx.output(zeros);
+        return cx.zeros(dtype, original);
     }
     let [rows, columns] =
         [1, 2].map(|axis| method(cx, axis, [original[axis], resized[axis]])?.transposed());
@@ -151,7 +148,7 @@ fn backward(cx: &mut Lower<'_>, method: Method<'_>) -> Result<()> {
     resample(cx, [rows?, columns?], if is_wide { DType::F64 } else { DType::F32 })
 }
 
-fn nearest(cx: &mut Lower<'_>) -> Result<()> {
+fn nearest(cx: &mut Lower<'_>) -> Result<Val> {
     let (mut x, resized) = (cx.input(0), cx.output_shape(0)?);
     for axis in [2, 1] {
         let (input, output) = (cx.shape(x)[axis], resized[axis]);
@@ -163,7 +160,7 @@ fn nearest(cx: &mut Lower<'_>) -> Result<()> {
             x = cx.take(x, axis, sources)?;
         }
     }
-    cx.output(x)
+    Ok(x)
 }
 
 /// Resizes float32 or float64 images to `size`, as a step of another op.

@@ -173,7 +173,7 @@ fn limit(cx: &Infer<'_>, input: usize, minimum: i64) -> Result<Dim> {
     Ok(Some(limit as usize))
 }
 
-fn takes_overlaps(call: &crate::Call) -> bool {
+fn takes_overlaps(call: &Call) -> bool {
     call.input_name(0) == "overlaps"
 }
 

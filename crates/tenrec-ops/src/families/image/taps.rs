@@ -3,8 +3,6 @@
 //! Positions are computed in float32, as TensorFlow does, because a rounding decides which pixel
 //! is nearest.
 
-use tenrec_core::prim::Axis;
-
 use crate::prelude::*;
 
 /// The weighted sources of each output position, `width` of them apiece.

@@ -1,6 +1,5 @@
 //! The gradient rules of running totals, segments and special functions.
 
-use super::formula::{Forward, Partials, Sym};
 use crate::prelude::*;
 
 /// A running total of `x` with the op's attrs, from the same end or from the other one.

@@ -3,21 +3,20 @@
 use BinaryOp::*;
 
 use super::broadcast::positions;
-use super::formula::{Sym, derive, flat, partials};
+use super::formula::{flat, partials};
 use super::unary::conjugate;
-use crate::op::LowerFn;
 use crate::prelude::*;
 
 const NUMBERS: &str = "T: {reals, complexes}";
 const INEXACT: &str = "T: {floats, complexes}";
 const INTEGERS: &str = "T: {integers}";
 
-const fn operator(name: &'static str, types: &'static str, lower: LowerFn) -> Op {
-    Op::new(name, "x: T, y: T -> z: T", types).infer(infer::broadcast).lower(lower)
+const fn operator(name: &'static str, types: &'static str, lower: LowerOneFn) -> Op {
+    Op::new(name, "x: T, y: T -> z: T", types).infer(infer::broadcast).lower_one(lower)
 }
 
-const fn logical(name: &'static str, lower: LowerFn) -> Op {
-    Op::new(name, "x: bool, y: bool -> z: bool", "").infer(infer::broadcast).lower(lower)
+const fn logical(name: &'static str, lower: LowerOneFn) -> Op {
+    Op::new(name, "x: bool, y: bool -> z: bool", "").infer(infer::broadcast).lower_one(lower)
 }
 
 const fn addition(name: &'static str, types: &'static str) -> Op {
@@ -27,7 +26,7 @@ const fn addition(name: &'static str, types: &'static str) -> Op {
 const fn sum_of_list(name: &'static str, attrs: &'static str) -> Op {
     Op::new(name, "inputs: N*T -> sum: T", attrs)
         .infer(infer::same_shapes)
-        .lower(add_n)
+        .lower_one(add_n)
         .gradient(|cx| Ok(smallvec![Some(cx.upstream[0]); cx.inputs.len()]))
 }
 
@@ -59,7 +58,7 @@ pub(super) const OPS: &[Op] = &[
         .gradient(|cx| partials(cx, pow_partials)),
     Op::new("Atan2", "y: T, x: T -> z: T", "T: {floats}")
         .infer(infer::broadcast)
-        .lower(|cx| apply(cx, Atan2))
+        .lower_one(|cx| apply(cx, Atan2))
         .gradient(|cx| {
             partials(cx, |[y, x, _, dz]| {
                 let scale = dz / (x * x + y * y);
@@ -111,14 +110,13 @@ pub(super) const OPS: &[Op] = &[
         "T: {numbers}",
     )
     .infer(clipped_shape)
-    .lower(clip)
-    .gradient(clip_gradient),
+    .lower_one(clip)
+    .gradient(|cx| derive(cx, &clip_gradient)),
 ];
 
-pub(super) fn apply(cx: &mut Lower<'_>, op: BinaryOp) -> Result<()> {
+pub(super) fn apply(cx: &mut Lower<'_>, op: BinaryOp) -> Result<Val> {
     let [x, y] = cx.args();
-    let z = cx.binary(op, x, y)?;
-    cx.output(z)
+    cx.binary(op, x, y)
 }
 
 fn join_strings(cx: &mut HostCall<'_>) -> Result<Values> {
@@ -135,24 +133,22 @@ fn join_strings(cx: &mut HostCall<'_>) -> Result<Values> {
     Ok(smallvec![joined.into_value(shape)?])
 }
 
-fn truncate_div(cx: &mut Lower<'_>) -> Result<()> {
+fn truncate_div(cx: &mut Lower<'_>) -> Result<Val> {
     let [x, y] = cx.args();
     let quotient = cx.div(x, y)?;
     if cx.dtype(x).is_integer() {
-        return cx.output(quotient);
+        return Ok(quotient);
     }
     let (up, down) = (cx.unary(UnaryOp::Ceil, quotient)?, cx.unary(UnaryOp::Floor, quotient)?);
     let is_negative = cx.less(quotient, 0.0)?;
-    let truncated = cx.select(is_negative, up, down)?;
-    cx.output(truncated)
+    cx.select(is_negative, up, down)
 }
 
-fn squared_difference(cx: &mut Lower<'_>) -> Result<()> {
+fn squared_difference(cx: &mut Lower<'_>) -> Result<Val> {
     let [x, y] = cx.args();
     let difference = cx.sub(x, y)?;
     let mirrored = conjugate(cx, difference)?;
-    let square = cx.mul(difference, mirrored)?;
-    cx.output(square)
+    cx.mul(difference, mirrored)
 }
 
 /// `op(x, inner(y))`, but zero wherever input `guard` is zero.
@@ -161,21 +157,20 @@ fn unless_zero(
     guard: usize,
     op: BinaryOp,
     inner: Option<UnaryOp>,
-) -> Result<()> {
+) -> Result<Val> {
     let operands @ [x, y] = cx.args();
     let y = inner.map_or(Ok(y), |inner| cx.unary(inner, y))?;
     let (z, is_zero) = (cx.binary(op, x, y)?, cx.equal(operands[guard], 0.0)?);
-    let z = cx.select(is_zero, 0.0, z)?;
-    cx.output(z)
+    cx.select(is_zero, 0.0, z)
 }
 
-fn add_n(cx: &mut Lower<'_>) -> Result<()> {
+fn add_n(cx: &mut Lower<'_>) -> Result<Val> {
     let (mut sum, dtype) = (cx.input(0), cx.output_dtype(0));
     ensure!(!dtype.is_opaque(), Unimplemented, "cannot add values of type {dtype}");
     for &term in &cx.inputs[1..] {
         sum = cx.add(sum, term)?;
     }
-    cx.output(sum)
+    Ok(sum)
 }
 
 fn clipped_shape(cx: &Infer<'_>) -> Result<Shapes> {
@@ -188,20 +183,16 @@ fn clipped_shape(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(shape)
 }
 
-fn clip(cx: &mut Lower<'_>) -> Result<()> {
+fn clip(cx: &mut Lower<'_>) -> Result<Val> {
     let [x, low, high] = cx.args();
-    let capped = cx.min(x, high)?;
-    let clipped = cx.max(capped, low)?;
-    cx.output(clipped)
+    cx.clamp(x, low, high)
 }
 
-fn clip_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| {
-        let [x, low, high] = [0, 1, 2].map(|input| f.inputs[input]);
-        let [d_low, rest] = routed(f.upstream, x.with("Less", low));
-        let [d_high, dx] = routed(rest, x.with("Greater", high));
-        Ok(vec![Some(dx), Some(d_low.summed_like(low)), Some(d_high.summed_like(high))])
-    })
+fn clip_gradient<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let [x, low, high] = [0, 1, 2].map(|input| f.inputs[input]);
+    let [d_low, rest] = routed(f.upstream, x.with("Less", low));
+    let [d_high, dx] = routed(rest, x.with("Greater", high));
+    Ok(vec![Some(dx), Some(d_low.summed_like(low)), Some(d_high.summed_like(high))])
 }
 
 /// Sends each element of `gradient` to the first result where `condition` holds, else the second.

@@ -1,23 +1,21 @@
 //! Changing the type of elements, and taking complex numbers apart.
 
-use super::formula::derive;
 use super::{binary, unary};
-use crate::op::LowerFn;
 use crate::prelude::*;
 
-const fn part(name: &'static str, arguments: &'static str, lower: LowerFn) -> Op {
+const fn part(name: &'static str, arguments: &'static str, lower: LowerOneFn) -> Op {
     Op::new(name, arguments, "T: {complexes} = complex64; Tout: {float32, float64} = float32")
         .infer(|cx| {
             check_precision(cx.call.outputs[0].dtype, cx.dtype(0))?;
             infer::like_input(cx)
         })
-        .lower(lower)
+        .lower_one(lower)
 }
 
 pub(super) const OPS: &[Op] = &[
     Op::new("Cast", "x: SrcT -> y: DstT", "SrcT: type; DstT: type; Truncate: bool = false")
         .infer(infer::like_input)
-        .lower(cast)
+        .lower_one(cast)
         .gradient(|cx| {
             derive(cx, &|f| {
                 let (from, to) = (f.inputs[0].dtype(), f.output.dtype());
@@ -40,22 +38,20 @@ pub(super) const OPS: &[Op] = &[
         check_precision(cx.dtype(0), cx.call.outputs[0].dtype)?;
         infer::broadcast(cx)
     })
-    .lower(|cx| binary::apply(cx, BinaryOp::Complex)),
+    .lower_one(|cx| binary::apply(cx, BinaryOp::Complex)),
     part("Real", "input: T -> output: Tout", |cx| unary::apply(cx, UnaryOp::Real)),
     part("Imag", "input: T -> output: Tout", |cx| unary::apply(cx, UnaryOp::Imag)),
     part("ComplexAbs", "x: T -> y: Tout", |cx| unary::apply(cx, UnaryOp::Abs)),
     part("Angle", "input: T -> output: Tout", |cx| {
-        unary::emit(cx, |cx, z| {
-            let [real, imaginary] = parts(cx, z)?;
-            cx.binary(BinaryOp::Atan2, imaginary, real)
-        })
+        let [real, imaginary] = parts(cx, cx.input(0))?;
+        cx.binary(BinaryOp::Atan2, imaginary, real)
     }),
     Op::new("Conj", "input: T -> output: T", "T: {complexes, variant} = complex64")
         .infer(|cx| {
             ensure!(cx.dtype(0).is_complex(), Unimplemented, "cannot conjugate a variant");
             infer::like_input(cx)
         })
-        .lower(|cx| unary::apply(cx, UnaryOp::Conj)),
+        .lower_one(|cx| unary::apply(cx, UnaryOp::Conj)),
 ];
 
 pub(super) fn check_precision(real: DType, complex: DType) -> Result<()> {
@@ -83,7 +79,7 @@ pub(super) fn largest_float((precision, range): (i32, i32)) -> f64 {
     (2.0 - 2f64.powi(1 - precision)) * 2f64.powi(range - 1)
 }
 
-fn cast(cx: &mut Lower<'_>) -> Result<()> {
+fn cast(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x], to) = (cx.args(), cx.output_dtype(0));
     let from = cx.dtype(x);
     let loses_bits = from.real().is_float() && from.real().size() > to.real().size();
@@ -101,8 +97,7 @@ fn cast(cx: &mut Lower<'_>) -> Result<()> {
         }
         _ => x,
     };
-    let y = cx.cast(y, to)?;
-    cx.output(y)
+    cx.cast(y, to)
 }
 
 /// Narrows a float by dropping its last bits: rounds it, and steps back where that went outward.

@@ -3,21 +3,19 @@
 use CompareOp::*;
 
 use super::binary::routed;
-use super::formula::derive;
-use crate::op::LowerFn;
 use crate::prelude::*;
 
 const PREDICATE: &str = "x: T, y: T -> z: bool";
 const SELECTION: &str = "condition: bool, t: T, e: T -> output: T";
 
-const fn equality(name: &'static str, lower: LowerFn) -> Op {
+const fn equality(name: &'static str, lower: LowerOneFn) -> Op {
     Op::new(name, PREDICATE, "T: type; incompatible_shape_error: bool = true")
         .infer(equality_shape)
-        .lower(lower)
+        .lower_one(lower)
 }
 
-const fn order(name: &'static str, lower: LowerFn) -> Op {
-    Op::new(name, PREDICATE, "T: {reals}").infer(infer::broadcast).lower(lower)
+const fn order(name: &'static str, lower: LowerOneFn) -> Op {
+    Op::new(name, PREDICATE, "T: {reals}").infer(infer::broadcast).lower_one(lower)
 }
 
 pub(super) const OPS: &[Op] = &[
@@ -29,17 +27,19 @@ pub(super) const OPS: &[Op] = &[
     order("GreaterEqual", |cx| compare(cx, LessEqual, [1, 0])),
     Op::new("ApproximateEqual", PREDICATE, "T: {numbers}; tolerance: float = 1e-05")
         .infer(infer::same_shapes)
-        .lower(approximate_equal),
-    Op::new("Select", SELECTION, "T: type").infer(select_shape).lower(select_rows).gradient(|cx| {
-        derive(cx, &|f| {
-            let (condition, dz, zeros) = (f.inputs[0], f.upstream, f.upstream.op("ZerosLike"));
-            let select = |branches: &[_]| Some(condition.call("Select", branches, attrs! {}));
-            Ok(vec![None, select(&[dz, zeros]), select(&[zeros, dz])])
-        })
-    }),
+        .lower_one(approximate_equal),
+    Op::new("Select", SELECTION, "T: type").infer(select_shape).lower_one(select_rows).gradient(
+        |cx| {
+            derive(cx, &|f| {
+                let (condition, dz, zeros) = (f.inputs[0], f.upstream, f.upstream.op("ZerosLike"));
+                let select = |branches: &[_]| Some(condition.call("Select", branches, attrs! {}));
+                Ok(vec![None, select(&[dz, zeros]), select(&[zeros, dz])])
+            })
+        },
+    ),
     Op::new("SelectV2", SELECTION, "T: type")
         .infer(infer::broadcast)
-        .lower(|cx| select(cx, cx.input(0)))
+        .lower_one(|cx| select(cx, cx.input(0)))
         .gradient(|cx| {
             derive(cx, &|f| {
                 let [dt, de] = routed(f.upstream, f.inputs[0]);
@@ -48,10 +48,9 @@ pub(super) const OPS: &[Op] = &[
         }),
 ];
 
-fn compare(cx: &mut Lower<'_>, op: CompareOp, operands: [usize; 2]) -> Result<()> {
+fn compare(cx: &mut Lower<'_>, op: CompareOp, operands: [usize; 2]) -> Result<Val> {
     let [x, y] = operands.map(|input| cx.input(input));
-    let holds = cx.compare(op, x, y)?;
-    cx.output(holds)
+    cx.compare(op, x, y)
 }
 
 /// If the op is told not to complain, operands that do not broadcast are simply unequal.
@@ -72,20 +71,19 @@ fn equality_shape(cx: &Infer<'_>) -> Result<Shapes> {
     }
 }
 
-fn test_equality(cx: &mut Lower<'_>, op: CompareOp) -> Result<()> {
+fn test_equality(cx: &mut Lower<'_>, op: CompareOp) -> Result<Val> {
     let [x, y] = cx.args();
     match cx.shape(x).broadcast(&cx.shape(y)) {
         Ok(_) => compare(cx, op, [0, 1]),
-        Err(_) => cx.output_constant(Value::from_bools([], &[op == NotEqual])?),
+        Err(_) => Ok(cx.constant(Value::from_bools([], &[op == NotEqual])?)),
     }
 }
 
-fn approximate_equal(cx: &mut Lower<'_>) -> Result<()> {
+fn approximate_equal(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x, y], tolerance) = (cx.args(), cx.attrs.float("tolerance")?);
     let difference = cx.sub(x, y)?;
     let distance = cx.unary(UnaryOp::Abs, difference)?;
-    let is_close = cx.less_equal(distance, f64::from(tolerance))?;
-    cx.output(is_close)
+    cx.less_equal(distance, f64::from(tolerance))
 }
 
 /// The condition of the old `Select` is a scalar, a vector that picks rows, or one per element.
@@ -101,7 +99,7 @@ fn select_shape(cx: &Infer<'_>) -> Result<Shapes> {
     })?)
 }
 
-fn select_rows(cx: &mut Lower<'_>) -> Result<()> {
+fn select_rows(cx: &mut Lower<'_>) -> Result<Val> {
     let [condition, then] = cx.args();
     let mut shape = cx.shape(condition);
     shape.resize(cx.rank(then), 1);
@@ -109,8 +107,7 @@ fn select_rows(cx: &mut Lower<'_>) -> Result<()> {
     select(cx, condition)
 }
 
-fn select(cx: &mut Lower<'_>, condition: Val) -> Result<()> {
+fn select(cx: &mut Lower<'_>, condition: Val) -> Result<Val> {
     let [_, then, otherwise] = cx.args();
-    let chosen = cx.select(condition, then, otherwise)?;
-    cx.output(chosen)
+    cx.select(condition, then, otherwise)
 }

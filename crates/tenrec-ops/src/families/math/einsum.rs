@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use tenrec_core::prim::{Epilogue, MatMul, Piece};
+use tenrec_core::prim::{Epilogue, MatMul};
 
-use super::formula::{Sym, derive};
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] =
     &[Op::new("Einsum", "inputs: N*T -> output: T", "equation: string; N: int >= 1; T: type")
         .infer(output_shape)
-        .lower(einsum)
-        .gradient(gradient)];
+        .lower_one(einsum)
+        .gradient(|cx| derive(cx, &gradient))];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Label {
@@ -212,11 +211,10 @@ impl Operand {
     }
 }
 
-fn einsum(cx: &mut Lower<'_>) -> Result<()> {
+fn einsum(cx: &mut Lower<'_>) -> Result<Val> {
     let (dtype, shape) = (cx.output_dtype(0), cx.output_shape(0)?);
     if cx.inputs.iter().any(|&x| cx.count(x) == 0) {
-        let zeros = cx.zeros(dtype, shape)?;
-        return cx.output(zeros);
+        return cx.zeros(dtype, shape);
     }
     let shapes: Vec<_> = cx.inputs.iter().map(|&x| (&cx.shape(x)).into()).collect();
     let Labelling { inputs, output, .. } = label_axes(cx.attrs.str("equation")?, &shapes)?;
@@ -243,8 +241,7 @@ fn einsum(cx: &mut Lower<'_>) -> Result<()> {
         pieces.insert(0, Piece { input: 1, shape: shape.clone(), from, to });
     }
     let inputs = &[result.value, zeros][..pieces.len()];
-    let result = cx.assemble(inputs, pieces, shape)?;
-    cx.output(result)
+    cx.assemble(inputs, pieces, shape)
 }
 
 /// Multiplies two operands, and sums over the labels that are not `kept`.
@@ -292,32 +289,30 @@ fn summed<'a>(operands: &[(Sym<'a>, &str)], result: &str) -> Sym<'a> {
 
 /// Each operand trades places with the result. That is done with its letters once each and the
 /// ellipsis first, so that broadcasting can be undone as for any other op.
-fn gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| {
-        let equation = f.attrs.str("equation")?;
-        let (subscripts, result) = equation.split_once("->").unwrap_or_default();
-        let operands: Vec<_> = f.inputs.iter().copied().zip(subscripts.split(',')).collect();
-        let batch = if equation.contains("...") { "..." } else { "" };
-        let partial = |input: usize| {
-            let mut others = operands.clone();
-            let (x, own) = std::mem::replace(&mut others[input], (f.upstream, result));
-            let (mut plain, mut shared) = (batch.to_owned(), batch.to_owned());
-            for letter in own.chars().filter(|&c| c != '.' && !c.is_whitespace()) {
-                if !plain.contains(letter) {
-                    plain.push(letter);
-                    shared.extend(others.iter().any(|x| x.1.contains(letter)).then_some(letter));
-                }
+fn gradient<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let equation = f.attrs.str("equation")?;
+    let (subscripts, result) = equation.split_once("->").unwrap_or_default();
+    let operands: Vec<_> = f.inputs.iter().copied().zip(subscripts.split(',')).collect();
+    let batch = if equation.contains("...") { "..." } else { "" };
+    let partial = |input: usize| {
+        let mut others = operands.clone();
+        let (x, own) = std::mem::replace(&mut others[input], (f.upstream, result));
+        let (mut plain, mut shared) = (batch.to_owned(), batch.to_owned());
+        for letter in own.chars().filter(|&c| c != '.' && !c.is_whitespace()) {
+            if !plain.contains(letter) {
+                plain.push(letter);
+                shared.extend(others.iter().any(|x| x.1.contains(letter)).then_some(letter));
             }
-            let mut dx = summed(&others, &shared);
-            let like = || summed(&[(x, own)], &plain);
-            if shared != plain {
-                dx = summed(&[(dx, &shared), (like().op("OnesLike"), &plain)], &plain);
-            }
-            if !batch.is_empty() {
-                dx = dx.summed_like(like());
-            }
-            Some(summed(&[(dx, &plain)], own))
-        };
-        Ok((0..operands.len()).map(partial).collect())
-    })
+        }
+        let mut dx = summed(&others, &shared);
+        let like = || summed(&[(x, own)], &plain);
+        if shared != plain {
+            dx = summed(&[(dx, &shared), (like().op("OnesLike"), &plain)], &plain);
+        }
+        if !batch.is_empty() {
+            dx = dx.summed_like(like());
+        }
+        Some(summed(&[(dx, &plain)], own))
+    };
+    Ok((0..operands.len()).map(partial).collect())
 }

@@ -14,7 +14,7 @@ const FAKE: Op = Op::new(
     VARIABLE_RANGE,
 )
 .infer(fake_shapes)
-.lower(fake_quantize)
+.lower_one(fake_quantize)
 .gradient(|cx| {
     let name = format!("{}Gradient", cx.call.op.name);
     let partials =
@@ -40,7 +40,7 @@ const ROUND_TRIP: Op = Op::new(
 )
 .reads_on_host(&["input_min", "input_max"])
 .infer(round_trip_shape)
-.lower(round_trip);
+.lower_one(round_trip);
 
 pub(super) const OPS: &[Op] = &[
     FAKE,
@@ -57,7 +57,7 @@ pub(super) const OPS: &[Op] = &[
         attrs: FIXED_RANGE,
         ..FAKE_GRADIENT.alias("FakeQuantWithMinMaxArgsGradient")
     },
-    ROUND_TRIP.gradient(straight_through),
+    ROUND_TRIP.gradient(unchanged),
     Op {
         arguments: "input: T, input_min: T, input_max: T, num_bits: int32 -> output: T",
         attrs: "signed_input: bool = true; range_given: bool = true; T: {floats}; \
@@ -65,13 +65,9 @@ pub(super) const OPS: &[Op] = &[
         ..ROUND_TRIP.alias("QuantizeAndDequantizeV3")
     }
     .reads_on_host(&["input_min", "input_max", "num_bits"])
-    .gradient(straight_through),
+    .gradient(unchanged),
     ROUND_TRIP.alias("QuantizeAndDequantizeV4"),
 ];
-
-fn straight_through(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    Ok(smallvec![Some(cx.upstream[0])])
-}
 
 /// The inputs are one or two arrays, and then the ends of the range unless attrs give them.
 fn fake_shapes(cx: &Infer<'_>) -> Result<Shapes> {
@@ -121,8 +117,7 @@ fn levels(cx: &mut Lower<'_>) -> Result<Levels> {
     let (step, per_unit) = (cx.div(span, last - first)?, cx.div(last - first, span)?);
     let offset = cx.div(min, step)?;
     let zero = cx.sub(first, offset)?;
-    let zero = cx.min(zero, last)?;
-    let zero = cx.max(zero, first)?;
+    let zero = cx.clamp(zero, first, last)?;
     let zero = round_half_up(cx, zero)?;
     let (below, above) = (cx.sub(first, zero)?, cx.sub(last, zero)?);
     let (min_is_zero, max_is_zero) = (cx.equal(min, 0.0)?, cx.equal(max, 0.0)?);
@@ -130,29 +125,23 @@ fn levels(cx: &mut Lower<'_>) -> Result<Levels> {
     Ok(Levels { low: cx.mul(below, step)?, high: cx.mul(above, step)?, step, per_unit, is_unset })
 }
 
-fn clamp(cx: &mut Lower<'_>, x: Val, low: Val, high: Val) -> Result<Val> {
-    let capped = cx.min(x, high)?;
-    cx.max(capped, low)
-}
-
 fn round_half_up(cx: &mut Lower<'_>, x: Val) -> Result<Val> {
     let raised = cx.add(x, 0.5)?;
     cx.unary(UnaryOp::Floor, raised)
 }
 
-fn fake_quantize(cx: &mut Lower<'_>) -> Result<()> {
+fn fake_quantize(cx: &mut Lower<'_>) -> Result<Val> {
     let (Levels { low, high, step, per_unit, is_unset }, [x]) = (levels(cx)?, cx.args());
     let depth = cx.unary(UnaryOp::Neg, low)?;
     let zero = cx.mul(depth, per_unit)?;
     let zero = round_half_up(cx, zero)?;
-    let clamped = clamp(cx, x, low, high)?;
+    let clamped = cx.clamp(x, low, high)?;
     let shifted = cx.sub(clamped, low)?;
     let level = cx.mul(shifted, per_unit)?;
     let level = cx.sub(level, zero)?;
     let level = round_half_up(cx, level)?;
     let rounded = cx.mul(level, step)?;
-    let rounded = cx.select(is_unset, 0.0, rounded)?;
-    cx.output(rounded)
+    cx.select(is_unset, 0.0, rounded)
 }
 
 /// An element that was clamped hands its gradient to the end of the range that it met.
@@ -190,7 +179,7 @@ fn round_trip_shape(cx: &Infer<'_>) -> Result<Shapes> {
 }
 
 /// Scales symmetrically, as far as the range still fits the integers, rounds and scales back.
-fn round_trip(cx: &mut Lower<'_>) -> Result<()> {
+fn round_trip(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x, min, max], attrs, dtype) = (cx.args(), cx.attrs, cx.output_dtype(0));
     let bits = if cx.inputs.len() == 4 { cx.int(3)? } else { attrs.int("num_bits")? };
     let (first, last) = match attrs.bool("signed_input")? {
@@ -218,12 +207,11 @@ fn round_trip(cx: &mut Lower<'_>) -> Result<()> {
     let (scale, step) = (cx.min(min_scale, max_scale)?, cx.select(min_binds, min_step, max_step)?);
     let (low, high) = (cx.mul(step, first as f64)?, cx.mul(step, last as f64)?);
     let (low, high) = (cx.select(min_binds, min, low)?, cx.select(min_binds, high, max)?);
-    let x = if is_given { clamp(cx, x, low, high)? } else { x };
+    let x = if is_given { cx.clamp(x, low, high)? } else { x };
     let level = cx.mul(x, scale)?;
     let level = match attrs.str("round_mode") {
         Ok("HALF_UP") => round_half_up(cx, level)?,
         _ => cx.unary(UnaryOp::Round, level)?,
     };
-    let rounded = cx.mul(level, step)?;
-    cx.output(rounded)
+    cx.mul(level, step)
 }

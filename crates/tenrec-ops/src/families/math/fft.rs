@@ -2,7 +2,6 @@
 
 use rustfft::{Fft, FftDirection, FftPlanner};
 use tenrec_core::Complex64;
-use tenrec_core::prim::Axis;
 
 use super::cast::check_precision;
 use crate::prelude::*;

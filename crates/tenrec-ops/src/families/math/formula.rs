@@ -237,3 +237,8 @@ pub(super) fn partials(
 pub(crate) fn flat(_: &mut Gradient<'_>) -> Result<Gradients> {
     Ok(Gradients::new())
 }
+
+/// The gradient of an op that passes each output's gradient on to the input of the same position.
+pub(crate) fn unchanged(cx: &mut Gradient<'_>) -> Result<Gradients> {
+    Ok(cx.upstream.iter().copied().map(Some).collect())
+}

@@ -4,7 +4,6 @@ use std::f64::consts::TAU;
 
 use super::random::Position;
 use super::stateless_random::BLOCKS_PER_SAMPLE;
-use crate::families::array::sizes::extended;
 use crate::prelude::*;
 
 /// How many samples get their uniform numbers from one draw.

@@ -1,19 +1,20 @@
 //! Matrix products and the cross product.
 
-use super::formula::derive;
 use super::unary::conjugate;
-use crate::families::array::sizes::extended;
 use crate::prelude::*;
 
 const fn plain(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    Op::new(name, arguments, attrs).lower(multiply).infer(|cx| {
+    Op::new(name, arguments, attrs).lower_one(multiply).infer(|cx| {
         cx.dims::<2>(0).and(cx.dims::<2>(1))?;
         product_shape(cx)
     })
 }
 
 const fn batched(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    Op::new(name, arguments, attrs).infer(product_shape).lower(multiply).gradient(gradient)
+    Op::new(name, arguments, attrs)
+        .infer(product_shape)
+        .lower_one(multiply)
+        .gradient(|cx| derive(cx, &gradient))
 }
 
 pub(super) const OPS: &[Op] = &[
@@ -24,7 +25,7 @@ pub(super) const OPS: &[Op] = &[
          T: {floats, complexes, unsigned, int32, int64}; grad_a: bool = false; \
          grad_b: bool = false",
     )
-    .gradient(gradient),
+    .gradient(|cx| derive(cx, &gradient)),
     plain(
         "SparseMatMul",
         "a: Ta, b: Tb -> product: float32",
@@ -32,7 +33,7 @@ pub(super) const OPS: &[Op] = &[
          b_is_sparse: bool = false; Ta: {float32, bfloat16} = float32; \
          Tb: {float32, bfloat16} = float32",
     )
-    .gradient(gradient),
+    .gradient(|cx| derive(cx, &gradient)),
     batched(
         "BatchMatMul",
         "x: T, y: T -> output: T",
@@ -59,7 +60,7 @@ pub(super) const OPS: &[Op] = &[
     ),
     Op::new("Cross", "a: T, b: T -> product: T", "T: {reals}")
         .infer(cross_shape)
-        .lower(cross)
+        .lower_one(cross)
         .gradient(|cx| {
             derive(cx, &|f| {
                 let (a, b, dz) = (f.inputs[0], f.inputs[1], f.upstream);
@@ -103,7 +104,7 @@ fn product_shape(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(extended(&batch, &[left[flip_left], right[1 - flip_right]]))
 }
 
-fn multiply(cx: &mut Lower<'_>) -> Result<()> {
+fn multiply(cx: &mut Lower<'_>) -> Result<Val> {
     let (flips, dtype) = (flips(cx.attrs)?, cx.output_dtype(0));
     let mut operands: [Val; 2] = cx.args();
     for (operand, flip) in operands.iter_mut().zip(flips) {
@@ -119,27 +120,24 @@ fn multiply(cx: &mut Lower<'_>) -> Result<()> {
         let (rows, depth) = left.split_at(left.rank() - 1);
         a = cx.reshape(a, [rows.iter().product(), depth[0]])?;
     }
-    let product = cx.matmul(a, b, flips)?;
-    cx.output(product)
+    cx.matmul(a, b, flips)
 }
 
-fn gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| {
-        let (dz, [flip_a, flip_b]) = (f.upstream, flips(f.attrs)?);
-        let [a, b] = [0, 1].map(|input| f.inputs[input].cast(dz.dtype()));
-        let name = if is_batched(f.attrs) { "BatchMatMulV2" } else { "MatMul" };
-        let [left, right] = flip_names(f.attrs);
-        let factors = [
-            if flip_a { (b, dz, [flip_b, true]) } else { (dz, b, [false, !flip_b]) },
-            if flip_b { (dz, a, [true, flip_a]) } else { (a, dz, [!flip_a, false]) },
-        ];
-        let partials = factors.into_iter().zip(&f.inputs).map(|((x, y, flips), &input)| {
-            let product = x.call(name, &[y], attrs! {}.with(left, flips[0]).with(right, flips[1]));
-            let summed = if is_batched(f.attrs) { product.summed_like(input) } else { product };
-            Some(summed.cast(input.dtype()))
-        });
-        Ok(partials.collect())
-    })
+fn gradient<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let (dz, [flip_a, flip_b]) = (f.upstream, flips(f.attrs)?);
+    let [a, b] = [0, 1].map(|input| f.inputs[input].cast(dz.dtype()));
+    let name = if is_batched(f.attrs) { "BatchMatMulV2" } else { "MatMul" };
+    let [left, right] = flip_names(f.attrs);
+    let factors = [
+        if flip_a { (b, dz, [flip_b, true]) } else { (dz, b, [false, !flip_b]) },
+        if flip_b { (dz, a, [true, flip_a]) } else { (a, dz, [!flip_a, false]) },
+    ];
+    let partials = factors.into_iter().zip(&f.inputs).map(|((x, y, flips), &input)| {
+        let product = x.call(name, &[y], attrs! {}.with(left, flips[0]).with(right, flips[1]));
+        let summed = if is_batched(f.attrs) { product.summed_like(input) } else { product };
+        Some(summed.cast(input.dtype()))
+    });
+    Ok(partials.collect())
 }
 
 fn cross_shape(cx: &Infer<'_>) -> Result<Shapes> {
@@ -149,7 +147,7 @@ fn cross_shape(cx: &Infer<'_>) -> Result<Shapes> {
     Ok(shapes)
 }
 
-fn cross(cx: &mut Lower<'_>) -> Result<()> {
+fn cross(cx: &mut Lower<'_>) -> Result<Val> {
     let [a, b] = cx.args();
     let axis = cx.rank(a) - 1;
     let mut components = Vec::new();
@@ -159,6 +157,5 @@ fn cross(cx: &mut Lower<'_>) -> Result<()> {
         let (forward, backward) = (cx.mul(ai?, bj?)?, cx.mul(aj?, bi?)?);
         components.push(cx.sub(forward, backward)?);
     }
-    let product = cx.concat(&components, axis)?;
-    cx.output(product)
+    cx.concat(&components, axis)
 }

@@ -9,7 +9,7 @@ mod compare;
 mod einsum;
 mod fake_quant;
 mod fft;
-pub(super) mod formula;
+pub(crate) mod formula;
 mod gamma;
 mod histogram;
 #[cfg(feature = "linalg")]

@@ -7,7 +7,6 @@ use super::stateless_random::{
 };
 use crate::RandomStreams;
 use crate::families::array::sizes::scalar_size;
-use crate::op::HostFn;
 use crate::prelude::*;
 
 const fn sampler(name: &'static str, host: HostFn) -> Op {

@@ -1,55 +1,57 @@
 //! Totals over axes, the positions of extremes, and running totals.
 
-use tenrec_core::prim::{Axis, Scan, ScanOp};
+use tenrec_core::prim::{Scan, ScanOp};
 
 use super::backward;
-use super::formula::{Forward, Sym, derive};
 use super::unary::conjugate;
 use crate::families::array::sizes::distinct_axes;
-use crate::op::LowerFn;
 use crate::prelude::*;
 
 const NUMBERS: &str = "keep_dims: bool = false; T: {numbers}; Tidx: {int32, int64} = int32";
 const ORDERED: &str =
     "keep_dims: bool = false; T: {reals, quantized}; Tidx: {int32, int64} = int32";
 
-const fn reduction(name: &'static str, attrs: &'static str, lower: LowerFn) -> Op {
+const fn reduction(name: &'static str, attrs: &'static str, lower: LowerOneFn) -> Op {
     Op::new(name, "input: T, reduction_indices: Tidx -> output: T", attrs)
         .reads_on_host(&["reduction_indices"])
         .infer(reduced_shape)
-        .lower(lower)
+        .lower_one(lower)
 }
 
-const fn logical(name: &'static str, lower: LowerFn) -> Op {
+const fn logical(name: &'static str, lower: LowerOneFn) -> Op {
     Op {
         arguments: "input: bool, reduction_indices: Tidx -> output: bool",
         ..reduction(name, "keep_dims: bool = false; Tidx: {int32, int64} = int32", lower)
     }
 }
 
-const fn search(name: &'static str, attrs: &'static str, lower: LowerFn) -> Op {
+const fn search(name: &'static str, attrs: &'static str, lower: LowerOneFn) -> Op {
     Op::new(name, "input: T, dimension: Tidx -> output: output_type", attrs)
         .reads_on_host(&["dimension"])
         .infer(position_shape)
-        .lower(lower)
+        .lower_one(lower)
 }
 
-const fn running(name: &'static str, lower: LowerFn) -> Op {
+const fn running(name: &'static str, lower: LowerOneFn) -> Op {
     let attrs = "exclusive: bool = false; reverse: bool = false; T: {numbers}; \
                  Tidx: {int32, int64} = int32";
     Op::new(name, "x: T, axis: Tidx -> out: T", attrs)
         .reads_on_host(&["axis"])
         .infer(|cx| single_axis(cx).and_then(|_| infer::like_input(cx)))
-        .lower(lower)
+        .lower_one(lower)
 }
 
 pub(super) const OPS: &[Op] = &[
     reduction("Sum", NUMBERS, |cx| reduce(cx, ReduceOp::Sum))
         .gradient(|cx| derive(cx, &|f| Ok(vec![Some(spread(f, f.upstream))]))),
-    reduction("Mean", NUMBERS, |cx| reduce(cx, ReduceOp::Mean)).gradient(mean_gradient),
-    reduction("Prod", NUMBERS, |cx| reduce(cx, ReduceOp::Product)).gradient(product_gradient),
-    reduction("Max", ORDERED, |cx| reduce(cx, ReduceOp::Max)).gradient(extreme_gradient),
-    reduction("Min", ORDERED, |cx| reduce(cx, ReduceOp::Min)).gradient(extreme_gradient),
+    reduction("Mean", NUMBERS, |cx| reduce(cx, ReduceOp::Mean))
+        .gradient(|cx| derive(cx, &mean_gradient)),
+    reduction("Prod", NUMBERS, |cx| reduce(cx, ReduceOp::Product))
+        .gradient(|cx| derive(cx, &product_gradient)),
+    reduction("Max", ORDERED, |cx| reduce(cx, ReduceOp::Max))
+        .gradient(|cx| derive(cx, &extreme_gradient)),
+    reduction("Min", ORDERED, |cx| reduce(cx, ReduceOp::Min))
+        .gradient(|cx| derive(cx, &extreme_gradient)),
     reduction("EuclideanNorm", NUMBERS, euclidean_norm).gradient(|cx| {
         derive(cx, &|f| Ok(vec![Some(f.inputs[0] * spread(f, f.upstream / f.output))]))
     }),
@@ -100,20 +102,18 @@ fn over_axes(cx: &mut Lower<'_>, op: ReduceOp, x: Val) -> Result<Val> {
     cx.reduce(op, x, &axes)
 }
 
-fn reduce(cx: &mut Lower<'_>, op: ReduceOp) -> Result<()> {
-    let total = over_axes(cx, op, cx.input(0))?;
-    cx.output(total)
+fn reduce(cx: &mut Lower<'_>, op: ReduceOp) -> Result<Val> {
+    over_axes(cx, op, cx.input(0))
 }
 
-fn euclidean_norm(cx: &mut Lower<'_>) -> Result<()> {
+fn euclidean_norm(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x], dtype) = (cx.args(), cx.output_dtype(0));
     let x = if dtype.real().is_float() { cx.widen(x)? } else { cx.cast(x, DType::F64)? };
     let mirrored = conjugate(cx, x)?;
     let squares = cx.mul(x, mirrored)?;
     let sum = over_axes(cx, ReduceOp::Sum, squares)?;
     let norm = cx.unary(UnaryOp::Sqrt, sum)?;
-    let norm = cx.cast(norm, dtype)?;
-    cx.output(norm)
+    cx.cast(norm, dtype)
 }
 
 /// The axis of the first input that the second one names, if both are known.
@@ -140,20 +140,18 @@ fn position_shape(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(PartialShape::from_iter(dims))
 }
 
-fn find(cx: &mut Lower<'_>, op: ReduceOp) -> Result<()> {
+fn find(cx: &mut Lower<'_>, op: ReduceOp) -> Result<Val> {
     ensure!(cx.rank(cx.input(0)) > 0, "'input' must have rank 1 or more, but is a scalar");
     let (positions, dtype) = (over_axes(cx, op, cx.input(0))?, cx.output_dtype(0));
-    let positions = cx.cast(positions, dtype)?;
-    cx.output(positions)
+    cx.cast(positions, dtype)
 }
 
-fn scan(cx: &mut Lower<'_>, op: ScanOp) -> Result<()> {
+fn scan(cx: &mut Lower<'_>, op: ScanOp) -> Result<Val> {
     let ([x], dtype) = (cx.args(), cx.output_dtype(0));
     let shape = cx.shape(x);
     let axis = Axis::of(&shape, axis_index(cx.int(1)?, shape.rank())?);
     let (exclusive, reverse) = (cx.attrs.bool("exclusive")?, cx.attrs.bool("reverse")?);
-    let totals = cx.prim(Prim::Scan(Scan { op, axis, exclusive, reverse }), &[x], dtype, shape)?;
-    cx.output(totals)
+    cx.prim(Prim::Scan(Scan { op, axis, exclusive, reverse }), &[x], dtype, shape)
 }
 
 /// Repeats `reduced`, which is shaped like the output, over the axes that the op reduced.
@@ -174,32 +172,26 @@ fn total<'a>(f: &Forward<'a>, x: Sym<'a>) -> Sym<'a> {
     x.call("Sum", &[f.inputs[1]], attrs! {"keep_dims" => true})
 }
 
-fn mean_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| {
-        let [means, elements] = [f.output, f.inputs[0]]
-            .map(|x| x.call("Size", &[], attrs! {"out_type" => DType::I64}).cast(DType::F64));
-        let share = means / elements;
-        Ok(vec![Some(spread(f, f.upstream * share.cast(f.upstream.dtype())))])
-    })
+fn mean_gradient<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let [means, elements] = [f.output, f.inputs[0]]
+        .map(|x| x.call("Size", &[], attrs! {"out_type" => DType::I64}).cast(DType::F64));
+    let share = means / elements;
+    Ok(vec![Some(spread(f, f.upstream * share.cast(f.upstream.dtype())))])
 }
 
 /// Each element gets the product of the others, which a division by a zero would not give.
-fn product_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| {
-        let x = f.inputs[0];
-        let is_zero = x.with("Equal", x.number(0.0));
-        let (factors, zeros) = (is_zero.choose(x.number(1.0), x), is_zero.cast(DType::I32));
-        let product = factors.call("Prod", &[f.inputs[1]], attrs! {"keep_dims" => true});
-        let others = (product / factors).only_where(total(f, zeros).with("Equal", zeros));
-        Ok(vec![Some(spread(f, f.upstream) * others)])
-    })
+fn product_gradient<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let x = f.inputs[0];
+    let is_zero = x.with("Equal", x.number(0.0));
+    let (factors, zeros) = (is_zero.choose(x.number(1.0), x), is_zero.cast(DType::I32));
+    let product = factors.call("Prod", &[f.inputs[1]], attrs! {"keep_dims" => true});
+    let others = (product / factors).only_where(total(f, zeros).with("Equal", zeros));
+    Ok(vec![Some(spread(f, f.upstream) * others)])
 }
 
 /// Elements that tie for the extreme share its gradient equally.
-fn extreme_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| {
-        let x = f.inputs[0];
-        let winners = x.with("Equal", spread(f, f.output)).cast(x.dtype());
-        Ok(vec![Some(spread(f, f.upstream) * winners / total(f, winners))])
-    })
+fn extreme_gradient<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let x = f.inputs[0];
+    let winners = x.with("Equal", spread(f, f.output)).cast(x.dtype());
+    Ok(vec![Some(spread(f, f.upstream) * winners / total(f, winners))])
 }

@@ -1,23 +1,19 @@
 //! Totals over groups of rows, where any row may belong to any group.
 
-use tenrec_core::prim::Scatter;
-
 use super::backward;
 use super::cast::{float_format, largest_float};
-use super::formula::derive;
-use crate::families::array::sizes::{extended, scalar_size};
-use crate::op::LowerFn;
+use crate::families::array::sizes::scalar_size;
 use crate::prelude::*;
 
 const NUMBERS: &str =
     "T: {numbers}; Tindices: {int32, int64}; Tnumsegments: {int32, int64} = int32";
 const REALS: &str = "T: {reals}; Tindices: {int32, int64}; Tnumsegments: {int32, int64} = int32";
 
-const fn segments(name: &'static str, attrs: &'static str, lower: LowerFn) -> Op {
+const fn segments(name: &'static str, attrs: &'static str, lower: LowerOneFn) -> Op {
     Op::new(name, "data: T, segment_ids: Tindices, num_segments: Tnumsegments -> output: T", attrs)
         .reads_on_host(&["num_segments"])
         .infer(output_shape)
-        .lower(lower)
+        .lower_one(lower)
         .gradient(|cx| derive(cx, &backward::segments))
 }
 
@@ -61,7 +57,7 @@ fn limits(dtype: DType) -> [f64; 2] {
     [-largest, largest]
 }
 
-fn combine(cx: &mut Lower<'_>, op: BinaryOp) -> Result<()> {
+fn combine(cx: &mut Lower<'_>, op: BinaryOp) -> Result<Val> {
     let ([data, ids], dtype, shape) = (cx.args(), cx.output_dtype(0), cx.output_shape(0)?);
     let empty = match op {
         BinaryOp::Add => 0.0,
@@ -82,6 +78,5 @@ fn combine(cx: &mut Lower<'_>, op: BinaryOp) -> Result<()> {
         skip_negative: true,
     };
     let totals = cx.prim(Prim::Scatter(scatter), &[base, ids, data], wide, shape)?;
-    let totals = cx.cast(totals, dtype)?;
-    cx.output(totals)
+    cx.cast(totals, dtype)
 }

@@ -4,9 +4,7 @@
 use std::iter::zip;
 
 use super::backward;
-use super::formula::derive;
-use crate::families::array::sizes::{extended, scalar_size};
-use crate::op::HostFn;
+use crate::families::array::sizes::scalar_size;
 use crate::prelude::*;
 
 const NUMBERS: &str = "T: {numbers}; Tindices: {int32, int64}";
@@ -38,7 +36,7 @@ const fn sparse(name: &'static str, attrs: &'static str, host: HostFn) -> Op {
     Op::new(name, "data: T, indices: Tidx, segment_ids: Tsegmentids -> output: T", attrs)
         .infer(|cx| infer::one(sparse_shape(cx)?))
         .host(host)
-        .gradient(picked_gradient)
+        .gradient(|cx| derive(cx, &picked_gradient))
 }
 
 const fn counted(name: &'static str, attrs: &'static str, host: HostFn) -> Op {
@@ -223,13 +221,11 @@ impl Runs<'_> {
     }
 }
 
-fn picked_gradient(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    let name = format!("{}Grad", cx.call.op.name.trim_end_matches("WithNumSegments"));
-    derive(cx, &|f| {
-        let shape = f.inputs[0].op("Shape");
-        let rows = shape.with("Gather", shape.number(0.0));
-        Ok(vec![Some(f.upstream.call(&name, &[f.inputs[1], f.inputs[2], rows], attrs! {}))])
-    })
+fn picked_gradient<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let name = format!("{}Grad", f.name.trim_end_matches("WithNumSegments"));
+    let shape = f.inputs[0].op("Shape");
+    let rows = shape.with("Gather", shape.number(0.0));
+    Ok(vec![Some(f.upstream.call(&name, &[f.inputs[1], f.inputs[2], rows], attrs! {}))])
 }
 
 /// Hands the gradient of each segment back to the rows that were picked for it.

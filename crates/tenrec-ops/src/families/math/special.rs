@@ -6,8 +6,6 @@ use tenrec_core::Element;
 
 use super::backward;
 use super::broadcast::positions;
-use super::formula::derive;
-use crate::op::HostFn;
 use crate::prelude::*;
 
 const WIDE: &str = "T: {float32, float64}";

@@ -2,7 +2,6 @@
 
 use tenrec_core::prim::Distribution;
 
-use crate::op::LowerFn;
 use crate::prelude::*;
 
 /// TensorFlow's numbers for the algorithms that mean Philox: by name, and "choose for me".
@@ -21,19 +20,21 @@ const SEEDED: &str = "shape: T, seed: Tseed -> output: dtype";
 const KEYED: &str = "shape: Tshape, key: uint64, counter: uint64, alg: int32 -> output: dtype";
 
 const fn sampler(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
-    Op::new(name, arguments, attrs).infer(sample_shape).lower(|cx| sample(cx, Distribution::Bits))
+    Op::new(name, arguments, attrs)
+        .infer(sample_shape)
+        .lower_one(|cx| sample(cx, Distribution::Bits))
 }
 
-const fn seeded(name: &'static str, lower: LowerFn) -> Op {
+const fn seeded(name: &'static str, lower: LowerOneFn) -> Op {
     let attrs =
         "dtype: {floats} = float32; T: {int32, int64} = int32; Tseed: {int32, int64} = int64";
-    sampler(name, SEEDED, attrs).reads_on_host(&["shape"]).lower(lower)
+    sampler(name, SEEDED, attrs).reads_on_host(&["shape"]).lower_one(lower)
 }
 
-const fn keyed(name: &'static str, lower: LowerFn) -> Op {
+const fn keyed(name: &'static str, lower: LowerOneFn) -> Op {
     sampler(name, KEYED, "dtype: {floats} = float32; Tshape: {int32, int64} = int32")
         .reads_on_host(&["shape", "alg"])
-        .lower(lower)
+        .lower_one(lower)
 }
 
 const fn scrambler(name: &'static str, arguments: &'static str) -> Op {
@@ -70,7 +71,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["shape", "minval", "maxval"])
     .infer(|cx| check_bounds(cx).and(sample_shape(cx)))
-    .lower(sample_between),
+    .lower_one(sample_between),
     sampler(
         "StatelessRandomUniformIntV2",
         "shape: Tshape, key: uint64, counter: uint64, alg: int32, minval: dtype, maxval: dtype \
@@ -79,7 +80,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["shape", "alg", "minval", "maxval"])
     .infer(|cx| check_bounds(cx).and(sample_shape(cx)))
-    .lower(sample_between),
+    .lower_one(sample_between),
     scrambler("StatelessRandomGetKeyCounter", "seed: Tseed -> key: uint64, counter: uint64"),
     scrambler(
         "StatelessRandomGetKeyCounterAlg",
@@ -124,7 +125,7 @@ pub(super) fn check_key_and_counter(cx: &Infer<'_>) -> Result<()> {
     check_algorithm(cx, 3)
 }
 
-fn takes_seed(call: &crate::Call) -> bool {
+fn takes_seed(call: &Call) -> bool {
     call.attrs.contains("Tseed")
 }
 
@@ -185,12 +186,11 @@ fn draw(cx: &mut Lower<'_>, distribution: Distribution, dtype: DType) -> Result<
     cx.prim(Prim::Random(distribution), &[state], dtype, shape)
 }
 
-fn sample(cx: &mut Lower<'_>, distribution: Distribution) -> Result<()> {
-    let samples = draw(cx, distribution, cx.output_dtype(0))?;
-    cx.output(samples)
+fn sample(cx: &mut Lower<'_>, distribution: Distribution) -> Result<Val> {
+    draw(cx, distribution, cx.output_dtype(0))
 }
 
-fn sample_between(cx: &mut Lower<'_>) -> Result<()> {
+fn sample_between(cx: &mut Lower<'_>) -> Result<Val> {
     let (dtype, last) = (cx.output_dtype(0), cx.inputs.len() - 1);
     let (low, high) = (cx.int(last - 1)?, cx.int(last)?);
     let unsigned = if dtype.size() == 4 { DType::U32 } else { DType::U64 };
@@ -199,8 +199,7 @@ fn sample_between(cx: &mut Lower<'_>) -> Result<()> {
     let bits = draw(cx, Distribution::Bits, unsigned)?;
     let offsets = cx.binary(BinaryOp::Mod, bits, range)?;
     let offsets = cx.cast(offsets, dtype)?;
-    let samples = cx.add(offsets, low)?;
-    cx.output(samples)
+    cx.add(offsets, low)
 }
 
 /// The variable of a generator holds a 128-bit counter, the low half first, and then a key.

@@ -5,32 +5,34 @@ use std::f64::consts::{FRAC_2_SQRT_PI, TAU};
 use UnaryOp::*;
 
 use super::backward;
-use super::formula::{derive, flat, slope};
-use crate::op::LowerFn;
+use super::formula::{flat, slope};
 use crate::prelude::*;
 
 const FLOATS: &str = "T: {floats}";
 const INEXACT: &str = "T: {floats, complexes}";
 const SIGNED: &str = "T: {floats, complexes, signed}";
 
-const fn function(name: &'static str, types: &'static str, lower: LowerFn) -> Op {
-    Op::new(name, "x: T -> y: T", types).infer(infer::like_input).lower(lower)
+const fn function(name: &'static str, types: &'static str, lower: LowerOneFn) -> Op {
+    Op::new(name, "x: T -> y: T", types).infer(infer::like_input).lower_one(lower)
 }
 
-const fn predicate(name: &'static str, lower: LowerFn) -> Op {
-    Op::new(name, "x: T -> y: bool", FLOATS).infer(infer::like_input).lower(lower)
+const fn predicate(name: &'static str, lower: LowerOneFn) -> Op {
+    Op::new(name, "x: T -> y: bool", FLOATS).infer(infer::like_input).lower_one(lower)
 }
 
 /// The gradient of a function, computed from its result `y`.
-const fn backward(name: &'static str, lower: LowerFn) -> Op {
+const fn backward(name: &'static str, lower: LowerOneFn) -> Op {
     Op::new(name, "y: T, dy: T -> z: T", INEXACT)
         .infer(infer::same_shapes)
-        .lower(lower)
+        .lower_one(lower)
         .gradient(|cx| derive(cx, &backward::from_result))
 }
 
 const RECIPROCAL: Op = function("Reciprocal", SIGNED, |cx| match cx.output_dtype(0).is_integer() {
-    true => emit(cx, |cx, x| cx.div(1.0, x)),
+    true => {
+        let [x] = cx.args();
+        cx.div(1.0, x)
+    }
     false => apply(cx, Reciprocal),
 })
 .gradient(|cx| through(cx, "ReciprocalGrad"));
@@ -52,8 +54,11 @@ pub(super) const OPS: &[Op] = &[
     function("Ceil", FLOATS, |cx| apply(cx, Ceil)).gradient(flat),
     function("Rint", FLOATS, round).gradient(flat),
     function("Round", SIGNED, round).gradient(flat),
-    function("Square", "T: {reals, complexes}", |cx| emit(cx, |cx, x| cx.mul(x, x)))
-        .gradient(|cx| slope(cx, |x, _| x * 2.0)),
+    function("Square", "T: {reals, complexes}", |cx| {
+        let [x] = cx.args();
+        cx.mul(x, x)
+    })
+    .gradient(|cx| slope(cx, |x, _| x * 2.0)),
     function("Sqrt", INEXACT, |cx| apply(cx, Sqrt)).gradient(|cx| through(cx, "SqrtGrad")),
     function("Rsqrt", INEXACT, |cx| apply(cx, Rsqrt)).gradient(|cx| through(cx, "RsqrtGrad")),
     RECIPROCAL,
@@ -105,10 +110,10 @@ pub(super) const OPS: &[Op] = &[
     function("Invert", "T: {integers}", |cx| apply(cx, Not)),
     Op::new("LogicalNot", "x: bool -> y: bool", "")
         .infer(infer::like_input)
-        .lower(|cx| apply(cx, Not)),
+        .lower_one(|cx| apply(cx, Not)),
     Op::new("PopulationCount", "x: T -> y: uint8", "T: {integers}")
         .infer(infer::like_input)
-        .lower(|cx| apply(cx, PopulationCount)),
+        .lower_one(|cx| apply(cx, PopulationCount)),
     backward("SqrtGrad", |cx| {
         from_result(cx, |cx, y, dy| {
             let half = cx.mul(dy, 0.5)?;
@@ -126,19 +131,9 @@ pub(super) const OPS: &[Op] = &[
     RECIPROCAL_GRAD.alias("InvGrad"),
 ];
 
-/// Outputs a formula of the first input.
-pub(super) fn emit(
-    cx: &mut Lower<'_>,
-    formula: fn(&mut Lower<'_>, Val) -> Result<Val>,
-) -> Result<()> {
-    let y = formula(cx, cx.input(0))?;
-    cx.output(y)
-}
-
-pub(super) fn apply(cx: &mut Lower<'_>, op: UnaryOp) -> Result<()> {
+pub(super) fn apply(cx: &mut Lower<'_>, op: UnaryOp) -> Result<Val> {
     let [x] = cx.args();
-    let y = cx.unary(op, x)?;
-    cx.output(y)
+    cx.unary(op, x)
 }
 
 /// The complex conjugate. A real number is its own.
@@ -146,7 +141,7 @@ pub(super) fn conjugate(cx: &mut Lower<'_>, x: Val) -> Result<Val> {
     if cx.dtype(x).is_complex() { cx.unary(Conj, x) } else { Ok(x) }
 }
 
-fn round(cx: &mut Lower<'_>) -> Result<()> {
+fn round(cx: &mut Lower<'_>) -> Result<Val> {
     if cx.output_dtype(0).is_integer() { lower::first_input(cx) } else { apply(cx, Round) }
 }
 
@@ -154,13 +149,12 @@ fn round(cx: &mut Lower<'_>) -> Result<()> {
 fn from_result(
     cx: &mut Lower<'_>,
     formula: fn(&mut Lower<'_>, Val, Val) -> Result<Val>,
-) -> Result<()> {
+) -> Result<Val> {
     let [y, dy] = cx.args();
     let y = conjugate(cx, y)?;
     let dx = formula(cx, y, dy)?;
     let is_unused = cx.equal(dy, 0.0)?;
-    let dx = cx.select(is_unused, 0.0, dx)?;
-    cx.output(dx)
+    cx.select(is_unused, 0.0, dx)
 }
 
 /// The gradient that an op computes from the result and its gradient.

@@ -2,7 +2,6 @@
 
 use super::backward;
 use crate::families::math::backward::from_result;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
@@ -17,11 +16,8 @@ const FROM_OUTPUTS: &str = "gradients: T, outputs: T -> backprops: T";
 const fn activation(name: &'static str, attrs: &'static str) -> Op {
     Op::new(name, "features: T -> activations: T", attrs)
         .infer(infer::like_input)
-        .lower(|cx| {
-            let y = activate(cx, cx.call.op.name, cx.input(0))?;
-            cx.output(y)
-        })
-        .gradient(backward::activation)
+        .lower_one(|cx| activate(cx, cx.call.op.name, cx.input(0)))
+        .gradient(|cx| derive(cx, &backward::activation))
 }
 
 const fn gradient(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
@@ -39,69 +35,64 @@ pub(super) const OPS: &[Op] = &[
     // An op of TensorFlow.js, whose converter writes it without attrs.
     Op::new("Prelu", "input: T, alpha: T -> output: T", "T: {floats} = float32")
         .infer(infer::broadcast)
-        .lower(|cx| {
-            let y = leaky(cx, cx.input(0), cx.input(1))?;
-            cx.output(y)
-        })
+        .lower_one(|cx| leaky(cx, cx.input(0), cx.input(1)))
         .gradient(|cx| derive(cx, &backward::prelu)),
     gradient("ReluGrad", FROM_FEATURES, "T: {reals}")
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [gradient, x] = cx.args();
             let is_positive = cx.less(0.0, x)?;
-            output_masked(cx, gradient, is_positive)
+            masked(cx, gradient, is_positive)
         })
         .gradient(|cx| derive(cx, &backward::activation_grad)),
     gradient("Relu6Grad", FROM_FEATURES, "T: {reals}")
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [gradient, x] = cx.args();
             let (above, below) = (cx.less(0.0, x)?, cx.less(x, 6.0)?);
             let is_between = cx.binary(BinaryOp::And, above, below)?;
-            output_masked(cx, gradient, is_between)
+            masked(cx, gradient, is_between)
         })
         .gradient(|cx| derive(cx, &backward::activation_grad)),
     gradient("LeakyReluGrad", FROM_FEATURES, LEAKY_ATTRS)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let ([gradient, x], alpha) = (cx.args(), f64::from(cx.attrs.float("alpha")?));
             let (is_positive, leaked) = (cx.less(0.0, x)?, cx.mul(gradient, alpha)?);
-            let result = cx.select(is_positive, gradient, leaked)?;
-            cx.output(result)
+            cx.select(is_positive, gradient, leaked)
         })
         .gradient(|cx| derive(cx, &backward::activation_grad)),
     gradient("EluGrad", FROM_OUTPUTS, FLOATS)
-        .lower(|cx| exponential_grad(cx, 1.0, 1.0))
+        .lower_one(|cx| exponential_grad(cx, 1.0, 1.0))
         .gradient(|cx| derive(cx, &backward::activation_grad)),
     gradient("SeluGrad", FROM_OUTPUTS, FLOATS)
-        .lower(|cx| exponential_grad(cx, SELU_SCALE, SELU_DEPTH))
+        .lower_one(|cx| exponential_grad(cx, SELU_SCALE, SELU_DEPTH))
         .gradient(|cx| derive(cx, &backward::activation_grad)),
     gradient("SoftplusGrad", FROM_FEATURES, FLOATS)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [gradient, x] = cx.args();
             let slope = cx.unary(UnaryOp::Sigmoid, x)?;
-            output_product(cx, gradient, slope)
+            cx.mul(gradient, slope)
         })
         .gradient(|cx| derive(cx, &backward::activation_grad)),
     gradient("SoftsignGrad", FROM_FEATURES, FLOATS)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [gradient, x] = cx.args();
             let divisor = softsign_divisor(cx, x)?;
             let squared = cx.mul(divisor, divisor)?;
-            let result = cx.div(gradient, squared)?;
-            cx.output(result)
+            cx.div(gradient, squared)
         })
         .gradient(|cx| derive(cx, &backward::activation_grad)),
     gradient("TanhGrad", "y: T, dy: T -> z: T", "T: {floats, complexes}")
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [y, gradient] = cx.args();
             let squared = cx.mul(y, y)?;
             let slope = cx.sub(1.0, squared)?;
-            output_product(cx, gradient, slope)
+            cx.mul(gradient, slope)
         })
         .gradient(|cx| derive(cx, &from_result)),
     gradient("SigmoidGrad", "y: T, dy: T -> z: T", "T: {floats, complexes}")
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [y, gradient] = cx.args();
             let (scaled, rest) = (cx.mul(gradient, y)?, cx.sub(1.0, y)?);
-            output_product(cx, scaled, rest)
+            cx.mul(scaled, rest)
         })
         .gradient(|cx| derive(cx, &from_result)),
 ];
@@ -155,22 +146,17 @@ fn softsign_divisor(cx: &mut Lower<'_>, x: Val) -> Result<Val> {
     cx.add(magnitude, 1.0)
 }
 
-fn output_product(cx: &mut Lower<'_>, x: Val, y: Val) -> Result<()> {
-    let product = cx.mul(x, y)?;
-    cx.output(product)
-}
-
 /// A product and not a selection, so that a NaN in the gradient is never hidden.
-fn output_masked(cx: &mut Lower<'_>, gradient: Val, mask: Val) -> Result<()> {
+fn masked(cx: &mut Lower<'_>, gradient: Val, mask: Val) -> Result<Val> {
     let dtype = cx.dtype(gradient);
     let mask = cx.cast(mask, dtype)?;
-    output_product(cx, gradient, mask)
+    cx.mul(gradient, mask)
 }
 
 /// The gradient of `scale * x` for positive `x` and `depth * (exp(x) - 1)` for the rest.
-fn exponential_grad(cx: &mut Lower<'_>, scale: f64, depth: f64) -> Result<()> {
+fn exponential_grad(cx: &mut Lower<'_>, scale: f64, depth: f64) -> Result<Val> {
     let [gradient, y] = cx.args();
     let (is_negative, curve) = (cx.less(y, 0.0)?, cx.add(y, depth)?);
     let slope = cx.select(is_negative, curve, scale)?;
-    output_product(cx, gradient, slope)
+    cx.mul(gradient, slope)
 }

@@ -1,14 +1,10 @@
 //! The gradient rules of layers. Most of them name the op that does the work.
 
-use crate::families::math::formula::{Forward, Partials, Sym, derive};
 use crate::prelude::*;
 
-pub(super) fn activation(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    let name = cx.call.op.name;
-    derive(cx, &|f| {
-        let known = if matches!(name, "Elu" | "Selu") { f.output } else { f.inputs[0] };
-        Ok(vec![Some(f.upstream.call(&format!("{name}Grad"), &[known], f.attrs.clone()))])
-    })
+pub(super) fn activation<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let known = if matches!(f.name, "Elu" | "Selu") { f.output } else { f.inputs[0] };
+    Ok(vec![Some(f.upstream.call(&format!("{}Grad", f.name), &[known], f.attrs.clone()))])
 }
 
 pub(super) fn bias_add(cx: &mut Gradient<'_>) -> Result<Gradients> {
@@ -16,26 +12,22 @@ pub(super) fn bias_add(cx: &mut Gradient<'_>) -> Result<Gradients> {
     Ok(smallvec![Some(cx.upstream[0]), Some(bias)])
 }
 
-pub(super) fn max_pool(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    let op = match cx.call.op.name {
+pub(super) fn max_pool<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let op = match f.name {
         "MaxPoolV2" => "MaxPoolGradV2".into(),
         name => format!("{name}Grad"),
     };
-    derive(cx, &|f| {
-        let others = [&[f.output, f.upstream], &f.inputs[1..]].concat();
-        Ok(vec![Some(f.inputs[0].call(&op, &others, f.attrs.clone()))])
-    })
+    let others = [&[f.output, f.upstream], &f.inputs[1..]].concat();
+    Ok(vec![Some(f.inputs[0].call(&op, &others, f.attrs.clone()))])
 }
 
-pub(super) fn average_pool(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    let op = format!("{}Grad", cx.call.op.name);
-    derive(cx, &|f| {
-        Ok(vec![Some(f.inputs[0].op("Shape").call(&op, &[f.upstream], f.attrs.clone()))])
-    })
+pub(super) fn average_pool<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let op = format!("{}Grad", f.name);
+    Ok(vec![Some(f.inputs[0].op("Shape").call(&op, &[f.upstream], f.attrs.clone()))])
 }
 
-pub(super) fn l2_loss(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| Ok(vec![Some(f.inputs[0] * f.upstream)]))
+pub(super) fn l2_loss<'a>(f: &Forward<'a>) -> Partials<'a> {
+    Ok(vec![Some(f.inputs[0] * f.upstream)])
 }
 
 fn row_sums(x: Sym<'_>) -> Sym<'_> {
@@ -47,12 +39,12 @@ fn through_softmax<'a>(odds: Sym<'a>, upstream: Sym<'a>) -> Sym<'a> {
     (upstream - row_sums(upstream * odds)) * odds
 }
 
-pub(super) fn softmax(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| Ok(vec![Some(through_softmax(f.output, f.upstream))]))
+pub(super) fn softmax<'a>(f: &Forward<'a>) -> Partials<'a> {
+    Ok(vec![Some(through_softmax(f.output, f.upstream))])
 }
 
-pub(super) fn log_softmax(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| Ok(vec![Some(f.upstream - row_sums(f.upstream) * f.output.op("Exp"))]))
+pub(super) fn log_softmax<'a>(f: &Forward<'a>) -> Partials<'a> {
+    Ok(vec![Some(f.upstream - row_sums(f.upstream) * f.output.op("Exp"))])
 }
 
 /// The gradient of each row's loss, as a column.
@@ -71,18 +63,16 @@ fn through_cross_entropy<'a>(f: &Forward<'a>, logits: Sym<'a>) -> Sym<'a> {
     }
 }
 
-pub(super) fn cross_entropy(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| {
-        let (backprop, upstream) = f.later_outputs[0];
-        let logits = f.inputs[0].with("BroadcastTo", backprop.op("Shape"));
-        let of_labels = -(row_weights(f) * logits.op("LogSoftmax") + upstream);
-        let of_logits = through_cross_entropy(f, logits);
-        Ok(vec![Some(of_logits.summed_like(f.inputs[0])), Some(of_labels.summed_like(f.inputs[1]))])
-    })
+pub(super) fn cross_entropy<'a>(f: &Forward<'a>) -> Partials<'a> {
+    let (backprop, upstream) = f.later_outputs[0];
+    let logits = f.inputs[0].with("BroadcastTo", backprop.op("Shape"));
+    let of_labels = -(row_weights(f) * logits.op("LogSoftmax") + upstream);
+    let of_logits = through_cross_entropy(f, logits);
+    Ok(vec![Some(of_logits.summed_like(f.inputs[0])), Some(of_labels.summed_like(f.inputs[1]))])
 }
 
-pub(super) fn sparse_cross_entropy(cx: &mut Gradient<'_>) -> Result<Gradients> {
-    derive(cx, &|f| Ok(vec![Some(through_cross_entropy(f, f.inputs[0]))]))
+pub(super) fn sparse_cross_entropy<'a>(f: &Forward<'a>) -> Partials<'a> {
+    Ok(vec![Some(through_cross_entropy(f, f.inputs[0]))])
 }
 
 /// For the ops that take an activation's gradient and its input or result, and are linear in the first.

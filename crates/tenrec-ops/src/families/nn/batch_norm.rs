@@ -1,9 +1,7 @@
 //! Batch normalisation and its gradient.
 
-use super::backward;
 use super::bias::{along_channels, channel_count, per_channel};
-use super::output_narrowed;
-use crate::families::math::formula::derive;
+use super::{backward, output_narrowed};
 use crate::prelude::*;
 
 const fn batch_norm(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
@@ -75,13 +73,12 @@ pub(super) const OPS: &[Op] = &[
         checked_channels(cx, 1..5)?;
         infer::like_input(cx)
     })
-    .lower(|cx| {
+    .lower_one(|cx| {
         let [x, mean, variance, offset, scale] = cx.args();
         let is_scaled = cx.attrs.bool("scale_after_normalization")?;
         let dtype = cx.dtype(x);
         let scale = if is_scaled { scale } else { cx.scalar(dtype, 1.0)? };
-        let y = normalize(cx, x, [scale, offset, mean, variance], "variance_epsilon")?;
-        cx.output(y)
+        normalize(cx, x, [scale, offset, mean, variance], "variance_epsilon")
     }),
 ];
 

@@ -2,7 +2,6 @@
 
 use super::backward;
 use super::window::has_channels_first;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const ATTRS: &str = "T: {numbers}; data_format: {'NHWC', 'NCHW'} = 'NHWC'";
@@ -10,11 +9,10 @@ const ATTRS: &str = "T: {numbers}; data_format: {'NHWC', 'NCHW'} = 'NHWC'";
 const fn bias_add(name: &'static str, attrs: &'static str) -> Op {
     Op::new(name, "value: T, bias: T -> output: T", attrs)
         .infer(biased_shape)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [x, bias] = cx.args();
             let bias = along_channels(cx, bias, x)?;
-            let sum = cx.add(x, bias)?;
-            cx.output(sum)
+            cx.add(x, bias)
         })
         .gradient(backward::bias_add)
 }
@@ -27,10 +25,7 @@ pub(super) const OPS: &[Op] = &[
             cx.check_min_rank(0, 2)?;
             infer::one([channel_count(cx, 0)?])
         })
-        .lower(|cx| {
-            let sums = per_channel(cx, ReduceOp::Sum, cx.input(0))?;
-            cx.output(sums)
-        })
+        .lower_one(|cx| per_channel(cx, ReduceOp::Sum, cx.input(0)))
         .gradient(|cx| derive(cx, &backward::bias_add_grad)),
 ];
 

@@ -1,10 +1,9 @@
 //! Convolutions and their gradients.
 
-use tenrec_core::prim::{Conv, Epilogue, Window};
+use tenrec_core::prim::{Conv, Epilogue};
 
 use super::backward;
 use super::window::{Image, Sliding, check_like_output, has_channels_first};
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const FORWARD: &str = "input: T, filter: T -> output: T";
@@ -29,11 +28,10 @@ const OLD_ATTRS_3D: &str = "T: {float16, float32, float64}; strides: list(int) >
 const fn forward(name: &'static str, attrs: &'static str) -> Op {
     Op::new(name, FORWARD, attrs)
         .infer(|cx| infer::one(Convolution::of(cx.call)?.output(cx.shape(0), cx.shape(1))?))
-        .lower(|cx| {
+        .lower_one(|cx| {
             let convolution = Convolution::of(cx.call)?;
             let y = convolution.apply(cx, cx.input(0), cx.input(1))?;
-            let y = convolution.sliding.layout.unpack(cx, y)?;
-            cx.output(y)
+            convolution.sliding.layout.unpack(cx, y)
         })
         .gradient(|cx| derive(cx, &backward::convolution))
 }
@@ -41,14 +39,14 @@ const fn forward(name: &'static str, attrs: &'static str) -> Op {
 const fn input_grad(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
     Op::new(name, arguments, attrs)
         .infer(input_grad_shape)
-        .lower(lower_input_grad)
+        .lower_one(lower_input_grad)
         .gradient(|cx| derive(cx, &backward::convolution))
 }
 
 const fn filter_grad(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
     Op::new(name, arguments, attrs)
         .infer(filter_grad_shape)
-        .lower(lower_filter_grad)
+        .lower_one(lower_filter_grad)
         .gradient(|cx| derive(cx, &backward::convolution))
 }
 
@@ -86,7 +84,7 @@ pub(super) const OPS: &[Op] = &[
          dilations: list(int) = []; batch_dims: int = 1; groups: int = 1",
     )
     .infer(general_shape)
-    .lower(lower_general)
+    .lower_one(lower_general)
     .gradient(|cx| derive(cx, &backward::convolution)),
 ];
 
@@ -98,7 +96,7 @@ pub(super) struct Convolution {
 }
 
 impl Convolution {
-    pub fn of(call: &crate::Call) -> Result<Convolution> {
+    pub fn of(call: &Call) -> Result<Convolution> {
         let axes = match call.op.name {
             "Conv" => {
                 let strides = call.attrs.ints("strides")?;
@@ -209,22 +207,20 @@ fn filter_grad_shape(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(filter.merge(&PartialShape::of_rank(convolution.sliding.layout.rank()))?)
 }
 
-fn lower_input_grad(cx: &mut Lower<'_>) -> Result<()> {
+fn lower_input_grad(cx: &mut Lower<'_>) -> Result<Val> {
     let ([_, filter, gradient], convolution) = (cx.args(), Convolution::of(cx.call)?);
     let conv = convolution.geometry(&cx.output_shape(0)?, &cx.shape(filter))?;
     let (gradient, shape) = (convolution.sliding.layout.pack(cx, gradient)?, conv.input_shape());
     let result = sum_of_products(cx, Prim::ConvInputGrad(conv), [gradient, filter], shape)?;
-    let result = convolution.sliding.layout.unpack(cx, result)?;
-    cx.output(result)
+    convolution.sliding.layout.unpack(cx, result)
 }
 
-fn lower_filter_grad(cx: &mut Lower<'_>) -> Result<()> {
+fn lower_filter_grad(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x, _, gradient], convolution) = (cx.args(), Convolution::of(cx.call)?);
     let (shape, layout) = (cx.output_shape(0)?, convolution.sliding.layout);
     let conv = convolution.geometry(&cx.shape(x), &shape)?;
     let operands = [layout.pack(cx, x)?, layout.pack(cx, gradient)?];
-    let result = sum_of_products(cx, Prim::ConvFilterGrad(conv), operands, shape)?;
-    cx.output(result)
+    sum_of_products(cx, Prim::ConvFilterGrad(conv), operands, shape)
 }
 
 /// `Conv` takes any number of batch axes, and states its groups.
@@ -244,12 +240,11 @@ fn general_shape(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(batch.iter().copied().chain(image).collect::<PartialShape>())
 }
 
-fn lower_general(cx: &mut Lower<'_>) -> Result<()> {
+fn lower_general(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x, filter], convolution) = (cx.args(), Convolution::of(cx.call)?);
     let shape = cx.shape(x);
     let (batch, image) = shape.split_at(cx.attrs.size("batch_dims")?);
     let x = cx.reshape(x, [&[batch.iter().product()], image].concat())?;
     let y = convolution.apply(cx, x, filter)?;
-    let y = convolution.sliding.layout.unpack(cx, y)?;
-    cx.output(y)
+    convolution.sliding.layout.unpack(cx, y)
 }

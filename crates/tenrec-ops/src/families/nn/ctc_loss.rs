@@ -2,8 +2,6 @@
 
 use super::backward;
 use super::beam::{NEVER, log_add, log_softmax};
-use crate::families::array::sizes;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[Op::new(

@@ -9,23 +9,21 @@ const fn translation(name: &'static str) -> Op {
 }
 
 pub(super) const OPS: &[Op] = &[
-    translation("DataFormatDimMap").infer(|cx| formats(cx.attrs).and(infer::like_input(cx))).lower(
-        |cx| {
+    translation("DataFormatDimMap")
+        .infer(|cx| formats(cx.attrs).and(infer::like_input(cx)))
+        .lower_one(|cx| {
             let ([axes], [source, target]) = (cx.args(), formats(cx.attrs)?);
             let table = positions(cx, &source, &target)?;
             let axes = cx.binary(BinaryOp::FloorMod, axes, source.len() as f64)?;
-            let mapped = cx.take(table, 0, axes)?;
-            cx.output(mapped)
-        },
-    ),
-    translation("DataFormatVecPermute").infer(permuted_shape).lower(|cx| {
+            cx.take(table, 0, axes)
+        }),
+    translation("DataFormatVecPermute").infer(permuted_shape).lower_one(|cx| {
         let ([x], mut formats) = (cx.args(), formats(cx.attrs)?);
         if cx.shape(x)[0] < formats[0].len() {
             formats.iter_mut().for_each(|format| format.retain(is_spatial));
         }
         let order = positions(cx, &formats[1], &formats[0])?;
-        let permuted = cx.take(x, 0, order)?;
-        cx.output(permuted)
+        cx.take(x, 0, order)
     }),
 ];
 

@@ -16,7 +16,7 @@ const CONV_ATTRS: &str = "T: {floats} = float32; num_args: int >= 0 = 0; strides
 const CONV: Op =
     Op::new("_FusedConv2D", "input: T, filter: T, args: num_args*T -> output: T", CONV_ATTRS)
         .infer(conv_shape)
-        .lower(lower_conv);
+        .lower_one(lower_conv);
 
 pub(super) const OPS: &[Op] = &[
     CONV,
@@ -30,11 +30,10 @@ pub(super) const OPS: &[Op] = &[
          leakyrelu_alpha: float = 0.2",
     )
     .infer(matmul_shape)
-    .lower(|cx| {
+    .lower_one(|cx| {
         let ([a, b], transposes) = (cx.args(), transposes(cx.attrs)?);
         let product = cx.matmul(a, b, transposes)?;
-        let result = apply_steps(cx, product, |_, operand| Ok(operand))?;
-        cx.output(result)
+        apply_steps(cx, product, |_, operand| Ok(operand))
     }),
 ];
 
@@ -58,7 +57,7 @@ const STEPS: &[(&str, usize)] = &[
 ];
 
 /// Each of the `fused_ops`, with the positions of the inputs that it takes.
-fn steps(call: &crate::Call) -> Result<Vec<(&'static str, std::ops::Range<usize>)>> {
+fn steps(call: &Call) -> Result<Vec<(&'static str, std::ops::Range<usize>)>> {
     let (mut steps, mut next) = (Vec::new(), 2);
     let names = call.attrs.strs("fused_ops")?;
     for name in &names {
@@ -131,7 +130,7 @@ fn conv_shape(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(output)
 }
 
-fn lower_conv(cx: &mut Lower<'_>) -> Result<()> {
+fn lower_conv(cx: &mut Lower<'_>) -> Result<Val> {
     let convolution = Convolution::of(cx.call)?;
     let (layout, sums) =
         (convolution.sliding.layout, convolution.apply(cx, cx.input(0), cx.input(1))?);
@@ -140,8 +139,7 @@ fn lower_conv(cx: &mut Lower<'_>) -> Result<()> {
         let operand = cx.reshape(operand, [&[1; 4][shape.rank()..], &shape].concat())?;
         layout.pack(cx, operand)
     })?;
-    let result = layout.unpack(cx, result)?;
-    cx.output(result)
+    layout.unpack(cx, result)
 }
 
 fn transposes(attrs: &Attrs) -> Result<[bool; 2]> {

@@ -1,10 +1,9 @@
 //! Local response normalisation: each channel is damped by the energy of its neighbours.
 
-use tenrec_core::prim::{Pool, PoolKind, Window};
+use tenrec_core::prim::{Pool, PoolKind};
 
 use super::backward;
-use super::output_narrowed;
-use crate::families::math::formula::derive;
+
 use crate::prelude::*;
 
 const ATTRS: &str = "depth_radius: int = 5; bias: float = 1; alpha: float = 1; beta: float = 0.5; \
@@ -13,17 +12,17 @@ const ATTRS: &str = "depth_radius: int = 5; bias: float = 1; alpha: float = 1; b
 pub(super) const OPS: &[Op] = &[
     Op::new("LRN", "input: T -> output: T", ATTRS)
         .infer(shape)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let [x] = cx.args();
             let x = cx.widen(x)?;
             let norm = norm(cx, x)?;
             let y = damped(cx, x, norm)?;
-            output_narrowed(cx, 0, y)
+            cx.narrowed(y)
         })
         .gradient(|cx| derive(cx, &backward::lrn)),
     Op::new("LRNGrad", "input_grads: T, input_image: T, output_image: T -> output: T", ATTRS)
         .infer(shape)
-        .lower(gradient),
+        .lower_one(gradient),
 ];
 
 fn shape(cx: &Infer<'_>) -> Result<Shapes> {
@@ -59,7 +58,7 @@ fn damped(cx: &mut Lower<'_>, x: Val, norm: Val) -> Result<Val> {
     cx.mul(x, factor)
 }
 
-fn gradient(cx: &mut Lower<'_>) -> Result<()> {
+fn gradient(cx: &mut Lower<'_>) -> Result<Val> {
     let [gradient, x, y] = cx.args();
     let (gradient, x, y) = (cx.widen(gradient)?, cx.widen(x)?, cx.widen(y)?);
     let norm = norm(cx, x)?;
@@ -71,5 +70,5 @@ fn gradient(cx: &mut Lower<'_>) -> Result<()> {
     let slope = cx.mul(x, f64::from(rate))?;
     let through_norm = cx.mul(slope, received)?;
     let result = cx.sub(direct, through_norm)?;
-    output_narrowed(cx, 0, result)
+    cx.narrowed(result)
 }

@@ -14,7 +14,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["paddings"])
     .infer(|cx| shape(cx, cx.dims(0)?))
-    .lower(|cx| convolve(cx, cx.input(0))),
+    .lower_one(|cx| convolve(cx, cx.input(0))),
     Op::new(
         "FusedResizeAndPadConv2D",
         "input: T, size: int32, paddings: int32, filter: T -> output: T",
@@ -27,7 +27,7 @@ pub(super) const OPS: &[Op] = &[
         ensure!(rows != Some(0) && columns != Some(0), "cannot resize an image without pixels");
         shape(cx, [batch, height, width, channels])
     })
-    .lower(|cx| {
+    .lower_one(|cx| {
         let ([x], size, dtype) = (cx.args(), cx.ints(1)?, cx.output_dtype(0));
         let (x, aligns_corners) = (cx.widen(x)?, cx.attrs.bool("resize_align_corners")?);
         let resized = bilinear(cx, x, [size[0] as usize, size[1] as usize], aligns_corners)?;
@@ -55,7 +55,7 @@ fn shape(cx: &Infer<'_>, mut dims: [Dim; 4]) -> Result<Shapes> {
     infer::one(Convolution::of(cx.call)?.output(&dims.into(), cx.shape(paddings + 1))?)
 }
 
-fn convolve(cx: &mut Lower<'_>, mut x: Val) -> Result<()> {
+fn convolve(cx: &mut Lower<'_>, mut x: Val) -> Result<Val> {
     let (paddings, gap) = (cx.inputs.len() - 2, edge_gap(cx.attrs)? as usize);
     for (axis, pair) in cx.ints(paddings)?.chunks(2).enumerate().filter(|(_, p)| *p != [0, 0]) {
         let mut shape = cx.shape(x);
@@ -68,6 +68,5 @@ fn convolve(cx: &mut Lower<'_>, mut x: Val) -> Result<()> {
         let after = mirrored(size - 1 - gap, pair[1] as usize)?;
         x = cx.concat(&[before, x, after], axis)?;
     }
-    let y = Convolution::of(cx.call)?.apply(cx, x, cx.input(paddings + 1))?;
-    cx.output(y)
+    Convolution::of(cx.call)?.apply(cx, x, cx.input(paddings + 1))
 }

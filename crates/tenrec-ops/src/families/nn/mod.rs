@@ -19,8 +19,6 @@ mod recurrent;
 mod softmax;
 mod window;
 
-use tenrec_core::prim::Scatter;
-
 use crate::prelude::*;
 
 pub(super) const OPS: &[&[Op]] = &[
@@ -42,7 +40,7 @@ pub(super) const OPS: &[&[Op]] = &[
 ];
 
 /// Makes a value that was computed in a wider type the next output, whose position is `output`.
-pub(super) fn output_narrowed(cx: &mut Lower<'_>, output: usize, x: Val) -> Result<()> {
+fn output_narrowed(cx: &mut Lower<'_>, output: usize, x: Val) -> Result<()> {
     let dtype = cx.output_dtype(output);
     let narrowed = cx.cast(x, dtype)?;
     cx.output(narrowed)

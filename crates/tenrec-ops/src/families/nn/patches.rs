@@ -1,11 +1,7 @@
 //! The windows of an image laid side by side, and the greyscale dilation that is built on them.
 
-use tenrec_core::prim::Window;
-
-use super::backward;
-use super::scatter_sum;
 use super::window::{Sliding, check_like_output};
-use crate::families::math::formula::derive;
+use super::{backward, scatter_sum};
 use crate::prelude::*;
 
 const DILATION_ATTRS: &str =
@@ -19,7 +15,7 @@ pub(super) const OPS: &[Op] = &[
          T: {reals, complexes, bool}; padding: {'SAME', 'VALID'}",
     )
     .infer(|cx| patches_shape(cx, 2))
-    .lower(|cx| extract(cx, 2))
+    .lower_one(|cx| extract(cx, 2))
     .gradient(|cx| derive(cx, &backward::patches)),
     Op::new(
         "ExtractVolumePatches",
@@ -27,14 +23,13 @@ pub(super) const OPS: &[Op] = &[
         "ksizes: list(int) >= 5; strides: list(int) >= 5; T: {reals}; padding: {'SAME', 'VALID'}",
     )
     .infer(|cx| patches_shape(cx, 3))
-    .lower(|cx| extract(cx, 3))
+    .lower_one(|cx| extract(cx, 3))
     .gradient(|cx| derive(cx, &backward::patches)),
     Op::new("Dilation2D", "input: T, filter: T -> output: T", DILATION_ATTRS)
         .infer(|cx| infer::one(dilated_shape(cx)?))
-        .lower(|cx| {
+        .lower_one(|cx| {
             let candidates = candidates(cx)?;
-            let maxima = cx.reduce(ReduceOp::Max, candidates, &[TAP_AXIS])?;
-            cx.output(maxima)
+            cx.reduce(ReduceOp::Max, candidates, &[TAP_AXIS])
         })
         .gradient(|cx| derive(cx, &backward::dilation)),
     Op::new(
@@ -43,17 +38,16 @@ pub(super) const OPS: &[Op] = &[
         DILATION_ATTRS,
     )
     .infer(|cx| gradient_shape(cx, 0))
-    .lower(dilation_input_grad),
+    .lower_one(dilation_input_grad),
     Op::new(
         "Dilation2DBackpropFilter",
         "input: T, filter: T, out_backprop: T -> filter_backprop: T",
         DILATION_ATTRS,
     )
     .infer(|cx| gradient_shape(cx, 1))
-    .lower(|cx| {
+    .lower_one(|cx| {
         let shares = gradient_per_tap(cx)?;
-        let sums = cx.reduce(ReduceOp::Sum, shares, &[0, 1, 2])?;
-        cx.output(sums)
+        cx.reduce(ReduceOp::Sum, shares, &[0, 1, 2])
     }),
 ];
 
@@ -96,12 +90,11 @@ fn patches_shape(cx: &Infer<'_>, axes: usize) -> Result<Shapes> {
     infer::one(sliding.output(&image, &Vec::from_iter(sizes.into_iter().map(Some)), depth)?)
 }
 
-fn extract(cx: &mut Lower<'_>, axes: usize) -> Result<()> {
+fn extract(cx: &mut Lower<'_>, axes: usize) -> Result<Val> {
     let (x, sliding) = (cx.input(0), Sliding::of(cx.attrs, axes)?);
     let sizes = sliding.layout.spatial_steps(cx.attrs, "ksizes")?;
     let windows = sliding.windows(&cx.shape(x)[1..], &sizes)?;
-    let patches = patches(cx, x, &windows, 0.0)?;
-    cx.output(patches)
+    patches(cx, x, &windows, 0.0)
 }
 
 fn dilated_shape(cx: &Infer<'_>) -> Result<PartialShape> {
@@ -151,12 +144,11 @@ fn gradient_per_tap(cx: &mut Lower<'_>) -> Result<Val> {
     cx.select(has_won, gradient, 0.0)
 }
 
-fn dilation_input_grad(cx: &mut Lower<'_>) -> Result<()> {
+fn dilation_input_grad(cx: &mut Lower<'_>) -> Result<Val> {
     let (shares, windows) = (gradient_per_tap(cx)?, dilation_windows(cx)?);
     let shape = cx.output_shape(0)?;
     let positions = cx.iota(DType::I64, shape.count())?;
     let positions = cx.reshape(positions, &shape)?;
     let sources = patches(cx, positions, &windows, -1.0)?;
-    let sums = scatter_sum(cx, [shape.count()].into(), sources, shares, true)?;
-    cx.output(sums)
+    scatter_sum(cx, [shape.count()].into(), sources, shares, true)
 }

@@ -1,10 +1,9 @@
 //! Max and average pools, and their gradients.
 
-use tenrec_core::prim::{Gather, Pool, PoolKind, Window};
+use tenrec_core::prim::{Pool, PoolKind};
 
 use super::window::{Layout, Padding, Sliding, check_like_output};
 use super::{backward, scatter_sum};
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const FORWARD: &str = "input: T -> output: T";
@@ -22,15 +21,15 @@ const WINDOW_INPUTS: &[&str] = &["ksize", "strides"];
 const fn max_pool(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
     Op::new(name, arguments, attrs)
         .infer(forward_shape)
-        .lower(|cx| forward(cx, PoolKind::Max))
-        .gradient(backward::max_pool)
+        .lower_one(|cx| forward(cx, PoolKind::Max))
+        .gradient(|cx| derive(cx, &backward::max_pool))
 }
 
 const fn average_pool(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
     Op::new(name, arguments, attrs)
         .infer(forward_shape)
-        .lower(|cx| forward(cx, PoolKind::Average))
-        .gradient(backward::average_pool)
+        .lower_one(|cx| forward(cx, PoolKind::Average))
+        .gradient(|cx| derive(cx, &backward::average_pool))
 }
 
 const fn max_grad(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
@@ -41,7 +40,7 @@ const fn max_grad(name: &'static str, arguments: &'static str, attrs: &'static s
             (1..3).try_for_each(|input| check_like_output(cx, input, &output))?;
             infer::like_input(cx)
         })
-        .lower(|cx| backward(cx, PoolKind::Max, &[cx.input(2), cx.input(0)]))
+        .lower_one(|cx| backward(cx, PoolKind::Max, &[cx.input(2), cx.input(0)]))
         .gradient(|cx| derive(cx, &backward::max_pool_grad))
 }
 
@@ -53,7 +52,7 @@ const fn average_grad(name: &'static str, attrs: &'static str) -> Op {
             check_like_output(cx, 1, &pooled(cx, &input)?)?;
             infer::one(input)
         })
-        .lower(|cx| backward(cx, PoolKind::Average, &[cx.input(1)]))
+        .lower_one(|cx| backward(cx, PoolKind::Average, &[cx.input(1)]))
         .gradient(|cx| derive(cx, &backward::average_pool_grad))
 }
 
@@ -65,7 +64,7 @@ const fn max_grad_grad(name: &'static str, arguments: &'static str, attrs: &'sta
             check_like_output(cx, 1, &output)?;
             infer::one(output)
         })
-        .lower(lower_max_grad_grad)
+        .lower_one(lower_max_grad_grad)
 }
 
 pub(super) const OPS: &[Op] = &[
@@ -151,7 +150,7 @@ pub(super) const OPS: &[Op] = &[
         check_like_output(cx, 1, &pooled(cx, cx.shape(0))?.merge(cx.shape(2))?)?;
         infer::like_input(cx)
     })
-    .lower(grad_with_argmax),
+    .lower_one(grad_with_argmax),
 ];
 
 /// A pool's window and how it moves.
@@ -162,12 +161,12 @@ struct Pooling {
     depth: usize,
 }
 
-fn layout(call: &crate::Call) -> Result<Layout> {
+fn layout(call: &Call) -> Result<Layout> {
     Layout::of(&call.attrs, if call.op.name.contains("3D") { 3 } else { 2 })
 }
 
 impl Pooling {
-    fn new(call: &crate::Call, ksize: &[i64], strides: &[i64]) -> Result<Pooling> {
+    fn new(call: &Call, ksize: &[i64], strides: &[i64]) -> Result<Pooling> {
         let layout = layout(call)?;
         let (batch_size, sizes, depth) = layout.steps("ksize", ksize)?;
         let (batch_stride, strides, depth_stride) = layout.steps("strides", strides)?;
@@ -239,7 +238,7 @@ fn forward_shape(cx: &Infer<'_>) -> Result<Shapes> {
     infer::one(pooled(cx, cx.shape(0))?)
 }
 
-fn forward(cx: &mut Lower<'_>, kind: PoolKind) -> Result<()> {
+fn forward(cx: &mut Lower<'_>, kind: PoolKind) -> Result<Val> {
     let (x, pooling) = (cx.input(0), Pooling::of(cx)?);
     let (pool, layout) = (pooling.geometry(&cx.shape(x))?, pooling.sliding.layout);
     ensure!(cx.count(x) > 0, "cannot pool the padding of an empty image");
@@ -252,16 +251,14 @@ fn forward(cx: &mut Lower<'_>, kind: PoolKind) -> Result<()> {
         let maxima = cx.reduce(ReduceOp::Max, groups, &[1])?;
         cx.reshape(maxima, shape)?
     };
-    let y = layout.unpack(cx, y)?;
-    cx.output(y)
+    layout.unpack(cx, y)
 }
 
 /// `operands` are those of the primitive: the gradient first.
-fn backward(cx: &mut Lower<'_>, kind: PoolKind, operands: &[Val]) -> Result<()> {
+fn backward(cx: &mut Lower<'_>, kind: PoolKind, operands: &[Val]) -> Result<Val> {
     let (pooling, shape, dtype) = (Pooling::of(cx)?, cx.output_shape(0)?, cx.output_dtype(0));
     if cx.count(operands[0]) == 0 {
-        let zeros = cx.zeros(dtype, shape)?;
-        return cx.output(zeros);
+        return cx.zeros(dtype, shape);
     }
     let (pool, layout) = (pooling.geometry(&shape)?, pooling.sliding.layout);
     let is_mixed = operands.iter().any(|&x| cx.dtype(x) != dtype);
@@ -274,7 +271,7 @@ fn backward(cx: &mut Lower<'_>, kind: PoolKind, operands: &[Val]) -> Result<()> 
     let shape = pool.input_shape();
     let result = cx.prim(Prim::PoolGrad(kind, pool), &packed, common, shape)?;
     let result = layout.unpack(cx, result)?;
-    super::output_narrowed(cx, 0, result)
+    cx.narrowed(result)
 }
 
 /// Where each window of the first input has its maximum within its image, with the channels last.
@@ -285,21 +282,20 @@ fn argmax(cx: &mut Lower<'_>) -> Result<Val> {
     cx.prim(Prim::PoolArgMax(pool), &[x], DType::I64, shape)
 }
 
-/// Outputs the elements of `images` that [`argmax`] found.
-fn output_picked(cx: &mut Lower<'_>, images: Val, positions: Val) -> Result<()> {
+/// The elements of `images` that [`argmax`] found.
+fn picked(cx: &mut Lower<'_>, images: Val, positions: Val) -> Result<Val> {
     let layout = layout(cx.call)?;
     let (source, shape) = (layout.pack(cx, images)?, cx.shape(positions));
     let (batch, dtype) = (shape[0], cx.dtype(source));
     let (bounds, count) = ([cx.count(source) / batch].into(), shape.count() / batch);
     let pick = Gather { batch, outer: 1, bounds, inner: 1, count };
     let picked = cx.prim(Prim::Gather(pick), &[source, positions], dtype, shape)?;
-    let picked = layout.unpack(cx, picked)?;
-    cx.output(picked)
+    layout.unpack(cx, picked)
 }
 
-fn lower_max_grad_grad(cx: &mut Lower<'_>) -> Result<()> {
+fn lower_max_grad_grad(cx: &mut Lower<'_>) -> Result<Val> {
     let positions = argmax(cx)?;
-    output_picked(cx, cx.input(2), positions)
+    picked(cx, cx.input(2), positions)
 }
 
 /// The number of each image, shaped to broadcast against the batch.
@@ -311,7 +307,8 @@ fn image_numbers(cx: &mut Lower<'_>, batch: usize) -> Result<Val> {
 fn with_argmax(cx: &mut Lower<'_>) -> Result<()> {
     ensure!(cx.count(cx.input(0)) > 0, "cannot pool the padding of an empty image");
     let (mut positions, shape) = (argmax(cx)?, cx.shape(cx.input(0)));
-    output_picked(cx, cx.input(0), positions)?;
+    let maxima = picked(cx, cx.input(0), positions)?;
+    cx.output(maxima)?;
     if cx.attrs.bool("include_batch_in_index")? {
         let images = image_numbers(cx, shape[0])?;
         let starts = cx.mul(images, (shape.count() / shape[0]) as f64)?;
@@ -320,7 +317,7 @@ fn with_argmax(cx: &mut Lower<'_>) -> Result<()> {
     super::output_narrowed(cx, 1, positions)
 }
 
-fn grad_with_argmax(cx: &mut Lower<'_>) -> Result<()> {
+fn grad_with_argmax(cx: &mut Lower<'_>) -> Result<Val> {
     let ([_, gradient, positions], shape) = (cx.args(), cx.output_shape(0)?);
     let result = if cx.attrs.bool("include_batch_in_index")? {
         scatter_sum(cx, [shape.count()].into(), positions, gradient, false)?
@@ -333,5 +330,5 @@ fn grad_with_argmax(cx: &mut Lower<'_>) -> Result<()> {
         let indices = cx.concat(&columns, 1)?;
         scatter_sum(cx, [shape[0], shape.count() / shape[0]].into(), indices, gradient, false)?
     };
-    cx.output(result)
+    Ok(result)
 }

@@ -1,25 +1,17 @@
 //! Softmax and losses.
 
-use tenrec_core::prim::Gather;
-
 use super::backward;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
     Op::new("Softmax", "logits: T -> softmax: T", "T: {floats}")
         .infer(like_logits)
-        .lower(|cx| {
-            let y = softmax(cx, cx.input(0), false)?;
-            cx.output(y)
-        })
-        .gradient(backward::softmax),
+        .lower_one(|cx| softmax(cx, cx.input(0), false))
+        .gradient(|cx| derive(cx, &backward::softmax)),
     Op::new("LogSoftmax", "logits: T -> logsoftmax: T", "T: {floats}")
         .infer(like_logits)
-        .lower(|cx| {
-            let y = softmax(cx, cx.input(0), true)?;
-            cx.output(y)
-        })
-        .gradient(backward::log_softmax),
+        .lower_one(|cx| softmax(cx, cx.input(0), true))
+        .gradient(|cx| derive(cx, &backward::log_softmax)),
     Op::new(
         "SoftmaxCrossEntropyWithLogits",
         "features: T, labels: T -> loss: T, backprop: T",
@@ -27,7 +19,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .infer(cross_entropy_shapes)
     .lower(cross_entropy)
-    .gradient(backward::cross_entropy),
+    .gradient(|cx| derive(cx, &backward::cross_entropy)),
     Op::new(
         "SparseSoftmaxCrossEntropyWithLogits",
         "features: T, labels: Tlabels -> loss: T, backprop: T",
@@ -35,18 +27,18 @@ pub(super) const OPS: &[Op] = &[
     )
     .infer(sparse_cross_entropy_shapes)
     .lower(sparse_cross_entropy)
-    .gradient(backward::sparse_cross_entropy),
+    .gradient(|cx| derive(cx, &backward::sparse_cross_entropy)),
     Op::new("L2Loss", "t: T -> output: T", "T: {floats}")
         .infer(infer::scalars)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let x = cx.input(0);
             let (x, axes) = (cx.widen(x)?, Vec::from_iter(0..cx.rank(x)));
             let squares = cx.mul(x, x)?;
             let sum = cx.reduce(ReduceOp::Sum, squares, &axes)?;
             let half = cx.mul(sum, 0.5)?;
-            super::output_narrowed(cx, 0, half)
+            cx.narrowed(half)
         })
-        .gradient(backward::l2_loss),
+        .gradient(|cx| derive(cx, &backward::l2_loss)),
 ];
 
 fn like_logits(cx: &Infer<'_>) -> Result<Shapes> {

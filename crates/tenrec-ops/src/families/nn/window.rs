@@ -1,7 +1,5 @@
 //! Image layouts and sliding windows: the geometry that convolutions, pools and patches share.
 
-use tenrec_core::prim::Window;
-
 use crate::prelude::*;
 
 /// The dimensions of a batch of images, whatever their layout.

@@ -18,10 +18,9 @@ const LARGEST_ROOT: [f64; 8] = [
 pub(super) const OPS: &[Op] = &[
     Op::new("TenrecHypot", "entries: N*float32 -> length: float32", "N: int >= 1")
         .infer(infer::same_shapes)
-        .lower(|cx| {
+        .lower_one(|cx| {
             let squares = sum_of_squares(cx, cx.inputs)?;
-            let length = cx.unary(UnaryOp::Sqrt, squares)?;
-            cx.output(length)
+            cx.unary(UnaryOp::Sqrt, squares)
         }),
     Op::new(
         "TenrecEigenvalues",

@@ -1,6 +1,6 @@
 //! Separable filters and finite differences. A result's bits depend on its neighbourhood alone.
 
-use tenrec_core::prim::{Axis, Filter, FilterKind};
+use tenrec_core::prim::{Filter, FilterKind};
 
 use crate::prelude::*;
 
@@ -17,14 +17,14 @@ pub(super) const OPS: &[Op] = &[
         let [taps] = cx.dims(1)?;
         filtered_shape(cx, taps)
     })
-    .lower(|cx| filter(cx, FilterKind::Weighted, cx.count(cx.input(1)))),
+    .lower_one(|cx| filter(cx, FilterKind::Weighted, cx.count(cx.input(1)))),
     Op::new(
         "TenrecRankFilter",
         "input: float32 -> output: float32",
         "axis: int; start: int; size: int >= 0; taps: int >= 1; pick: {'MIN', 'MAX'}",
     )
     .infer(|cx| filtered_shape(cx, Some(cx.attrs.size("taps")?)))
-    .lower(|cx| {
+    .lower_one(|cx| {
         let is_max = cx.attrs.str("pick")? == "MAX";
         filter(cx, if is_max { FilterKind::Max } else { FilterKind::Min }, cx.attrs.size("taps")?)
     }),
@@ -34,7 +34,7 @@ pub(super) const OPS: &[Op] = &[
         "orders: list(int); margins: list(int); scale: float = 1",
     )
     .infer(derivative_shape)
-    .lower(derivative),
+    .lower_one(derivative),
 ];
 
 fn filtered_shape(cx: &Infer<'_>, taps: Dim) -> Result<Shapes> {
@@ -51,13 +51,12 @@ fn filtered_shape(cx: &Infer<'_>, taps: Dim) -> Result<Shapes> {
     infer::one(PartialShape::from_iter(dims))
 }
 
-fn filter(cx: &mut Lower<'_>, kind: FilterKind, taps: usize) -> Result<()> {
+fn filter(cx: &mut Lower<'_>, kind: FilterKind, taps: usize) -> Result<Val> {
     let (inputs, shape) = (cx.inputs, cx.shape(cx.input(0)));
     let axis = Axis::of(&shape, axis_index(cx.attrs.int("axis")?, shape.rank())?);
     let (start, size) = (cx.attrs.int("start")? as isize, cx.attrs.size("size")?);
     let (filter, shape) = (Filter { kind, axis, start, size, taps }, cx.output_shape(0)?);
-    let y = cx.prim(Prim::Filter(filter), inputs, DType::F32, shape)?;
-    cx.output(y)
+    cx.prim(Prim::Filter(filter), inputs, DType::F32, shape)
 }
 
 fn derivative_shape(cx: &Infer<'_>) -> Result<Shapes> {
@@ -77,7 +76,7 @@ fn derivative_shape(cx: &Infer<'_>) -> Result<Shapes> {
 }
 
 /// Central differences: `(-1/2, 0, 1/2)` for order 1, and `(1, -2, 1)` for order 2.
-fn derivative(cx: &mut Lower<'_>) -> Result<()> {
+fn derivative(cx: &mut Lower<'_>) -> Result<Val> {
     let (orders, margins) = (cx.attrs.sizes("orders")?, cx.attrs.sizes("margins")?);
     let centre = |view: View, (axis, &margin)| view.stepped(axis, margin, 1);
     let centre = margins.iter().enumerate().fold(View::dense(&cx.shape(cx.input(0))), centre);
@@ -85,7 +84,7 @@ fn derivative(cx: &mut Lower<'_>) -> Result<()> {
     let halves = orders.iter().filter(|&&order| order == 1).count();
     let scale = f64::from(cx.attrs.float("scale")?) / f64::from(1 << halves);
     let y = if scale == 1.0 { y } else { cx.mul(y, scale)? };
-    cx.output(y)
+    Ok(y)
 }
 
 /// The differences along the last of `orders`, of the differences along the others.

@@ -19,10 +19,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(TREES)
     .infer(|cx| shape(cx, false))
-    .lower(|cx| {
-        let winners = evaluate(cx, true)?;
-        cx.output(winners)
-    }),
+    .lower_one(|cx| evaluate(cx, true)),
     Op::new(
         "TenrecForestSums",
         "features: float32, nodes: int32, thresholds: float32, weights: float32 -> sums: float32",
@@ -30,10 +27,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(TREES)
     .infer(|cx| shape(cx, true))
-    .lower(|cx| {
-        let sums = evaluate(cx, false)?;
-        cx.output(sums)
-    }),
+    .lower_one(|cx| evaluate(cx, false)),
 ];
 
 fn shape(cx: &Infer<'_>, has_classes: bool) -> Result<Shapes> {

@@ -53,7 +53,7 @@ fn apply_dense(cx: &HostCall<'_>, op: &str) -> Result<Values> {
     };
     let offsets: Vec<usize> = entries.iter().map(offset).collect();
     let others = dense.clone().reshaped([dense.count()])?.take_rows(&offsets)?;
-    Ok(smallvec![coo::run(cx, op, smallvec![values.clone(), others])?])
+    Ok(smallvec![cx.run(op, smallvec![values.clone(), others])?])
 }
 
 fn infer_union(cx: &Infer<'_>) -> Result<Shapes> {
@@ -96,7 +96,7 @@ impl Union {
             coo::chained(&[values, &Value::zeros(values.dtype(), [])?])?
                 .take_rows(&rows.collect::<Vec<_>>())
         };
-        coo::run(cx, op, smallvec![operand(0)?, operand(1)?])
+        cx.run(op, smallvec![operand(0)?, operand(1)?])
     }
 }
 

@@ -4,7 +4,6 @@
 
 use tenrec_core::Charge;
 
-use crate::families::array::sizes;
 use crate::prelude::*;
 
 /// The coordinates of a sparse tensor's entries, and its shape.
@@ -141,11 +140,6 @@ pub(super) fn chained(parts: &[&Value]) -> Result<Value> {
     Value::joined(parts[0].dtype(), [parts.iter().map(Value::count).sum()], &parts)
 }
 
-/// The first output of a dense op that needs no attrs.
-pub(super) fn run(cx: &HostCall<'_>, op: &str, inputs: Values) -> Result<Value> {
-    Ok(cx.host.run(op, &Attrs::default(), inputs)?.swap_remove(0))
-}
-
 /// The vector `base` after the scatter `op` has brought each of `updates` to its one of `targets`.
 pub(super) fn scattered(
     cx: &HostCall<'_>,
@@ -154,5 +148,5 @@ pub(super) fn scattered(
     targets: &[usize],
     updates: Value,
 ) -> Result<Value> {
-    run(cx, op, smallvec![base, sizes::to_value(DType::I64, [targets.len(), 1], targets)?, updates])
+    cx.run(op, smallvec![base, sizes::to_value(DType::I64, [targets.len(), 1], targets)?, updates])
 }

@@ -4,8 +4,6 @@ use siphasher::sip::SipHasher24;
 
 use super::coo::{self, Coordinates};
 use super::ragged::{read_splits, splits_of};
-use crate::Call;
-use crate::families::array::sizes;
 use crate::families::text::fingerprint64;
 use crate::prelude::*;
 

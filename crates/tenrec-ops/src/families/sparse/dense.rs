@@ -31,10 +31,7 @@ pub(super) const OPS: &[Op] = &[
         cx.check_min_rank(3, 1)?;
         infer::one(cx.shape_from(2)?.merge(cx.shape(3))?)
     })
-    .lower(|cx| {
-        let sum = scatter_nd(cx, [3, 0, 1], Some(BinaryOp::Add))?;
-        cx.output(sum)
-    }),
+    .lower_one(|cx| scatter_nd(cx, [3, 0, 1], Some(BinaryOp::Add))),
     Op::new(
         "SparseTensorDenseMatMul",
         "a_indices: Tindices, a_values: T, a_shape: int64, b: T -> product: T",
@@ -43,7 +40,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .reads_on_host(&["a_shape"])
     .infer(infer_matmul)
-    .lower(matmul),
+    .lower_one(matmul),
 ];
 
 /// The indices may be a scalar or a vector for an output of rank 1, and the values a scalar.
@@ -74,7 +71,7 @@ fn infer_matmul(cx: &Infer<'_>) -> Result<Shapes> {
 }
 
 /// Each entry of `a` scales a row of `b` and adds it to a row of the product.
-fn matmul(cx: &mut Lower<'_>) -> Result<()> {
+fn matmul(cx: &mut Lower<'_>) -> Result<Val> {
     let ([indices, mut values, _, mut b], dtype) = (cx.args(), cx.output_dtype(0));
     let (adjoint_a, adjoint_b) = (cx.attrs.bool("adjoint_a")?, cx.attrs.bool("adjoint_b")?);
     let (count, shape) = (cx.count(values), cx.output_shape(0)?);
@@ -96,6 +93,5 @@ fn matmul(cx: &mut Lower<'_>) -> Result<()> {
     let (terms, wide) = (cx.mul(values, rows)?, cx.dtype(values));
     let zeros = cx.zeros(wide, shape)?;
     let product = scatter_rows(cx, [zeros, targets, terms], Some(BinaryOp::Add))?;
-    let product = cx.cast(product, dtype)?;
-    cx.output(product)
+    cx.cast(product, dtype)
 }

@@ -1,7 +1,6 @@
 //! Giving each row of a sparse or ragged tensor at least one entry.
 
 use super::coo;
-use crate::families::array::sizes;
 use crate::prelude::*;
 
 const GRADIENT: Op = Op::new(
@@ -92,6 +91,6 @@ fn fill_grad(cx: &mut HostCall<'_>) -> Result<Values> {
     let mut is_default = try_filled(true, gradients.count())?;
     places.iter().for_each(|&place| is_default[place] = false);
     let defaults: Vec<usize> = (0..is_default.len()).filter(|&place| is_default[place]).collect();
-    let sum = coo::run(cx, "Sum", smallvec![gradients.take_rows(&defaults)?, Value::scalar(0)?])?;
+    let sum = cx.run("Sum", smallvec![gradients.take_rows(&defaults)?, Value::scalar(0)?])?;
     Ok(smallvec![gradients.take_rows(&places)?, sum])
 }

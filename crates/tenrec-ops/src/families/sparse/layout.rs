@@ -151,7 +151,7 @@ fn infer_concat(cx: &Infer<'_>) -> Result<Shapes> {
     let (parts, mut total, mut rank) = (cx.inputs.len() / 3, Some(0), None);
     for part in 0..parts {
         let [count, other] = coo::check(cx, [part, parts + part, 2 * parts + part])?;
-        total = crate::families::array::sizes::sum(total, count);
+        total = sizes::sum(total, count);
         rank = infer::same_dim("the ranks of the parts", rank, other)?;
     }
     Ok(coo::shapes([total, rank]))

@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use super::reduce::count_by_row;
+use crate::families::array::bincount;
 use crate::families::array::fill::Steps;
-use crate::families::array::{bincount, sizes};
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[

@@ -2,7 +2,6 @@
 
 use super::coo::{self, Coordinates};
 use super::ragged::{self, Ragged};
-use crate::families::array::sizes;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -131,7 +130,7 @@ fn to_dense(cx: &mut HostCall<'_>) -> Result<Values> {
     let outer: Shape = sizes.map(|(axis, size)| asked.dim(axis).unwrap_or(size)).collect();
     let shape = Shape::from([&outer[..], &slice].concat());
     let default =
-        coo::run(cx, "BroadcastTo", smallvec![default.clone(), Value::vector(&slice.to_i64s())?]);
+        cx.run("BroadcastTo", smallvec![default.clone(), Value::vector(&slice.to_i64s())?]);
     let default = default.map_err(|error| error.within("'default_value'"))?;
     if shape.checked_count()? == 0 {
         return Ok(smallvec![Value::zeros(values.dtype(), shape)?]);

@@ -3,8 +3,6 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use tenrec_core::Object;
-
 use super::ragged::{self, Ragged};
 use crate::prelude::*;
 

@@ -1,7 +1,7 @@
 //! Reductions over the entries of a sparse tensor. Elements that are no entry take no part.
 
 use super::coo::{self, Coordinates};
-use crate::families::array::{bincount, sizes};
+use crate::families::array::bincount;
 use crate::prelude::*;
 
 const SUM_ATTRS: &str = "keep_dims: bool = false; T: {numbers}";

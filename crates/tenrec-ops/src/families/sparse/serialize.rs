@@ -1,7 +1,5 @@
 //! Sparse tensors packed as three strings or variants each, as `map_fn` passes them around.
 
-use tenrec_core::Object;
-
 use super::coo::{self, Coordinates};
 use crate::prelude::*;
 
@@ -55,7 +53,7 @@ pub(super) const OPS: &[Op] = &[
 fn pack(cx: &HostCall<'_>, parts: &[Value], shape: Shape) -> Result<Values> {
     let dtype = cx.output_dtype(0);
     let pack = |part: &Value| match dtype {
-        DType::String => coo::run(cx, "SerializeTensor", smallvec![part.clone()]),
+        DType::String => cx.run("SerializeTensor", smallvec![part.clone()]),
         _ => Ok(Value::variant(Packed(part.clone()))),
     };
     let packed = parts.iter().map(pack).collect::<Result<Vec<_>>>()?;

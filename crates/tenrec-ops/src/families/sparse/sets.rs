@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::coo::{self, Coordinates};
-use crate::families::array::sizes;
 use crate::prelude::*;
 
 const fn operation(name: &'static str, arguments: &'static str) -> Op {

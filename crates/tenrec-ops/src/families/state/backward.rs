@@ -1,7 +1,6 @@
 //! The gradient rules of tensor lists. A list's gradient is a list of the same length, in which an
 //! element that was never set stands for zeros.
 
-use crate::families::math::formula::{Forward, Partials, Sym};
 use crate::prelude::*;
 
 /// The list of the rows of `tensor`.

@@ -91,7 +91,7 @@ impl Slice {
             .map(|range| range.as_ref().map_or(0, |range| range.start as i64))
             .collect();
         let inputs = [tensor, Value::vector(&starts)?, Value::vector(&self.shape().to_i64s())?];
-        Ok(cx.host.run("Slice", &Attrs::default(), inputs.into_iter().collect())?.remove(0))
+        cx.run("Slice", inputs.into_iter().collect())
     }
 }
 

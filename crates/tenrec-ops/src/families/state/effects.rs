@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use tenrec_core::Object;
-
 use super::resource::scalar_inputs;
 use crate::ResourceKey;
 use crate::prelude::*;
@@ -23,7 +21,7 @@ pub(super) const OPS: &[Op] = &[
     )
     .infer(infer::like_input)
     .host(print)
-    .gradient(|cx| Ok(smallvec![Some(cx.upstream[0])]))
+    .gradient(unchanged)
     .stateful(),
     Op::new("PrintV2", "input: string ->", "output_stream: string = 'stderr'; end: string = '\n'")
         .infer(scalar_inputs)

@@ -1,6 +1,6 @@
 //! A sequence of tensors with gaps, as tensor lists and tensor arrays hold it.
 
-use tenrec_core::{Charge, Object};
+use tenrec_core::Charge;
 
 use crate::families::array::sizes::{non_negative, position};
 use crate::prelude::*;

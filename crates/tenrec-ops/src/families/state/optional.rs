@@ -1,7 +1,5 @@
 //! Optionals, through which a conditional hands its intermediate values to its gradient.
 
-use tenrec_core::Object;
-
 use super::resource::scalar_inputs;
 use crate::prelude::*;
 

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use tenrec_core::Object;
 
 use super::resource::{find_or_create, name_or_node, resource_op, scalar_inputs};
 use crate::prelude::*;

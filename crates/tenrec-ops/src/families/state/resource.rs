@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use tenrec_core::Object;
-
 use super::table::Table;
-use crate::op::{HostFn, InferFn};
+use crate::op::InferFn;
 use crate::prelude::*;
 use crate::{ResourceKey, Variable};
 

@@ -4,7 +4,6 @@ use super::variable::content;
 use crate::Fact;
 use crate::families::array::gather::{gather, gather_nd, infer_gather, infer_gather_nd};
 use crate::families::array::{backward, scatter, strided_slice};
-use crate::families::math::formula::derive;
 use crate::op::InferFn;
 use crate::prelude::*;
 
@@ -98,7 +97,7 @@ pub(super) const OPS: &[Op] = &[
             infer_gather(cx, [0, 1], Some(batch), batch)
         })
     })
-    .lower(|cx| {
+    .lower_one(|cx| {
         let batch = cx.attrs.int("batch_dims")?;
         gather(cx, [0, 1], batch, batch)
     })
@@ -106,7 +105,7 @@ pub(super) const OPS: &[Op] = &[
     Op::new("ResourceGatherNd", GATHER_ARGUMENTS, "dtype: type; Tindices: {int32, int64}")
         .reads_variables(&["resource"])
         .infer(|cx| on_content(cx, cx.call.outputs[0].dtype, |cx| infer_gather_nd(cx, [0, 1])))
-        .lower(|cx| gather_nd(cx, [0, 1]))
+        .lower_one(|cx| gather_nd(cx, [0, 1]))
         .gradient(|cx| derive(cx, &backward::gather_nd)),
     // These exist for rows only.
     MULTIPLICATIONS[0][0],

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenrec_core::Object;
 
 use super::list::List;
 use super::resource::scalar_inputs;

@@ -1,7 +1,6 @@
 //! Summaries for TensorBoard: as strings, and written to event files.
 
 use parking_lot::Mutex;
-use tenrec_core::Object;
 use tenrec_proto::{
     Event, HistogramProto, Message, Summary, SummaryValue, TensorProto, decode, masked_crc,
 };

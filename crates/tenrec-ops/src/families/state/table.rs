@@ -2,7 +2,6 @@
 
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
-use tenrec_core::Object;
 
 use crate::prelude::*;
 

@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tenrec_core::Object;
 
 use super::list::{List, split, unstack, with_leading};
 use crate::ResourceKey;
@@ -191,7 +190,7 @@ impl Elements {
             let is_new = list.items[position].is_none() && !self.shapes.contains_key(&position);
             ensure!(is_new, "element {index} has been written before");
         } else if let Some(sum) = list.items[position].clone() {
-            item = cx.host.run("AddN", &Attrs::default(), smallvec![sum, item])?.remove(0);
+            item = cx.run("AddN", smallvec![sum, item])?;
         }
         list.items[position] = Some(item);
         Ok(())

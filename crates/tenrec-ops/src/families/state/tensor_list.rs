@@ -4,7 +4,6 @@
 use super::backward;
 use super::list::{List, split, unstack, with_leading, without_leading};
 use crate::families::array::sizes::non_negative;
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 const TYPED: &str = "element_dtype: type";
@@ -223,10 +222,7 @@ fn parse_shape(sizes: &Value) -> Result<PartialShape> {
 }
 
 /// What the call says about the elements' shape, in an input or in an attr.
-fn shape_hint<'a>(
-    call: &crate::Call,
-    value: impl Fn(usize) -> Option<&'a Value>,
-) -> Result<PartialShape> {
+fn shape_hint<'a>(call: &Call, value: impl Fn(usize) -> Option<&'a Value>) -> Result<PartialShape> {
     match call.op.signature().inputs.iter().position(|input| input.name == "element_shape") {
         Some(input) => value(input).map_or(Ok(PartialShape::unknown()), parse_shape),
         None => call.attrs.shape("element_shape").cloned(),

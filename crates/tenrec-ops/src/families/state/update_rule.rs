@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::variable::content;
 use crate::prelude::*;
-use crate::{Emitter, Variable, VariableLock};
+use crate::{Variable, VariableLock};
 
 /// The emitter, or the first error that it gave.
 type Sheet<'a> = RefCell<Result<&'a mut Emitter>>;
@@ -77,11 +77,11 @@ macro_rules! arithmetic {
 
 arithmetic!(Add add, Sub sub, Mul mul, Div div);
 
-fn is_variable(call: &crate::Call, input: usize) -> bool {
+fn is_variable(call: &Call, input: usize) -> bool {
     call.inputs[input].carried() == DType::Resource
 }
 
-fn is_gradient(call: &crate::Call, input: usize) -> bool {
+fn is_gradient(call: &Call, input: usize) -> bool {
     matches!(call.op.signature().inputs[input].name, "grad" | "delta")
 }
 

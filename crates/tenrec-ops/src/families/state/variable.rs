@@ -49,8 +49,8 @@ pub(super) const OPS: &[Op] = &[
     Op::new("ReadVariableOp", "resource: resource -> value: dtype", "dtype: type")
         .reads_variables(&["resource"])
         .infer(contents)
-        .lower(lower::first_input)
-        .gradient(|cx| Ok(smallvec![Some(cx.upstream[0])])),
+        .lower_one(lower::first_input)
+        .gradient(unchanged),
     Op::new(
         "_ReadVariablesOp",
         "resources: N*resource -> values: dtypes",
@@ -59,7 +59,7 @@ pub(super) const OPS: &[Op] = &[
     .reads_variables(&["resources"])
     .infer(contents)
     .lower(|cx| cx.inputs.iter().try_for_each(|&content| cx.output(content)))
-    .gradient(|cx| Ok(cx.upstream.iter().copied().map(Some).collect())),
+    .gradient(unchanged),
     Op::new(
         "AssignVariableOp",
         "resource: resource, value: dtype ->",
@@ -124,7 +124,7 @@ pub(super) const OPS: &[Op] = &[
     Op::new("DestroyTemporaryVariable", "ref: &T -> value: T", "T: type; var_name: string")
         .reads_variables(&["ref"])
         .infer(contents)
-        .lower(lower::first_input),
+        .lower_one(lower::first_input),
 ];
 
 /// The shape of what the variable at `input` holds, which must be a `dtype`. It is unknown while a

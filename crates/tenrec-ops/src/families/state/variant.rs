@@ -2,7 +2,7 @@
 
 use super::list::{List, unstack};
 use super::optional::Optional;
-use crate::Host;
+
 use crate::prelude::*;
 
 /// How deeply lists and optionals may lie inside each other. Each level costs native stack.
@@ -43,16 +43,14 @@ pub(crate) fn add_variants(cx: &mut HostCall<'_>) -> Result<Values> {
     let mut sums = elements(cx.input(0))?;
     for input in &cx.inputs[1..] {
         for (sum, element) in sums.iter_mut().zip(elements(input)?) {
-            *sum = add_elements(cx.host, sum, &element)?;
+            *sum = add_elements(cx, sum, &element)?;
         }
     }
     Ok(smallvec![Value::joined(DType::Variant, cx.input(0).shape(), &sums)?])
 }
 
-fn add_elements(host: &dyn Host, left: &Value, right: &Value) -> Result<Value> {
-    let add = |a: &Value, b: &Value| {
-        Ok(host.run("AddN", &Attrs::default(), smallvec![a.clone(), b.clone()])?.remove(0))
-    };
+fn add_elements(cx: &HostCall<'_>, left: &Value, right: &Value) -> Result<Value> {
+    let add = |a: &Value, b: &Value| cx.run("AddN", smallvec![a.clone(), b.clone()]);
     if let (Ok(Optional(left)), Ok(Optional(right))) = (Optional::of(left), Optional::of(right)) {
         let sums = match (left, right) {
             (None, None) => None,

@@ -6,7 +6,6 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use tenrec_proto::{Message, TensorProto};
 
 use super::map_strings;
-use crate::families::array::sizes::extended;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[

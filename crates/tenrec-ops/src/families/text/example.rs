@@ -4,7 +4,6 @@
 use tenrec_proto::{Example, Feature, SequenceExample, decode};
 
 use super::features::Column;
-use crate::Call;
 use crate::prelude::*;
 
 const fn parser(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {

@@ -88,7 +88,7 @@ fn corrupt(format: &str, cause: impl std::fmt::Display) -> tenrec_core::Error {
 }
 
 /// The channels that the op asks for. Without any, the file decides.
-fn wanted_channels(call: &crate::Call) -> Result<Dim> {
+fn wanted_channels(call: &Call) -> Result<Dim> {
     let channels = if call.op.name == "DecodeGif" { 3 } else { call.attrs.size("channels")? };
     ensure!(matches!(channels, 0 | 1 | 3 | 4), "'channels' must be 0, 1, 3 or 4, not {channels}");
     Ok(Some(channels).filter(|&channels| channels > 0))

@@ -1,6 +1,5 @@
 //! The gradient rules of matrix functions and decompositions.
 
-use crate::families::math::formula::{Forward, Partials, Sym};
 use crate::prelude::*;
 
 /// The product of two batches of matrices, each transposed if asked.

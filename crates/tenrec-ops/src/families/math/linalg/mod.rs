@@ -11,7 +11,6 @@ use tenrec_core::Complex64;
 use self::matrix::{Field, Matrix};
 use self::orthogonal::Svd;
 use self::triangular::{Lu, Triangle, substitute};
-use crate::families::math::formula::derive;
 use crate::prelude::*;
 
 /// The host function that applies a generic [`PerMatrix`] function to each matrix of a batch.

@@ -1,6 +1,5 @@
 //! The checks and output shapes of the ops on batches of matrices.
 
-use crate::families::array::sizes::extended;
 use crate::families::math::matmul::split_matrices;
 use crate::prelude::*;
 
