@@ -141,7 +141,7 @@ pub unsafe extern "C" fn TF_AddControlInput(
     })
 }
 
-/// Records the wish in the attr `_class`.
+/// Records the constraint in the attr `_class`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_ColocateWith(
     desc: *mut TF_OperationDescription,

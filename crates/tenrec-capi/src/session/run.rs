@@ -8,12 +8,11 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tenrec_core::Values;
 use tenrec_graph::edit::PartialRun;
-use tenrec_graph::{NodeId, Output};
 use tenrec_proto::Message;
 
 use super::{TF_Session, options};
 use crate::debugging::with_metadata;
-use crate::graph::{TF_Graph, TF_Operation, TF_Output};
+use crate::graph::{TF_Operation, TF_Output};
 use crate::prelude::*;
 
 /// The partial runs that are under way, by handle.
@@ -24,30 +23,7 @@ pub(super) struct PartialRuns {
     open: HashMap<CString, Arc<Mutex<(PartialRun, Values)>>>,
 }
 
-/// A list of tensors as C passes it.
-type Tensors = (*const TF_Output, c_int);
-
-struct Request {
-    feeds: SmallVec<[Output; 4]>,
-    fetches: SmallVec<[Output; 4]>,
-    targets: SmallVec<[NodeId; 4]>,
-}
-
-impl Request {
-    #[inline]
-    unsafe fn new(
-        graph: &TF_Graph,
-        feeds: Tensors,
-        fetches: Tensors,
-        targets: (*const *const TF_Operation, c_int),
-    ) -> Result<Request> {
-        Ok(Request {
-            feeds: graph.tensors(feeds.0, feeds.1)?,
-            fetches: graph.tensors(fetches.0, fetches.1)?,
-            targets: graph.node_ids(targets.0, targets.1)?,
-        })
-    }
-}
+type List<T> = SmallVec<[T; 4]>;
 
 /// Has `run` turn the client's tensors into results, and hands over all of those or none.
 #[inline]
@@ -63,7 +39,7 @@ unsafe fn exchange(
         .map(|&input| arg(input, "an input tensor")?.to_value())
         .collect::<Result<_>>()?)?;
     let tensors = results.into_iter().map(|value| TF_Tensor::from_value(value).map(Box::new));
-    for (output, tensor) in outputs.iter_mut().zip(tensors.collect::<Result<SmallVec<[_; 4]>>>()?) {
+    for (output, tensor) in outputs.iter_mut().zip(tensors.collect::<Result<List<_>>>()?) {
         *output = Box::into_raw(tensor);
     }
     Ok(())
@@ -91,14 +67,10 @@ pub unsafe extern "C" fn TF_SessionRun(
     guard(status, || {
         exchange((input_values, ninputs), (output_values, noutputs), |values| {
             let this @ TF_Session { session, graph, .. } = TF_Session::ready(session)?;
-            let request = Request::new(
-                graph,
-                (inputs, ninputs),
-                (outputs, noutputs),
-                (target_opers, ntargets),
-            )?;
+            let feeds: &List<_> = &graph.tensors(inputs, ninputs)?;
+            let fetches: &List<_> = &graph.tensors(outputs, noutputs)?;
+            let targets: &List<_> = &graph.node_ids(target_opers, ntargets)?;
             let options = options::for_run(run_options)?;
-            let Request { feeds, fetches, targets } = &request;
             let files = this.files_for_run(&values, fetches, targets);
             let run = || session.run_with_files(files, feeds, values, fetches, targets).wait();
             let run = || this.stoppable(options.timeout_in_ms, run);
@@ -128,13 +100,11 @@ pub unsafe extern "C" fn TF_SessionPRunSetup(
         let handle = arg_mut(handle, "the place for the handle")?;
         *handle = ptr::null();
         let session = TF_Session::ready(session)?;
-        let request = Request::new(
-            &session.graph,
-            (inputs, ninputs),
-            (outputs, noutputs),
-            (target_opers, ntargets),
-        )?;
-        let run = PartialRun::new(&request.feeds, &request.fetches, &request.targets);
+        let graph = &session.graph;
+        let feeds: &List<_> = &graph.tensors(inputs, ninputs)?;
+        let fetches: &List<_> = &graph.tensors(outputs, noutputs)?;
+        let targets: &List<_> = &graph.node_ids(target_opers, ntargets)?;
+        let run = PartialRun::new(feeds, fetches, targets);
         let mut runs = session.partial_runs.lock();
         runs.started += 1;
         let name = c_string(&format!("partial run {}", runs.started));
@@ -163,12 +133,9 @@ pub unsafe extern "C" fn TF_SessionPRun(
         exchange((input_values, ninputs), (output_values, noutputs), |values| {
             let this @ TF_Session { session, graph, partial_runs, .. } =
                 TF_Session::ready(session)?;
-            let request = Request::new(
-                graph,
-                (inputs, ninputs),
-                (outputs, noutputs),
-                (target_opers, ntargets),
-            )?;
+            let feeds: &List<_> = &graph.tensors(inputs, ninputs)?;
+            let fetches: &List<_> = &graph.tensors(outputs, noutputs)?;
+            let targets: &List<_> = &graph.node_ids(target_opers, ntargets)?;
             let handle = c_string(text(handle, "the handle")?);
             let run = partial_runs.lock().open.get(&handle).cloned();
             let run = run.ok_or_else(|| err!("{handle:?} is finished, or was never set up"))?;
@@ -177,12 +144,12 @@ pub unsafe extern "C" fn TF_SessionPRun(
             fed.extend(values.iter().cloned());
             let results = run.step(
                 &session.graph(),
-                (&request.feeds, values),
-                &request.fetches,
-                &request.targets,
-                &|feeds, values, fetches, targets| {
-                    let files = this.files_for_run(fed, &request.fetches, &request.targets);
-                    let run = || session.run_with_files(files, feeds, values, fetches, targets);
+                (feeds, values),
+                fetches,
+                targets,
+                &|feeds, values, wanted, to_run| {
+                    let files = this.files_for_run(fed, fetches, targets);
+                    let run = || session.run_with_files(files, feeds, values, wanted, to_run);
                     this.stoppable(0, || run().wait())
                 },
             )?;

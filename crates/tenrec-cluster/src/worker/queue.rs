@@ -6,8 +6,8 @@ use tenrec_core::{Bytes, Cancellation, DType, Result, Value, Values, bail, ensur
 use tenrec_formats::attrs_from_proto;
 use tenrec_ops::{Attrs, Fact, Flow, Run};
 use tenrec_proto::{TensorProto, decode};
-use tenrec_runtime::DeviceId;
 use tenrec_runtime::eager::{Callee, Handle, Handles};
+use tenrec_runtime::{DeviceId, Rendezvous};
 use tokio::sync::oneshot;
 
 use super::ServerContext;
@@ -157,7 +157,7 @@ impl ServerContext {
                     Some(value) => value.clone(),
                     None => run_blocking(move || input.to_host()).await?,
                 };
-                rendezvous().put(&job.attrs, Some(value)).map(|()| Reply::default())
+                rendezvous().send(&job.attrs, Some(value)).map(|()| Reply::default())
             }
             "_Recv" | "_HostRecv" => {
                 let value = rendezvous()

@@ -146,10 +146,6 @@ impl StepRendezvous {
         RendezvousTable::key(attrs, self.rounds.next(attrs.str("tensor_name")?))
     }
 
-    pub fn put(&self, attrs: &Attrs, value: Option<Value>) -> Result<()> {
-        self.worker.rendezvous.put(self.step, self.key(attrs)?, value)
-    }
-
     pub async fn take(&self, attrs: &Attrs) -> Result<Option<Value>> {
         let (task, key) = (task_of(attrs.str("send_device")?), self.key(attrs)?);
         if task == self.worker.task {
@@ -167,7 +163,7 @@ impl StepRendezvous {
 
 impl Rendezvous for StepRendezvous {
     fn send(&self, attrs: &Attrs, value: Option<Value>) -> Result<()> {
-        self.put(attrs, value)
+        self.worker.rendezvous.put(self.step, self.key(attrs)?, value)
     }
 
     fn receive<'a>(&'a self, attrs: &'a Attrs) -> Delivery<'a> {
