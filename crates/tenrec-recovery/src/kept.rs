@@ -11,7 +11,9 @@ use tenrec_core::HostBuffer;
 #[derive(Clone)]
 pub(crate) struct Kept(Arc<Hold>);
 
-struct Hold(HostBuffer);
+struct Hold {
+    bytes: HostBuffer,
+}
 
 /// By the address and the length of their bytes.
 static HOLDS: Mutex<BTreeMap<(usize, usize), Weak<Hold>>> = Mutex::new(BTreeMap::new());
@@ -26,14 +28,14 @@ impl Kept {
         let mut holds = HOLDS.lock();
         let known = holds.entry(place_of(&bytes)).or_default();
         Kept(known.upgrade().unwrap_or_else(|| {
-            let hold = Arc::new(Hold(bytes));
+            let hold = Arc::new(Hold { bytes });
             *known = Arc::downgrade(&hold);
             hold
         }))
     }
 
     pub fn buffer(&self) -> &HostBuffer {
-        &self.0.0
+        &self.0.bytes
     }
 
     /// Whether nobody but journals holds the bytes.
@@ -44,7 +46,7 @@ impl Kept {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        let (mut holds, place) = (HOLDS.lock(), place_of(&self.0));
+        let (mut holds, place) = (HOLDS.lock(), place_of(&self.bytes));
         // Another thread may have put a new hold in its place already.
         if holds.get(&place).is_some_and(|hold| hold.strong_count() == 0) {
             holds.remove(&place);

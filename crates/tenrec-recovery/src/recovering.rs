@@ -82,11 +82,13 @@ impl Wake for Waiters {
 
 /// While it lives, no checkpoint starts. See [`Recovering::hold_checkpoints`].
 #[must_use]
-pub struct CheckpointsHeld(Recovering);
+pub struct CheckpointsHeld {
+    device: Recovering,
+}
 
 impl Drop for CheckpointsHeld {
     fn drop(&mut self) {
-        self.0.0.state.lock().holds -= 1;
+        self.device.0.state.lock().holds -= 1;
     }
 }
 
@@ -163,7 +165,7 @@ impl Recovering {
     /// so this is for the length of a call or a frame.
     pub fn hold_checkpoints(&self) -> CheckpointsHeld {
         self.0.state.lock().holds += 1;
-        CheckpointsHeld(self.clone())
+        CheckpointsHeld { device: self.clone() }
     }
 
     /// Continues on `device`: instead of waiting for [`Reopen`], after a move to the CPU, or in

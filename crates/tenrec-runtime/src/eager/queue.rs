@@ -13,9 +13,8 @@ use tenrec_core::{Error, Result, Values, ensure, err};
 use tenrec_ops::Attrs;
 
 use super::dispatch::Task;
-use super::fork;
 use super::placement::LocalDevice;
-use super::{Callee, Handle, Handles};
+use super::{Callee, Handle, Handles, fork};
 use crate::execute::Engine;
 
 /// How long the thread waits for more work before it ends.

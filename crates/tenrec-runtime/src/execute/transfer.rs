@@ -3,9 +3,8 @@
 use smallvec::smallvec;
 use tenrec_core::{Result, Value, ensure, err};
 
-use super::Scope;
 use super::block::Flowing;
-use super::{Rendezvous, Site};
+use super::{Rendezvous, Scope, Site};
 use crate::device::on_host;
 
 fn rendezvous<'a>(site: &Site, scope: Scope<'a>) -> Result<&'a dyn Rendezvous> {

@@ -7,10 +7,9 @@ use tenrec_core::{Result, Value, Values, bail};
 use tenrec_graph::compile::{self, Interest, Probe, Source};
 use tenrec_ops::Run;
 
-use super::Scope;
-use super::Site;
 use super::block::{self, Flowing, Work};
 use super::recorded::Recorded;
+use super::{Scope, Site};
 use crate::device::on_host;
 use crate::observe::{ObserverSet, Operands};
 
