@@ -24,7 +24,7 @@ use crate::dense::grid::blocks;
 use crate::dense::lower::{Matrices, Product};
 use crate::dense::{Direct, GRAIN, Method, gemm};
 use crate::io::{Scratch, Shared};
-use crate::simd::{MAX_LANES, Simd, with_simd};
+use crate::simd::{MAX_LANES, Simd, prefetch, with_simd};
 
 /// The share of its tile's largest mass that a window must have.
 const FAIR_SHARE: f32 = 0.25;
@@ -41,6 +41,9 @@ const FEWEST_WINDOWS: usize = 256;
 
 /// The pixels whose masses are kept at once.
 const BAND_PIXELS: usize = 1 << 15;
+
+/// How many floats ahead the input is fetched while it is weighed.
+const AHEAD: usize = 1024;
 
 /// Along each axis, the outputs of a tile and the inputs that it reads.
 #[derive(Clone, Copy)]
@@ -273,6 +276,7 @@ fn weigh_four<V: Simd>(pixels: &[f32], scales: &[f32]) -> [[f32; 4]; 2] {
         ($channel:expr, $read:path $(, $count:expr)?) => {
             let scale = $read(scales.as_ptr().add($channel) $(, $count)?);
             for ((mass, square), start) in masses.iter_mut().zip(&mut squares).zip(starts) {
+                prefetch(start.wrapping_add($channel + AHEAD));
                 let scaled = $read(start.add($channel) $(, $count)?).abs() * scale;
                 (*mass, *square) = (*mass + scaled, scaled.mul_add(scaled, *square));
             }
