@@ -65,6 +65,14 @@ impl Error {
         Error(Box::new((code, message.into())))
     }
 
+    /// What [`err!`](crate::err) calls, so that none of its many uses compiles more than a call.
+    #[doc(hidden)]
+    #[cold]
+    #[inline(never)]
+    pub fn formatted(code: Code, message: fmt::Arguments<'_>) -> Error {
+        Error::new(code, fmt::format(message))
+    }
+
     pub fn code(&self) -> Code {
         self.0.0
     }
@@ -76,7 +84,7 @@ impl Error {
     /// Says where the error happened: the message becomes `place: message`.
     #[cold]
     pub fn within(self, place: impl fmt::Display) -> Error {
-        Error::new(self.code(), format!("{place}: {}", self.message()))
+        Error::formatted(self.code(), format_args!("{place}: {}", self.message()))
     }
 }
 
@@ -113,7 +121,7 @@ impl From<io::Error> for Error {
 #[macro_export]
 macro_rules! err {
     ($code:ident, $($format:tt)+) => {
-        $crate::Error::new($crate::Code::$code, format!($($format)+))
+        $crate::Error::formatted($crate::Code::$code, format_args!($($format)+))
     };
     ($($format:tt)+) => { $crate::err!(InvalidArgument, $($format)+) };
 }
