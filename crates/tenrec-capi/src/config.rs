@@ -50,8 +50,14 @@ pub(crate) fn engine(config: &ConfigProto, gpus: &GpuOptions) -> Result<Arc<Engi
     let allowed = allowed_files()?;
     let files = allowed.clone().unwrap_or(FileAccess::ALL);
     let model_files = allowed.unwrap_or(FileAccess::NOTHING);
-    let options =
-        Options { threads, cpus: cpus as usize, files, model_files, ..Options::default() };
+    let options = Options {
+        precision: tenrec_core::Precision::from_env()?,
+        threads,
+        cpus: cpus as usize,
+        files,
+        model_files,
+        ..Options::default()
+    };
     #[cfg(feature = "gpu")]
     let options = {
         let most = config.device_count.get("GPU").map(|&most| most.max(0) as usize);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Value as Json, json};
-use tenrec::{Context, internal};
+use tenrec::{Context, Precision, internal};
 use tenrec_core::{Result, ensure};
 use tenrec_debug::diff::{self, Comparison, Difference, Reproducer, Tolerance};
 use tenrec_runtime::Engine;
@@ -47,7 +47,23 @@ pub struct Verdict {
     reproducer: Option<Result<Reproducer>>,
 }
 
-pub fn diff(arguments: Arguments) -> Result<Verdict> {
+pub fn diff(arguments: Arguments) -> Result<Box<dyn Report>> {
+    let Some(precision) = arguments.device.precision.filter(|&it| it != Precision::Float32) else {
+        return Ok(Box::new(first_difference(arguments)?));
+    };
+    let Arguments { model, inputs, device, against, rtol, save, .. } = arguments;
+    let is_alone = against.is_none() && rtol.is_none() && save.is_none();
+    ensure!(
+        is_alone,
+        "--precision compares with float32, and takes no --against, --rtol or --save"
+    );
+    let signature = model.load(&device.context()?)?;
+    let mut tensors = inputs.read(&signature)?;
+    crate::workload::make_up_inputs(&signature, 1, &mut tensors)?;
+    Ok(Box::new(crate::tune::sources(&signature, tensors, precision)?))
+}
+
+fn first_difference(arguments: Arguments) -> Result<Verdict> {
     let Arguments { model, inputs, device, against, rtol, atol, save } = arguments;
     let is_usable = |amount: f64| amount.is_finite() && amount >= 0.0;
     ensure!(
@@ -55,13 +71,14 @@ pub fn diff(arguments: Arguments) -> Result<Verdict> {
         "a tolerance must be a number from 0 up"
     );
     let tolerance = Tolerance { relative: rtol, absolute: atol };
-    let subject = device.context()?;
+    let settings = || device.settings().precision(Precision::Float32);
+    let subject = settings().build()?;
     let name = internal::engine(&subject).default_device_name()?.to_owned();
     let against =
         against.unwrap_or_else(|| if name == "CPU:0" { UNOPTIMIZED } else { "CPU:0" }.into());
     let reference = match &*against {
         UNOPTIMIZED | "unoptimised" => internal::unoptimized(&subject)?,
-        other => device.settings().device(other).strict_device(false).build()?,
+        other => settings().device(other).strict_device(false).build()?,
     };
     let run = |context: &Context, attach: &mut dyn FnMut(&Engine)| {
         let signature = model.load(context)?;

@@ -20,6 +20,8 @@ mod run;
 mod segment;
 mod table;
 mod top;
+#[cfg(feature = "debug")]
+mod tune;
 #[cfg(feature = "cluster")]
 mod worker;
 mod workload;
@@ -50,9 +52,13 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Measure a model's load time, latency and time per op
     Bench(bench::Arguments),
-    /// Find the first node at which two devices, or optimised and plain execution, disagree
+    /// Find the first node at which two devices, or optimised and plain execution, disagree.
+    /// With --precision, list how much each layer adds to the drift
     #[cfg(feature = "debug")]
     Diff(diff::Arguments),
+    /// Choose each layer's precision so that the outputs for some samples stay close to float32's
+    #[cfg(feature = "debug")]
+    Tune(tune::Arguments),
     /// List the ops that Tenrec has
     Ops(ops::Arguments),
     /// Serve this machine's devices to a TensorFlow cluster
@@ -115,7 +121,9 @@ fn execute(command: Command, json: bool) -> Result<bool> {
         Command::Inspect(arguments) => Box::new(inspect::inspect(arguments)?),
         Command::Bench(arguments) => Box::new(bench::bench(arguments)?),
         #[cfg(feature = "debug")]
-        Command::Diff(arguments) => Box::new(diff::diff(arguments)?),
+        Command::Diff(arguments) => diff::diff(arguments)?,
+        #[cfg(feature = "debug")]
+        Command::Tune(arguments) => Box::new(tune::tune(arguments)?),
         Command::Ops(arguments) => Box::new(ops::list(arguments)?),
         #[cfg(feature = "cluster")]
         Command::Worker(arguments) => return worker::serve(&arguments, json).map(|()| true),

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use tenrec::{Context, ContextBuilder, Model, Result, Signature, internal};
+use tenrec::{Context, ContextBuilder, Model, Precision, Result, Signature, internal};
 
 use crate::note;
 
@@ -18,6 +18,9 @@ pub struct ModelArguments {
     /// The tags of the graph in a SavedModel that has several [default: serve]
     #[arg(long, value_name = "TAG,..", value_delimiter = ',')]
     tags: Vec<String>,
+    /// A file from `tenrec tune`, which gives each layer its precision
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -39,6 +42,10 @@ pub struct DeviceArguments {
 pub struct ContextArguments {
     #[command(flatten)]
     device: DeviceArguments,
+    /// What matmuls and convolutions may round to, where that is faster: float32, bfloat16 or int8
+    /// [default: TENREC_PRECISION, or float32]
+    #[arg(long, value_name = "PRECISION")]
+    pub precision: Option<Precision>,
     /// Let the model's ops read and write files below this folder. Without it they can only read a
     /// SavedModel's own
     #[arg(long, value_name = "FOLDER")]
@@ -47,7 +54,9 @@ pub struct ContextArguments {
 
 impl ContextArguments {
     pub fn settings(&self) -> ContextBuilder {
-        self.allow_files.iter().fold(self.device.settings(), ContextBuilder::allow_files)
+        let builder =
+            self.precision.into_iter().fold(self.device.settings(), ContextBuilder::precision);
+        self.allow_files.iter().fold(builder, ContextBuilder::allow_files)
     }
 
     pub fn context(&self) -> Result<Context> {
@@ -76,6 +85,7 @@ impl ModelArguments {
             Some(tags) => context.load_tagged(&self.model, &tags)?,
             None => context.load(&self.model)?,
         };
+        self.tuning.iter().try_for_each(|path| model.load_tuning(path))?;
         self.note_choice(&model);
         self.pick(&model)
     }

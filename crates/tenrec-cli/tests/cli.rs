@@ -5,6 +5,9 @@
 mod debugging;
 #[path = "cli/files.rs"]
 mod files;
+#[cfg(feature = "debug")]
+#[path = "cli/precision.rs"]
+mod precision;
 #[path = "cli/tflite.rs"]
 mod tflite;
 

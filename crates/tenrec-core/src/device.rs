@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use crate::prim::Prim;
-use crate::{DType, HostBuffer, Result, Value};
+use crate::{DType, HostBuffer, Precision, Result, Value};
 
 /// Bytes on their way to the host. Native callers block on it; a browser polls it later.
 pub type Download = Pin<Box<dyn Future<Output = Result<HostBuffer>> + Send>>;
@@ -98,6 +98,15 @@ pub struct KernelSpec<'a> {
     pub prim: &'a Prim,
     pub inputs: &'a [Operand<'a>],
     pub outputs: &'a [Operand<'a>],
+    /// A device may ignore it, and compute in the operands' own type.
+    pub precision: Precision,
+}
+
+impl<'a> KernelSpec<'a> {
+    /// One that permits no rounding of operands.
+    pub fn new(prim: &'a Prim, inputs: &'a [Operand<'a>], outputs: &'a [Operand<'a>]) -> Self {
+        KernelSpec { prim, inputs, outputs, precision: Precision::Float32 }
+    }
 }
 
 /// A primitive made ready for one geometry. It may be launched from several threads at once.
@@ -110,6 +119,11 @@ pub trait Kernel: Send + Sync {
     /// outputs meanwhile, and they may overlap no input, except that in host memory the first
     /// output may be exactly an input for which [`Prim::may_overwrite`] holds.
     unsafe fn launch(&self, inputs: &[Region<'_>], outputs: &[Region<'_>]) -> Result<()>;
+
+    /// What it rounds its operands to, of all that its spec permits.
+    fn precision(&self) -> Precision {
+        Precision::Float32
+    }
 }
 
 /// A device's own representation of an allocation.

@@ -196,7 +196,7 @@ fn measure(cpu: &Cpu, weights: Weights, layer: &Layer) -> Result<[Duration; 2]> 
         operands[1].constant = (weights != Weights::Changing).then_some(&constant);
         let (inputs, outputs) = operands.split_at(inputs.end);
         let start = Instant::now();
-        kernels.push(cpu.prepare(&KernelSpec { prim: &layer.prim, inputs, outputs })?);
+        kernels.push(cpu.prepare(&KernelSpec::new(&layer.prim, inputs, outputs))?);
         best[0] = best[0].min(start.elapsed());
     }
     let regions: Vec<_> =

@@ -23,7 +23,7 @@ fn measure(cpu: &Cpu, prim: &Prim, inputs: &[Tensor], outputs: &[Tensor]) -> Res
         operands.push(Operand { dtype, count, constant: None });
     }
     let (inputs, outputs) = operands.split_at(inputs.len());
-    let kernel = cpu.prepare(&KernelSpec { prim, inputs, outputs })?;
+    let kernel = cpu.prepare(&KernelSpec::new(prim, inputs, outputs))?;
     let regions: Vec<Region> = values.iter().filter_map(|v| Some(v.buffer()?.region())).collect();
     let (inputs, outputs) = regions.split_at(inputs.len());
     let (began, mut best, mut launches) = (Instant::now(), Duration::MAX, 1);

@@ -119,4 +119,8 @@ impl Kernel for Flushing {
         // SAFETY: as the caller promises.
         unsafe { self.0.launch(inputs, outputs) }
     }
+
+    fn precision(&self) -> tenrec_core::Precision {
+        self.0.precision()
+    }
 }

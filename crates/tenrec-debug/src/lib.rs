@@ -4,6 +4,7 @@
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
 pub mod diff;
+pub mod drift;
 mod dump;
 mod environment;
 mod growing;

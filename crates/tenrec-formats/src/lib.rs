@@ -34,6 +34,7 @@ pub mod tfjs;
 #[cfg(feature = "tflite")]
 pub mod tflite;
 mod trainable;
+mod tuning;
 
 pub use access::FileAccess;
 pub use annotation::{Annotation, Normalization};
@@ -51,3 +52,4 @@ pub use op_def::{op_to_def, op_to_kernel_def};
 pub use snapshot::{Snapshot, write_snapshot};
 pub use text::decode_text;
 pub use trainable::Trainable;
+pub use tuning::Tuning;

@@ -27,7 +27,7 @@ fn ours(adapter: &Adapter, matrix: &[f32]) -> Outcome<Multiply> {
     let (batch, epilogue) = (Shape::scalar(), Epilogue::default());
     let prim = &Prim::MatMul(MatMul { batch, m: SIDE, k: SIDE, n: SIDE, a, b, epilogue });
     let operand = Operand { dtype: DType::F32, count: SIDE * SIDE, constant: None };
-    let kernel = gpu.prepare(&KernelSpec { prim, inputs: &[operand; 2], outputs: &[operand] })?;
+    let kernel = gpu.prepare(&KernelSpec::new(prim, &[operand; 2], &[operand]))?;
     let input = gpu.upload(&HostBuffer::copy_of(bytemuck::cast_slice(matrix))?)?;
     Ok(Box::new(move || {
         // SAFETY: the buffers match the spec, and the launch writes all of the new one.

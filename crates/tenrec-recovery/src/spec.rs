@@ -119,7 +119,7 @@ impl Spec {
             Some(kernel) => kernel,
             None => {
                 let [inputs, outputs] = [&self.inputs, &self.outputs].map(|all| borrow(all));
-                let spec = KernelSpec { prim: &self.prim, inputs: &inputs, outputs: &outputs };
+                let spec = KernelSpec::new(&self.prim, &inputs, &outputs);
                 device.prepare(&spec)?
             }
         };

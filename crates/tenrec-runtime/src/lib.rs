@@ -25,5 +25,6 @@ mod session;
 pub use device::{DeviceId, Target};
 pub use execute::{Delivery, Engine, FileAccess, Options, Recorder, Rendezvous};
 pub use outcome::Outcome;
+pub use plan::Precisions;
 pub use profile::{Profile, Span, SpanKind, StepTime, Timeline};
 pub use session::Session;

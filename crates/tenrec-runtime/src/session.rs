@@ -1,12 +1,13 @@
 //! Running parts of a graph, with variables and tables that last between runs.
 
 use std::mem::take;
+use std::path::Path;
 use std::sync::Arc;
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
-use tenrec_core::{Result, Values, ensure, err};
-use tenrec_formats::{ModelFile, SetupRun};
+use tenrec_core::{Precision, Result, Values, ensure, err};
+use tenrec_formats::{ModelFile, SetupRun, Tuning};
 use tenrec_graph::compile::{self, Filter, Request};
 use tenrec_graph::{Graph, Library, NodeId, Output, Parameter};
 
@@ -15,6 +16,7 @@ use crate::device::{DeviceId, to_host};
 use crate::execute::{Engine, FileAccess, Recorder, Scope, Space, Variants};
 use crate::observe::{Attachment, Observer};
 use crate::outcome::{Outcome, attempt};
+use crate::plan::Precisions;
 
 /// A graph with its own resources. Several threads may run it at once.
 pub struct Session {
@@ -27,6 +29,7 @@ pub struct Session {
     graph: Mutex<Arc<Graph>>,
     space: Space,
     files: FileAccess,
+    precisions: ArcSwap<Precisions>,
     requests: Cache<Variants>,
 }
 
@@ -36,6 +39,7 @@ impl Session {
         let (device, placed, space) = (None, ArcSwapOption::empty(), Space::default());
         space.set_library(library);
         Session {
+            precisions: ArcSwap::new(engine.precisions.clone()),
             files: engine.options.files.clone(),
             engine,
             device,
@@ -82,6 +86,33 @@ impl Session {
     /// The same session, leaving what it fetches on the device that computed it.
     pub fn without_downloads(self) -> Session {
         Session { downloads_results: false, ..self }
+    }
+
+    /// Makes later runs compute with these, in place of the engine's one precision.
+    pub fn set_precisions(&self, precisions: Precisions) {
+        self.precisions.store(Arc::new(precisions));
+    }
+
+    /// Takes the precisions from a file of `tenrec tune`, which must be for the present weights.
+    pub fn load_tuning(&self, path: &Path) -> Result<()> {
+        let Tuning { weights, layers } = Tuning::read(path)?;
+        let (path, is_ours) = (path.display(), weights == self.weights_fingerprint()?);
+        ensure!(
+            is_ours,
+            FailedPrecondition,
+            "{path} was made for other weights: run `tenrec tune` again"
+        );
+        self.set_precisions(Precisions::new(Precision::Float32, layers));
+        Ok(())
+    }
+
+    pub fn weights_fingerprint(&self) -> Result<String> {
+        let (graph, library) = (self.graph(), self.library());
+        let graphs = library.values().map(|function| &function.body).chain([&*graph]);
+        let constants =
+            graphs.flat_map(Graph::nodes).filter_map(|node| node.attrs.tensor("value").ok());
+        let tensors = constants.cloned().chain(self.space.variables()).collect();
+        Ok(Tuning::fingerprint(&to_host(tensors, |_| true).wait()?))
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -189,7 +220,9 @@ impl Session {
             }
         };
         Outcome::later(async move {
-            let results = match executable.serve(Scope { files: &files, ..scope }, values).await {
+            let precisions = self.precisions.load();
+            let scope = Scope { files: &files, precisions: Some(&precisions), ..scope };
+            let results = match executable.serve(scope, values).await {
                 Ok(results) => to_host(results, |_| downloads).get().await,
                 failure => failure,
             };

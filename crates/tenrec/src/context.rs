@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use tenrec_core::{Result, Value};
+use tenrec_core::{Precision, Result, Value};
 use tenrec_runtime::eager::{self, ContextOptions};
 use tenrec_runtime::{Engine, FileAccess, Options};
 
@@ -25,6 +25,7 @@ pub struct ContextBuilder {
     device: String,
     is_async: bool,
     is_strict: bool,
+    precision: Option<Precision>,
     open_folder: Option<PathBuf>,
     #[cfg(feature = "gpu")]
     pub(crate) gpus: tenrec_runtime::device::GpuOptions,
@@ -49,6 +50,12 @@ impl ContextBuilder {
         ContextBuilder { is_strict, ..self }
     }
 
+    /// Lets models multiply in fewer bits where that is faster. The default is `TENREC_PRECISION`,
+    /// or else float32. Single ops and training stay exact.
+    pub fn precision(self, precision: Precision) -> ContextBuilder {
+        ContextBuilder { precision: Some(precision), ..self }
+    }
+
     /// Lets a large op return before it has finished. Its error then appears when its result is
     /// read, and later ops are refused until [`Context::wait`] has reported it.
     pub fn asynchronous(self, is_async: bool) -> ContextBuilder {
@@ -67,7 +74,9 @@ impl ContextBuilder {
         let (threads, strict_device) = (self.threads, self.is_strict);
         let model_files =
             self.open_folder.as_deref().map_or(Ok(FileAccess::NOTHING), FileAccess::below)?;
-        let options = Options { threads, strict_device, model_files, ..Options::default() };
+        let precision = self.precision.map_or_else(Precision::from_env, Ok)?;
+        let options =
+            Options { threads, precision, strict_device, model_files, ..Options::default() };
         let device = Some(self.device).filter(|device| !device.is_empty());
         #[cfg(feature = "gpu")]
         let options =

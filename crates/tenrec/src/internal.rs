@@ -2,7 +2,7 @@
 
 use tenrec_core::{DType, Result, Value};
 use tenrec_graph::compile::Survey;
-use tenrec_runtime::{Engine, eager};
+use tenrec_runtime::{Engine, Session, eager};
 
 use crate::{Context, Model, Signature, Tensor, TensorSpec};
 
@@ -43,6 +43,10 @@ pub fn file_of(signature: &Signature) -> &tenrec_formats::ModelFile {
 
 pub fn annotation(spec: &TensorSpec) -> &tenrec_formats::Annotation {
     &spec.1
+}
+
+pub fn session(signature: &Signature) -> &Session {
+    &signature.model.0.session
 }
 
 pub fn dtype_of(signature: &Signature, name: &str) -> Option<DType> {

@@ -43,6 +43,12 @@ impl Model {
         Ok(Model(Arc::new(Loaded { context: context.clone(), session, file, loaded, trainable })))
     }
 
+    /// Gives each layer the precision that `tenrec tune` chose for it, in place of the context's.
+    /// A file that was made for other weights is `FailedPrecondition`.
+    pub fn load_tuning(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.0.session.load_tuning(path.as_ref())
+    }
+
     /// The names of the ways to call the model.
     pub fn signatures(&self) -> impl Iterator<Item = &str> {
         self.0.file.signatures.keys().map(String::as_str)

@@ -145,3 +145,16 @@ pub unsafe extern "C" fn TF_SessionListDevices(
         Ok(create(TF_DeviceList::new(devices.iter().map(|device| &device.name))))
     })
 }
+
+/// Gives each layer of the session's graph the precision that `tenrec tune` wrote to `path`, in
+/// place of `TENREC_PRECISION`. The variables must hold the weights that it was made for.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Tenrec_SessionLoadTuning(
+    session: *mut TF_Session,
+    path: *const c_char,
+    status: *mut TF_Status,
+) {
+    guard(status, || {
+        TF_Session::ready(session)?.session.load_tuning(text(path, "the path")?.as_ref())
+    })
+}

@@ -227,9 +227,8 @@ mod tests {
     fn fault(prim: &Prim, inputs: &[(DType, usize)], output: usize) -> Option<String> {
         let operand = |&(dtype, count)| Operand { dtype, count, constant: None };
         let inputs = &Vec::from_iter(inputs.iter().map(operand));
-        let error = KernelSpec { prim, inputs, outputs: &[operand(&(DType::F32, output))] }
-            .validate()
-            .err()?;
+        let error =
+            KernelSpec::new(prim, inputs, &[operand(&(DType::F32, output))]).validate().err()?;
         assert_eq!(error.code(), Code::Internal);
         Some(error.message().into())
     }

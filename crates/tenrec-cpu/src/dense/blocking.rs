@@ -1,4 +1,4 @@
-//! Decides how a float32 product is cut into tasks for the threads and blocks for the caches.
+//! Decides how a product is cut into tasks for the threads and blocks for the caches.
 //!
 //! Only the cuts of the output depend on the threads. Those of a sum depend on the shape alone, so
 //! the number of threads changes no result.
@@ -225,6 +225,11 @@ impl Blocking {
             down = m.div_ceil(TASK_ROWS).next_multiple_of(threads).min(tiles);
         }
         [down, across]
+    }
+
+    /// Whether each row of `a` belongs to one task.
+    pub(super) fn owns_rows(&self) -> bool {
+        self.parts[1] == 1 && self.slices == 1
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! float32 matrix products: walks the [blocks](super::blocking) and feeds the tiles.
+//! Matrix products: walks the [blocks](super::blocking) and feeds the tiles.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,20 +8,21 @@ use tenrec_core::{Result, Value};
 
 use super::Method;
 use super::blocking::{Blocking, Known, Packing, Task};
-use super::finish::Finish;
+use super::finish::{Dequantize, Finish};
 use super::grid::{Offsets, Table, blocks};
 use super::lower::Product;
 use super::pack::{Panels, Source};
-use super::tile::{Prefetch, Strip, Tiling};
+use super::tile::{FLOAT32_TILES, Prefetch, Strip, TileTable, Tiling};
 use super::weights::{Derivation, Form, Weights};
 use crate::Cpu;
 use crate::io::{Scratch, Shared};
 use crate::parallel::split;
 use crate::simd::{Simd, with_simd};
 
-struct Gemm {
-    product: Product,
-    blocking: Blocking,
+pub(super) struct Gemm {
+    pub product: Product,
+    pub blocking: Blocking,
+    tiles: &'static TileTable,
     a_rows: Table,
     a_columns: Table,
     c_rows: Table,
@@ -46,7 +47,7 @@ pub(super) fn plan(cpu: &Cpu, product: Product, b: Option<&Value>) -> Result<Box
     let blocking = Blocking::new(cpu, &product, b.map_or(Known::Never, |_| Known::Constant));
     let b = b.filter(|_| blocking.packing == Packing::Once);
     let weights = b.map(|b| prepack(cpu, &product, blocking.panels, b, None)).transpose()?;
-    Ok(Box::new(Gemm::new(product, blocking, weights)))
+    Ok(Box::new(Gemm::new(product, blocking, &FLOAT32_TILES, weights)))
 }
 
 /// A method that holds its second operand, which is derived from `constant` and not empty.
@@ -58,7 +59,7 @@ pub(super) fn plan_derived(
 ) -> Result<Box<dyn Method>> {
     let blocking = Blocking::new(cpu, &product, Known::OnlyNow);
     let weights = prepack(cpu, &product, blocking.panels, constant, Some(derivation))?;
-    Ok(Box::new(Gemm::new(product, blocking, Some(weights))))
+    Ok(Box::new(Gemm::new(product, blocking, &FLOAT32_TILES, Some(weights))))
 }
 
 fn prepack(
@@ -102,12 +103,13 @@ impl Method for Gemm {
         finish: &Finish<'_>,
     ) -> Result<()> {
         let (Blocking { cpu, slices, .. }, [_, m, _, n]) = (&self.blocking, self.product.sizes());
-        let is_backwards = self.blocking.alternates && self.direction.turn();
         let run_tasks = |out: Shared<'_, f32>, finish: &Finish<'_>| {
-            cpu.try_for_each(self.blocking.tasks(), |index| {
-                let task = Task { is_backwards, ..self.blocking.task(index) };
+            self.for_each_task(|task| {
+                let operands = Operands { a: a.as_ptr(), b, dequantize: Dequantize::default() };
                 // SAFETY: the caller vouches for the operands, and no two tasks share an output.
-                unsafe { self.run_task(&task, a, b, out.as_ptr().add(task.slice * m * n), finish) }
+                unsafe {
+                    self.run_task(task, operands, out.as_ptr().add(task.slice * m * n), finish)
+                }
             })
         };
         if *slices == 1 {
@@ -191,35 +193,58 @@ struct Block<'a> {
     origin: *const f32,
     rows: &'a [isize],
     columns: &'a [isize],
+    dequantize: Dequantize<'a>,
+}
+
+/// What a task multiplies. Only its own rows of `a` need exist.
+#[derive(Clone, Copy)]
+pub(super) struct Operands<'a> {
+    pub a: *const f32,
+    pub b: &'a [f32],
+    /// Its rows start at the task's first.
+    pub dequantize: Dequantize<'a>,
 }
 
 impl Gemm {
-    fn new(product: Product, blocking: Blocking, weights: Option<Arc<Weights>>) -> Gemm {
+    pub(super) fn new(
+        product: Product,
+        blocking: Blocking,
+        tiles: &'static TileTable,
+        weights: Option<Arc<Weights>>,
+    ) -> Gemm {
         Gemm {
             a_rows: Table::new(&product.a.rows),
             a_columns: Table::new(&product.a.columns),
             c_rows: Table::new(&product.c.rows),
             product,
             blocking,
+            tiles,
             weights,
             direction: Direction::default(),
         }
     }
 
+    #[inline]
+    pub(super) fn for_each_task(&self, run: impl Fn(&Task) -> Result<()> + Sync) -> Result<()> {
+        let Gemm { blocking, direction, .. } = self;
+        let is_backwards = blocking.alternates && direction.turn();
+        let task = |index| Task { is_backwards, ..blocking.task(index) };
+        blocking.cpu.try_for_each(blocking.tasks(), |index| run(&task(index)))
+    }
+
     /// # Safety
     /// The operands must be the product's, and the task's part of `out` the caller's to write.
-    unsafe fn run_task(
+    pub(super) unsafe fn run_task(
         &self,
         task: &Task,
-        a: &[f32],
-        b: &[f32],
+        Operands { a, b, dequantize }: Operands<'_>,
         out: *mut f32,
         finish: &Finish<'_>,
     ) -> Result<()> {
         let Gemm { product, blocking, .. } = self;
         let &Blocking { ref cpu, panels, copies_a, block: [most_rows, most_depth], .. } = blocking;
         let (a, b) =
-            (Source::new(a, &product.a, task.batch), Source::new(b, &product.b, task.batch));
+            (Source::at(a, &product.a, task.batch), Source::new(b, &product.b, task.batch));
         let end = task.panels.end;
         let packed = match blocking.packing {
             Packing::PerTask => task.panels.clone(),
@@ -250,14 +275,17 @@ impl Gemm {
             };
             let source = PanelSource { gemm: self, task, b, packed: packed.clone(), copy, depth };
             for rows in blocking.row_blocks(task.rows.clone()) {
+                let scales =
+                    dequantize.rows.get(rows.start - task.rows.start..).unwrap_or_default();
+                let dequantize = Dequantize { rows: scales, ..dequantize };
                 let block = if copies_a {
                     let to = copy.wrapping_add(b_len);
                     // SAFETY: the scratch memory holds the largest block.
                     unsafe { a.gather(cpu.isa, rows.clone(), source.depth.clone(), to, a_stride) };
-                    Block { origin: to, rows: &row_buffer[..rows.len()], columns }
+                    Block { origin: to, rows: &row_buffer[..rows.len()], columns, dequantize }
                 } else {
                     let rows = self.a_rows.get(rows.clone(), &mut row_buffer);
-                    Block { origin: a.origin, rows, columns }
+                    Block { origin: a.origin, rows, columns, dequantize }
                 };
                 // SAFETY: the block is a part of the task.
                 unsafe { self.run_block(&source, rows, &block, out, finish) };
@@ -301,11 +329,12 @@ impl Gemm {
                 accumulate: depth.start > task.depth.start,
                 finish: is_last.then_some(finish),
                 channel: task.batch * self.product.channel_step + columns.start,
+                dequantize: a.dequantize,
                 prefetches_output: self.blocking.prefetches_output,
                 prefetch: source.prefetch(&rows, panel),
             };
             // SAFETY: the strip lies inside the task's part of the product.
-            unsafe { tiling.multiply(&strip) };
+            unsafe { tiling.multiply(self.tiles, &strip) };
         }
         if is_last {
             let columns = panels.columns(task.panels.clone());

@@ -36,6 +36,21 @@ impl Grid {
         Grid::new([(len, stride)])
     }
 
+    /// The same offsets in units of `size`, if they are all multiples of that.
+    pub(super) fn divided(&self, size: usize) -> Option<Grid> {
+        let divide = |&(len, stride): &(usize, isize)| {
+            (len == 1 || stride % size as isize == 0).then_some((len, stride / size as isize))
+        };
+        Some(Grid::new(self.axes.iter().rev().map(divide).collect::<Option<Vec<_>>>()?))
+    }
+
+    /// The grid of groups of `size` adjacent elements, if it consists of aligned ones.
+    pub(super) fn grouped(&self, size: usize) -> Option<Grid> {
+        let mut groups = self.clone();
+        groups.axes[0] = (self.run() / size, size as isize);
+        (self.stride() == 1 && self.run().is_multiple_of(size)).then(|| groups.divided(size))?
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len

@@ -3,7 +3,8 @@
 //! Each is [lowered](lower) to matrix products whose operands are addressed through [grids](grid)
 //! of offsets, so no convolution is ever unrolled into a matrix. float32 products run on
 //! [register tiles](tile), and the other dtypes on [plain] loops. [Depthwise](depthwise) and
-//! [Winograd](winograd) convolutions have kernels of their own.
+//! [Winograd](winograd) convolutions have kernels of their own. Where a precision allows it, the
+//! same tiles multiply [narrow] numbers.
 
 mod blocking;
 mod depthwise;
@@ -12,6 +13,7 @@ mod finish;
 mod gemm;
 mod grid;
 mod lower;
+mod narrow;
 mod pack;
 mod padding;
 mod plain;
@@ -24,7 +26,8 @@ mod winograd;
 
 use tenrec_core::prim::{Epilogue, Prim};
 use tenrec_core::{
-    Complex32, Complex64, DType, Kernel, KernelSpec, Region, Result, Value, bail, bf16, ensure, f16,
+    Complex32, Complex64, DType, Kernel, KernelSpec, Precision, Region, Result, Value, bail, bf16,
+    ensure, f16,
 };
 
 use self::finish::Finish;
@@ -47,6 +50,10 @@ trait Method: Send + Sync {
         out: Shared<'_, f32>,
         finish: &Finish<'_>,
     ) -> Result<()>;
+
+    fn precision(&self) -> Precision {
+        Precision::Float32
+    }
 }
 
 pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
@@ -59,11 +66,12 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
     let fits = dtype == DType::F32 || epilogue == Epilogue::default();
     ensure!(fits, Unimplemented, "a {} of {dtype} cannot have an epilogue", prim.name());
     Ok(match dtype {
-        DType::F32 => {
-            Box::new(Float32 { method: choose(cpu, prim, spec.inputs[1].constant)?, epilogue })
-        }
-        DType::F16 => widened::kernel::<f16>(choose(cpu, prim, None)?),
-        DType::BF16 => widened::kernel::<bf16>(choose(cpu, prim, None)?),
+        DType::F32 => Box::new(Float32 {
+            method: choose(cpu, prim, spec.inputs[1].constant, spec.precision)?,
+            epilogue,
+        }),
+        DType::F16 => widened::kernel::<f16>(choose(cpu, prim, None, Precision::Float32)?),
+        DType::BF16 => widened::kernel::<bf16>(choose(cpu, prim, None, Precision::Float32)?),
         DType::F64 => plain::kernel::<f64>(cpu, prim)?,
         DType::C64 => plain::kernel::<Complex32>(cpu, prim)?,
         DType::C128 => plain::kernel::<Complex64>(cpu, prim)?,
@@ -77,13 +85,21 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
 }
 
 /// The fastest method for `prim`, whose second operand may be `constant`.
-fn choose(cpu: &Cpu, prim: &Prim, constant: Option<&Value>) -> Result<Box<dyn Method>> {
+fn choose(
+    cpu: &Cpu,
+    prim: &Prim,
+    constant: Option<&Value>,
+    precision: Precision,
+) -> Result<Box<dyn Method>> {
     if let Some(method) = depthwise::plan(cpu, prim) {
         return Ok(method);
     }
-    match winograd::plan(cpu, prim, constant)? {
-        Some(method) => Ok(method),
-        None => Ok(Box::new(Direct::new(cpu, prim, constant)?)),
+    let narrow = constant.and_then(|weights| Some((narrow::best(cpu, prim, precision)?, weights)));
+    let to_beat = narrow.as_ref().map_or(1.0, |(choice, _)| choice.share);
+    match (winograd::plan(cpu, prim, constant, to_beat)?, narrow) {
+        (Some(method), _) => Ok(method),
+        (None, Some((choice, weights))) => choice.plan(cpu, weights),
+        (None, None) => Ok(Box::new(Direct::new(cpu, prim, constant)?)),
     }
 }
 
@@ -134,5 +150,9 @@ impl Kernel for Float32 {
             let (a, b) = (io::input(&inputs[0]), io::input(&inputs[1]));
             self.method.run(a, b, Shared::of(&outputs[0]), &finish)
         }
+    }
+
+    fn precision(&self) -> Precision {
+        self.method.precision()
     }
 }

@@ -108,7 +108,12 @@ pub(super) struct Source<'a> {
 impl<'a> Source<'a> {
     #[inline]
     pub(super) fn new(data: &'a [f32], layout: &'a Matrices, batch: usize) -> Source<'a> {
-        Source { origin: data.as_ptr().wrapping_offset(layout.origin(batch)), layout }
+        Source::at(data.as_ptr(), layout, batch)
+    }
+
+    #[inline]
+    pub(super) fn at(data: *const f32, layout: &'a Matrices, batch: usize) -> Source<'a> {
+        Source { origin: data.wrapping_offset(layout.origin(batch)), layout }
     }
 
     /// Copies a block to rows that are `stride` apart.

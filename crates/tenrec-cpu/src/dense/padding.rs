@@ -1,7 +1,5 @@
 //! Copies of images with a border of zeros, so that every patch has the same shape in memory.
 
-use std::mem::MaybeUninit;
-
 use bytemuck::Pod;
 use tenrec_core::{Result, ensure};
 
@@ -47,32 +45,40 @@ impl Padding {
     }
 
     pub(super) fn apply<T: Pod>(&self, cpu: &Cpu, images: &[T]) -> Result<Scratch<T>> {
-        let mut padded = Scratch::new(self.count)?;
-        let (from, to) = (bytemuck::cast_slice(images), bytemuck::cast_slice_mut(&mut padded));
-        self.copy(cpu, from, to, self.channels * size_of::<T>());
-        Ok(padded)
+        let from: &[u8] = bytemuck::cast_slice(images);
+        self.fill(cpu, size_of::<T>(), &|_, source, [before, row, after]| {
+            before.fill(0);
+            row.copy_from_slice(&from[source * row.len()..][..row.len()]);
+            after.fill(0);
+        })
     }
 
-    fn copy(&self, cpu: &Cpu, from: &[u8], to: &mut [u8], pixel: usize) {
-        const GRAIN_BYTES: usize = 32 << 10;
-        const ZERO: MaybeUninit<u8> = MaybeUninit::new(0);
-        let Some((last, outer)) = self.margins.split_last() else { return };
-        let (row, padded_row) = (last.len * pixel, last.padded * pixel);
-        let (rows, to) = (to.len() / padded_row, Shared::new(to));
-        cpu.for_ranges(rows, GRAIN_BYTES / padded_row, |range| {
+    /// Makes padded images of elements of `size` bytes. `write` gets each row's image, its position
+    /// among the rows of the source, and its three parts. In a row of padding the middle is empty.
+    pub(super) fn fill<T: Pod>(
+        &self,
+        cpu: &Cpu,
+        size: usize,
+        write: &(dyn Fn(usize, usize, [&mut [u8]; 3]) + Sync),
+    ) -> Result<Scratch<T>> {
+        const GRAIN_ELEMENTS: usize = 8 << 10;
+        let mut padded = Scratch::new(self.count.saturating_mul(size) / size_of::<T>())?;
+        let Some((last, outer)) = self.margins.split_last() else { return Ok(padded) };
+        let (pixel, padded_row) = (self.channels * size, last.padded * self.channels);
+        let image_rows: usize = outer.iter().map(|axis| axis.padded).product();
+        let to = Shared::<u8>::new(bytemuck::cast_slice_mut(&mut padded));
+        cpu.for_ranges(self.count / padded_row, GRAIN_ELEMENTS / padded_row, |range| {
             for index in range {
-                // SAFETY: each row belongs to one task.
-                let to = unsafe { to.part(index * padded_row..(index + 1) * padded_row) };
-                let Some(source) = source_row(outer, index) else {
-                    to.fill(ZERO);
-                    continue;
-                };
+                let bytes = index * padded_row * size..(index + 1) * padded_row * size;
+                // SAFETY: each row belongs to one task, and scratch memory is initialised.
+                let to = unsafe { to.part(bytes).assume_init_mut() };
+                let source = source_row(outer, index);
                 let (before, rest) = to.split_at_mut(last.before * pixel);
-                before.fill(ZERO);
-                rest[..row].write_copy_of_slice(&from[source * row..][..row]);
-                rest[row..].fill(ZERO);
+                let (row, after) = rest.split_at_mut(source.map_or(0, |_| last.len * pixel));
+                write(index / image_rows, source.unwrap_or(0), [before, row, after]);
             }
         });
+        Ok(padded)
     }
 }
 

@@ -1,11 +1,12 @@
-//! The innermost loop of float32 products: a tile of sums that stays in registers.
+//! The innermost loop of products: a tile of sums that stays in registers.
 //!
 //! `a` is read where it lies, one broadcast element at a time, at a row's offset plus a column's.
-//! That one form covers transposed matrices and the patches of any convolution.
+//! That one form covers transposed matrices and the patches of any convolution. An element is four
+//! bytes: a float32, or several [narrow](super::narrow) numbers that are multiplied together.
 
 use std::mem::MaybeUninit;
 
-use super::finish::Finish;
+use super::finish::{Dequantize, Finish};
 use crate::simd::{Isa, MAX_LANES, Simd, prefetch, with_simd};
 
 /// The most vectors in a row of a tile.
@@ -43,6 +44,8 @@ pub(super) struct Strip<'a> {
     pub accumulate: bool,
     pub finish: Option<&'a Finish<'a>>,
     pub channel: usize,
+    /// For sums of integers.
+    pub dequantize: Dequantize<'a>,
     /// Whether each tile fetches its part of the output and the residual while it sums.
     pub prefetches_output: bool,
     pub prefetch: Prefetch,
@@ -59,20 +62,51 @@ pub(super) enum Prefetch {
 
 /// Where a strip has got to.
 #[derive(Clone, Copy)]
-struct Progress {
+pub(super) struct Progress {
     row: usize,
     ahead: *const f32,
     ahead_step: isize,
 }
 
-type Tiles = unsafe fn(Isa, &Strip<'_>, &mut Progress, usize);
+/// The instruction that a tile repeats.
+pub(super) trait Multiply<V: Simd> {
+    /// Whether the sums are int32, and not float32.
+    const IS_INTEGER: bool;
 
-macro_rules! heights {
-    ($width:literal: $($rows:literal)+) => { [$(tiles_for::<$rows, $width>),+] };
-    ($width:literal) => { heights!($width: 1 2 3 4 5 6 7 8) };
+    fn multiply_add(a: V, b: V, sum: V) -> V;
 }
 
-static TILES: [[Tiles; 8]; MAX_WIDTH] = [heights!(1), heights!(2), heights!(3), heights!(4)];
+pub(super) struct Float32;
+
+impl<V: Simd> Multiply<V> for Float32 {
+    const IS_INTEGER: bool = false;
+
+    #[inline(always)]
+    fn multiply_add(a: V, b: V, sum: V) -> V {
+        a.mul_add(b, sum)
+    }
+}
+
+/// For each width and height, a function that computes a number of such tiles.
+pub(super) type TileTable = [[unsafe fn(Isa, &Strip<'_>, &mut Progress, usize); 8]; MAX_WIDTH];
+
+/// The [`TileTable`] of a function that is generic in height and width, and perhaps in a type.
+macro_rules! tile_table {
+    ($function:ident $(, $type:ty)?) => {{
+        macro_rules! heights {
+            ($width:literal) => {[
+                $function::<$($type,)? 1, $width>, $function::<$($type,)? 2, $width>,
+                $function::<$($type,)? 3, $width>, $function::<$($type,)? 4, $width>,
+                $function::<$($type,)? 5, $width>, $function::<$($type,)? 6, $width>,
+                $function::<$($type,)? 7, $width>, $function::<$($type,)? 8, $width>,
+            ]};
+        }
+        [heights!(1), heights!(2), heights!(3), heights!(4)]
+    }};
+}
+pub(super) use tile_table;
+
+pub(super) static FLOAT32_TILES: TileTable = tile_table!(float32_tiles);
 
 /// How a number of rows is cut into tiles of nearly equal height, since a low tile is a slow one.
 #[derive(Clone, Copy)]
@@ -95,7 +129,7 @@ impl Tiling {
     /// # Safety
     /// The strip must have this tiling's rows and width, and all that it addresses must be valid.
     #[inline]
-    pub(super) unsafe fn multiply(&self, strip: &Strip<'_>) {
+    pub(super) unsafe fn multiply(&self, table: &TileTable, strip: &Strip<'_>) {
         let (ahead, ahead_step) = match strip.prefetch {
             Prefetch::Rows(start, stride) => (start, stride),
             Prefetch::Run(start, 0) => (start, 0),
@@ -106,7 +140,7 @@ impl Tiling {
             }
         };
         let mut progress = Progress { row: 0, ahead, ahead_step };
-        let heights = &TILES[self.width - 1];
+        let heights = &table[self.width - 1];
         // SAFETY: the tiles cover the strip's rows exactly.
         unsafe {
             if self.taller > 0 {
@@ -117,24 +151,39 @@ impl Tiling {
     }
 }
 
-unsafe fn tiles_for<const R: usize, const W: usize>(
+unsafe fn float32_tiles<const R: usize, const W: usize>(
     isa: Isa,
     strip: &Strip<'_>,
     progress: &mut Progress,
     count: usize,
 ) {
-    with_simd!(isa, V => if const { R <= tallest(V::REGISTERS, W) } {
+    // SAFETY: the caller's promise.
+    with_simd!(isa, V => unsafe { tiles::<V, Float32, R, W>(isa, strip, progress, count) })
+}
+
+/// Computes the strip's next `count` tiles.
+///
+/// # Safety
+/// The strip must have that many more rows, and all that it addresses must be valid.
+#[inline(always)]
+pub(super) unsafe fn tiles<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
+    isa: Isa,
+    strip: &Strip<'_>,
+    progress: &mut Progress,
+    count: usize,
+) {
+    if const { R <= tallest(V::REGISTERS, W) } {
         let mut own = *progress;
         for _ in 0..count {
             // SAFETY: the caller vouches for the strip, which has `R` more rows.
-            unsafe { tile::<V, R, W>(isa, strip, &mut own) }
+            unsafe { tile::<V, M, R, W>(isa, strip, &mut own) }
         }
         *progress = own;
-    })
+    }
 }
 
 #[inline(always)]
-unsafe fn tile<V: Simd, const R: usize, const W: usize>(
+unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
     isa: Isa,
     strip: &Strip<'_>,
     progress: &mut Progress,
@@ -170,15 +219,18 @@ unsafe fn tile<V: Simd, const R: usize, const W: usize>(
             }
             ahead = ahead.wrapping_offset(progress.ahead_step);
             for &column in group {
-                step(&mut sums, &rows, column, b);
+                step::<V, M, R, W>(&mut sums, &rows, column, b);
                 b = b.wrapping_offset(b_stride);
             }
         }
         for &column in rest {
-            step(&mut sums, &rows, column, b);
+            step::<V, M, R, W>(&mut sums, &rows, column, b);
             b = b.wrapping_offset(b_stride);
         }
         progress.ahead = ahead;
+        if M::IS_INTEGER {
+            strip.dequantize.apply(&mut sums, first, strip.channel, !strip.accumulate);
+        }
 
         if strip.columns < W * V::LANES {
             let mut spilled = [[MaybeUninit::<f32>::uninit(); MAX_WIDTH * MAX_LANES]; R];
@@ -208,7 +260,7 @@ unsafe fn tile<V: Simd, const R: usize, const W: usize>(
 }
 
 #[inline(always)]
-unsafe fn step<V: Simd, const R: usize, const W: usize>(
+unsafe fn step<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
     sums: &mut [[V; W]; R],
     rows: &[*const f32; R],
     column: isize,
@@ -223,7 +275,7 @@ unsafe fn step<V: Simd, const R: usize, const W: usize>(
         // SAFETY: a row's offset plus a column's is an element of `a`.
         let a = V::splat(unsafe { *row.wrapping_offset(column) });
         for (sum, &factor) in sums.iter_mut().zip(&factors) {
-            *sum = a.mul_add(factor, *sum).settled();
+            *sum = M::multiply_add(a, factor, *sum).settled();
         }
     }
 }

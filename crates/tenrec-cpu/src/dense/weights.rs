@@ -18,6 +18,12 @@ pub(super) enum Form {
         panels: Panels,
         transform: Option<Transform>,
     },
+    /// Rounded for a [narrow](super::narrow) microkernel of this name.
+    Narrow {
+        source: Matrices,
+        panels: Panels,
+        kernel: &'static str,
+    },
     /// What the guard of Winograd's algorithms needs to know of a filter.
     Profile {
         source: Matrices,

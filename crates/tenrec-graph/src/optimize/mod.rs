@@ -14,12 +14,14 @@ mod layer_norm;
 mod slicing;
 mod stages;
 mod views;
+mod widen;
 
 pub use arena::{Arena, lay_out};
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
 pub use stages::{Sliced, Stage, stages};
 use tenrec_core::{Program, Result, SlotId};
+pub use widen::widen_halves;
 
 /// Makes `program` cheaper without changing what it writes to `results`, beyond rounding.
 pub fn optimize(program: &mut Program, results: &[SlotId], folder: &mut Folder<'_>) -> Result<()> {

@@ -35,7 +35,7 @@ impl Sample {
         let operand = |dtype, count| Operand { dtype, count, constant: None };
         let inputs: Vec<_> = self.inputs.iter().map(|x| operand(x.dtype(), x.count())).collect();
         let outputs: Vec<_> = self.outputs.iter().map(|&(dtype, n)| operand(dtype, n)).collect();
-        visit(&KernelSpec { prim: &self.prim, inputs: &inputs, outputs: &outputs })
+        visit(&KernelSpec::new(&self.prim, &inputs, &outputs))
     }
 
     /// Describes the first element of output `index` at which two devices' bytes disagree.

@@ -60,7 +60,7 @@ impl Rig {
         let prepare = |prim, inputs: usize, outputs: usize| {
             let all = [Operand { dtype: DType::I32, count: LEN, constant: None }; 2];
             let (inputs, outputs) = (&all[..inputs], &all[..outputs]);
-            device.prepare(&KernelSpec { prim: &prim, inputs, outputs }).unwrap()
+            device.prepare(&KernelSpec::new(&prim, inputs, outputs)).unwrap()
         };
         let add = |x, y| Term::Binary(BinaryOp::Add, x, y);
         let terms = vec![Term::Input(0), Term::Input(1), add(0, 0), add(2, 0), add(3, 1)];

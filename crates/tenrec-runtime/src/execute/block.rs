@@ -45,6 +45,8 @@ pub(super) struct Block {
     results: Vec<Source>,
     /// The units before this one may be followed by a change to a resource.
     last_change: usize,
+    /// Whether it computes new content for a variable from the old, as training does.
+    updates_variables: bool,
 }
 
 impl Block {
@@ -59,12 +61,22 @@ impl Block {
             Ok(Unit { work: Work::link(work, observers)?, inputs, outputs, after, control })
         };
         let units = block.units.into_iter().map(link).collect::<Result<Vec<_>>>()?;
+        let updates_variables = units.iter().any(|unit| unit.work.any_op(&Site::updates_variables));
         let last_change = units.iter().rposition(|unit| unit.work.changes_resources()).unwrap_or(0);
-        Ok(Block { parameters: block.parameters, units, uses, results: block.results, last_change })
+        Ok(Block {
+            parameters: block.parameters,
+            units,
+            uses,
+            results: block.results,
+            last_change,
+            updates_variables,
+        })
     }
 
     /// Room to run the block in, once or again and again.
     pub fn execution<'a>(&'a self, scope: Scope<'a>) -> Execution<'a> {
+        let is_exact = self.updates_variables || scope.recorder.is_some();
+        let scope = Scope { precisions: scope.precisions.filter(|_| !is_exact), ..scope };
         let cells = self.uses.iter().map(|_| Cell { value: None, uses: 0 }).collect();
         let states = smallvec![State::Done; self.units.len()];
         Execution { block: self, scope, cells, states, parked: Vec::new(), checks: Vec::new() }
@@ -72,13 +84,18 @@ impl Block {
 }
 
 impl Work {
-    fn changes_resources(&self) -> bool {
+    /// Whether `holds` for one of its single ops.
+    fn any_op(&self, holds: &dyn Fn(&Site) -> bool) -> bool {
         match self {
-            Work::Op(site) | Work::Recorded(Recorded { site, .. }) => site.changes_resources,
-            Work::Frame(frame) => frame.body.units.iter().any(|unit| unit.work.changes_resources()),
-            Work::Watched(watched) => watched.work.changes_resources(),
+            Work::Op(site) | Work::Recorded(Recorded { site, .. }) => holds(site),
+            Work::Frame(frame) => frame.body.units.iter().any(|unit| unit.work.any_op(holds)),
+            Work::Watched(watched) => watched.work.any_op(holds),
             _ => false,
         }
+    }
+
+    fn changes_resources(&self) -> bool {
+        self.any_op(&|site| site.changes_resources)
     }
 
     fn link(work: compile::Work, observers: Option<&Arc<ObserverSet>>) -> Result<Work> {

@@ -21,6 +21,7 @@ use crate::device::{DeviceId, DeviceSpec, Devices, Losses, Target};
 use crate::listeners::{Attachment, Listeners};
 use crate::observe::Observer;
 use crate::outcome::{Outcome, attempt};
+use crate::plan::Precisions;
 use crate::profile::Profile;
 
 /// Keys and plans above this size are not cached: the work that they stand for dwarfs planning.
@@ -38,6 +39,8 @@ pub struct Engine {
     /// By the version of their weights.
     pub(super) packed: VersionCache<Arc<PackedCall>>,
     pub(crate) folds: FoldCache,
+    /// Of functions, and of the sessions that have none of their own.
+    pub(crate) precisions: Arc<Precisions>,
     pub(crate) profile: Profile,
     pub(crate) observers: Arc<Listeners<dyn Observer>>,
 }
@@ -51,6 +54,7 @@ impl Engine {
         let cpu = Arc::new(Cpu::new(options.threads));
         Arc::new(Engine {
             devices: Devices::new(cpu, options.cpus.max(1), &options.accelerators),
+            precisions: Arc::new(Precisions::new(options.precision, Default::default())),
             options,
             space,
             sites: Cache::new(1024),
@@ -66,7 +70,11 @@ impl Engine {
 
     /// A new engine on the same devices, which neither folds nor fuses.
     pub fn unoptimized(&self) -> Arc<Engine> {
-        Engine::new(Options { optimize: false, ..self.options.clone() })
+        Engine::new(Options {
+            optimize: false,
+            precision: Default::default(),
+            ..self.options.clone()
+        })
     }
 
     /// Every device. The first call may have to load GPU drivers.
@@ -157,6 +165,7 @@ impl Engine {
         let target =
             target.ok_or_else(|| err!(NotFound, "there is no device number {}", device.0))?;
         Ok(Scope {
+            precisions: None,
             engine: self,
             space,
             target,
@@ -269,6 +278,7 @@ impl Engine {
         attrs: &Attrs,
         inputs: Values,
     ) -> Outcome<'a, Values> {
+        let scope = Scope { precisions: Some(&scope.engine.precisions), ..scope };
         let mut key = Key::default();
         key.bytes(name.as_bytes());
         key.attrs(attrs);

@@ -1,5 +1,7 @@
 //! How an engine is set up.
 
+use tenrec_core::Precision;
+
 use super::FileAccess;
 use crate::device::{Accelerators, DeviceSpec};
 #[cfg(feature = "gpu")]
@@ -24,6 +26,8 @@ pub struct Options {
     /// Whether a primitive that its device does not support is an error, instead of running on
     /// the CPU.
     pub strict_device: bool,
+    /// What graphs may round their weights and activations to, unless they train.
+    pub precision: Precision,
     /// Whether programs are folded and fused. Turning it off is for testing those passes.
     pub optimize: bool,
     /// Whether the CPU takes a plan's independent kernels last to first. It is for testing that
@@ -47,6 +51,7 @@ impl Default for Options {
             #[cfg(feature = "gpu")]
             gpu_counters: Default::default(),
             strict_device: false,
+            precision: Precision::Float32,
             optimize: true,
             reverses_branches: false,
             files: FileAccess::ALL,

@@ -1,5 +1,6 @@
 //! Where work runs, and what its ops can reach.
 
+use std::any::Any;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
@@ -7,14 +8,14 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenrec_core::{Bytes, Object, Result, Value, Values, ensure};
 use tenrec_graph::Library;
-use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor};
+use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor, Variable};
 
 use super::{Engine, FileAccess, LazyFunction, Options, Recorder, Rendezvous};
 use crate::device::{Target, on_host};
 use crate::listeners::Listeners;
 use crate::observe::{Observer, ObserverSet, SetId};
 use crate::outcome::Outcome;
-use crate::plan::Backend;
+use crate::plan::{Backend, Precisions};
 
 /// Each level costs native stack, and a program that needs more has most likely lost its base case.
 const MAX_CALL_DEPTH: usize = 32;
@@ -53,6 +54,13 @@ impl Space {
         edit(Arc::make_mut(&mut self.library.lock()))
     }
 
+    /// The contents of its variables.
+    pub fn variables(&self) -> Vec<Value> {
+        let resources = self.resources.lock();
+        let all = resources.values().filter_map(|it| (&**it as &dyn Any).downcast_ref());
+        all.filter_map(Variable::get).collect()
+    }
+
     pub fn forget(&self, pick: impl Fn(&ResourceKey, &Arc<dyn Object>) -> bool) {
         // Dropping a resource may run a client's deallocator, so it happens after the lock.
         let _forgotten: Vec<_> = self.resources.lock().extract_if(|key, r| pick(key, r)).collect();
@@ -65,6 +73,8 @@ pub(crate) struct Scope<'a> {
     pub space: &'a Space,
     pub target: &'a Arc<Target>,
     pub files: &'a FileAccess,
+    /// `None` where all is exact: in single ops, and in training.
+    pub precisions: Option<&'a Precisions>,
     /// How many calls, branches and loops enclose the work.
     pub depth: usize,
     pub recorder: Option<&'a dyn Recorder>,
@@ -78,12 +88,13 @@ impl<'a> Scope<'a> {
     }
 
     pub fn backend(self) -> Backend<'a> {
-        let Scope { engine, target, .. } = self;
+        let Scope { engine, target, precisions, .. } = self;
         let Options { optimize, reverses_branches, strict_device: is_strict, .. } = engine.options;
         Backend {
             target,
             cpu: engine.cpu(),
             folds: &engine.folds,
+            precisions,
             optimize,
             reverses_branches,
             is_strict,

@@ -166,7 +166,7 @@ impl Site {
         let (assigned, contents): (Vec<_>, Vec<_>) = lowered.assignments.into_iter().unzip();
         let outputs = [&lowered.outputs[..], &contents].concat();
         let labels = std::slice::from_ref(&self.label);
-        let backend = scope.backend();
+        let backend = Scope { precisions: None, ..scope }.backend();
         let evaluate = |program: &Program, step: &Step| backend.evaluate(labels, program, step);
         let folder = Folder::new(&evaluate, backend.folds);
         let mut plan = Plan::build(emitter, &parameters, &outputs, labels, backend, folder)?;

@@ -103,6 +103,7 @@ impl Stretch {
         };
         let (mut key, mut is_folded) = (Key::default(), SmallVec::new());
         key.word(Arc::as_ptr(scope.target).addr() as u64);
+        key.word(scope.precisions.map_or(0, |all| all.id.get()));
         for (position, (input, history)) in inputs.iter().zip(&self.histories).enumerate() {
             key.layout(input);
             if self.code.reads_value[position] {

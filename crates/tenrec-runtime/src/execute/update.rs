@@ -100,6 +100,13 @@ impl Site {
         }
     }
 
+    pub(super) fn updates_variables(&self) -> bool {
+        // The sparse optimizers lock and read their variables themselves.
+        let reads = self.call.roles.contains(&InputRole::Variable)
+            || self.call.op.name.contains("SparseApply");
+        self.changes_resources && reads
+    }
+
     fn lock<'a>(&self, inputs: &'a [Value]) -> VariableLock<'a> {
         let handles = inputs.iter().filter(|input| input.dtype() == DType::Resource);
         let variables = handles.filter_map(|handle| Variable::of(handle).ok());

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tenrec_core::prim::Prim;
-use tenrec_core::{KernelSpec, Operand, Program, Result, Shape, Slot, SlotId, Step, Values, err};
+use tenrec_core::{
+    KernelSpec, Operand, Precision, Program, Result, Shape, Slot, SlotId, Step, Values, err,
+};
 use tenrec_graph::compile::Label;
 use tenrec_graph::optimize::{self, FoldCache, Folder, Sliced, Stage};
 use tenrec_ops::{Emitter, Val};
@@ -13,7 +15,7 @@ use tenrec_ops::{Emitter, Val};
 use super::opaque::Handling;
 use super::routine::{Body, Launch, Place, ResultBuffer, Routine, blame};
 use super::slices::Slices;
-use super::{Plan, PlanOutput};
+use super::{Plan, PlanOutput, Precisions};
 use crate::device::Target;
 use crate::profile::Profile;
 
@@ -24,6 +26,7 @@ pub(crate) struct Backend<'a> {
     /// It folds constants, and takes the steps that `target` does not support.
     pub cpu: &'a Arc<Target>,
     pub folds: &'a FoldCache,
+    pub precisions: Option<&'a Precisions>,
     pub optimize: bool,
     pub reverses_branches: bool,
     /// Whether such a step is an error instead.
@@ -44,11 +47,17 @@ impl Plan {
         let inputs: Vec<_> = inputs.iter().map(|&x| emitter.slot(x)).collect();
         let outputs: Vec<_> =
             outputs.iter().map(|&x| (emitter.slot(x), emitter.shape(x))).collect();
+        let mut in_bfloat16 = FxHashSet::default();
         if backend.optimize {
+            if backend.precisions.is_some() && backend.target.uses_host_memory {
+                in_bfloat16 = optimize::widen_halves(&mut emitter.program);
+            }
             let results: Vec<_> = outputs.iter().map(|(slot, _)| *slot).collect();
             optimize::optimize(&mut emitter.program, &results, &mut folder)?;
         }
-        let plan = Planner { program: &emitter.program, labels, backend }.plan(&inputs, outputs)?;
+        let plan =
+            Planner { program: &emitter.program, labels, backend, in_bfloat16: &in_bfloat16 }
+                .plan(&inputs, outputs)?;
         Ok(Plan { _folded: folder.shared, ..plan })
     }
 }
@@ -65,7 +74,9 @@ impl Backend<'_> {
         let flat = outputs.iter().map(|&slot| (slot, [single.slots[slot].count].into())).collect();
         single.steps.push(Step { inputs: inputs.clone(), outputs, ..step.clone() });
         let backend = Backend { target: self.cpu, ..self };
-        let plan = Planner { program: &single, labels, backend }.plan(&inputs, flat)?;
+        let plan =
+            Planner { program: &single, labels, backend, in_bfloat16: &FxHashSet::default() }
+                .plan(&inputs, flat)?;
         let values = step.inputs.iter().flat_map(|&slot| program.slots[slot].constant.clone());
         Plan::run(&plan, values.collect(), &Profile::default()).wait()
     }
@@ -75,6 +86,8 @@ struct Planner<'a> {
     program: &'a Program,
     labels: &'a [Label],
     backend: Backend<'a>,
+    /// The sources of the products that the model itself computes in bfloat16.
+    in_bfloat16: &'a FxHashSet<usize>,
 }
 
 /// Which register holds each slot that passes between routines.
@@ -160,7 +173,12 @@ impl<'a> Planner<'a> {
         };
         let inputs: SmallVec<[_; 4]> = step.inputs.iter().map(operand).collect();
         let outputs: SmallVec<[_; 2]> = step.outputs.iter().map(operand).collect();
-        use_spec(&KernelSpec { prim: &step.prim, inputs: &inputs, outputs: &outputs })
+        let nodes = step.sources.iter().map(|&source| &self.labels[source]);
+        let mut precision = self.backend.precisions.map_or(Precision::Float32, |all| all.of(nodes));
+        if step.sources.iter().any(|source| self.in_bfloat16.contains(source)) {
+            precision = precision.max(Precision::BFloat16);
+        }
+        use_spec(&KernelSpec { precision, ..KernelSpec::new(&step.prim, &inputs, &outputs) })
     }
 
     fn nodes(&self, step: &Step) -> Vec<Label> {
@@ -225,7 +243,11 @@ impl<'a> Planner<'a> {
                     let nodes = self.nodes(step);
                     let kernel = self.with_spec(step, |spec| target.device.prepare(spec));
                     let kernel = kernel.map_err(|error| blame(&nodes, target, error))?;
-                    (Body::Kernel(kernel), nodes, step.prim.to_string())
+                    let description = match kernel.precision() {
+                        Precision::Float32 => step.prim.to_string(),
+                        precision => format!("{} in {precision}", step.prim),
+                    };
+                    (Body::Kernel(kernel), nodes, description)
                 }
                 // The launches of its body speak for it.
                 Stage::Sliced(sliced) => (self.slices(sliced)?, Vec::new(), String::new()),

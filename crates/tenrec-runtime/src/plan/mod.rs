@@ -3,6 +3,7 @@
 mod build;
 mod opaque;
 mod order;
+mod precisions;
 mod routine;
 mod slices;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use build::Backend;
 use opaque::{Handling, Table};
+pub use precisions::Precisions;
 use routine::{Place, Routine};
 use smallvec::SmallVec;
 use tenrec_core::{Buffer, Code, DType, Result, Shape, Value, Values, err};

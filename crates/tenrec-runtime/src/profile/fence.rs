@@ -34,8 +34,7 @@ impl Fences {
         let expr = Expr { terms: vec![Term::Constant(Scalar::new(0f32))] };
         let prim = &Prim::Map(Map { shape: [1].into(), views: Vec::new(), expr });
         let outputs = &[Operand { dtype: DType::F32, count: 1, constant: None }];
-        let kernel: Arc<dyn Kernel> =
-            device.prepare(&KernelSpec { prim, inputs: &[], outputs })?.into();
+        let kernel: Arc<dyn Kernel> = device.prepare(&KernelSpec::new(prim, &[], outputs))?.into();
         fences.push((key, kernel.clone()));
         Ok(kernel)
     }

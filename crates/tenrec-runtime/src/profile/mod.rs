@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use fence::Fences;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use tenrec_core::Precision;
 use tenrec_graph::compile::Label;
 
 use crate::device::Target;
@@ -46,6 +47,13 @@ pub struct StepTime {
     pub kernel: String,
     pub runs: u64,
     pub total: Duration,
+}
+
+impl StepTime {
+    /// What the kernel rounds its operands to, which its description ends with.
+    pub fn precision(&self) -> Precision {
+        self.kernel.rsplit_once(" in ").and_then(|(_, name)| name.parse().ok()).unwrap_or_default()
+    }
 }
 
 #[derive(Default)]

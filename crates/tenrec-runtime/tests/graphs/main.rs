@@ -6,6 +6,7 @@ mod control;
 mod fusion;
 mod gradients;
 mod observers;
+mod precision;
 mod random;
 mod recurrence;
 mod slices;

@@ -1,10 +1,11 @@
 //! Every method, instruction set and thread count against the definitions, on seeded random shapes.
 
+mod narrow;
 mod rounding;
 
 use fastrand::Rng;
 use tenrec_core::prim::{Activation, Conv, Epilogue, MatMul, Prim, UnaryOp, View, Window};
-use tenrec_core::{Complex64, DType, Device, KernelSpec, Operand, Region, Shape, Value};
+use tenrec_core::{Complex64, DType, Device, Kernel, KernelSpec, Operand, Region, Shape, Value};
 
 use super::winograd;
 use crate::Cpu;
@@ -86,6 +87,14 @@ impl Case {
     }
 
     fn run(&self, cpu: &Cpu, is_constant: bool) -> Value {
+        self.launch(is_constant, |spec| cpu.prepare(spec).unwrap())
+    }
+
+    fn launch(
+        &self,
+        is_constant: bool,
+        prepare: impl Fn(&KernelSpec<'_>) -> Box<dyn Kernel>,
+    ) -> Value {
         let dtype = self.inputs[0].dtype();
         let operand = |value| {
             let constant = is_constant.then_some(value);
@@ -93,8 +102,8 @@ impl Case {
         };
         let inputs: Vec<_> = self.inputs.iter().map(operand).collect();
         let outputs = [Operand { dtype, count: self.count, constant: None }];
-        let spec = KernelSpec { prim: &self.prim, inputs: &inputs, outputs: &outputs };
-        let kernel = cpu.prepare(&spec).unwrap();
+        let spec = KernelSpec::new(&self.prim, &inputs, &outputs);
+        let kernel = prepare(&spec);
         // The output starts as NaNs, and is followed by some that must survive.
         let bytes = self.count * dtype.size();
         let room = Value::from_bytes(DType::U8, [bytes + 64], &vec![0xff; bytes + 64]).unwrap();
@@ -411,7 +420,7 @@ fn absurd_strides_work_and_absurd_padding_is_an_error() {
     }
     let dilated = Window { input: 3, output: 3, size: 3, stride: 1, dilation: far, pad: far };
     let prim = Prim::Conv(conv(dilated, 1), Epilogue::default());
-    let error = super::choose(&Cpu::new(None), &prim, None).err().unwrap();
+    let error = super::choose(&Cpu::new(None), &prim, None, Default::default()).err().unwrap();
     assert_eq!(error.code(), tenrec_core::Code::ResourceExhausted);
 }
 

@@ -162,10 +162,11 @@ impl Images {
     }
 
     /// The side of the tiles that promise to be fastest, or `None` for no transform at all.
-    pub(super) fn best_side(&self, isa: Isa, is_constant: bool) -> Option<usize> {
+    pub(super) fn best_side(&self, isa: Isa, is_constant: bool, to_beat: f64) -> Option<usize> {
         let [direct, two, four] = [1, 2, 4].map(|side| self.cost(isa, side, is_constant));
         // Where there is little to gain, less rounding and smaller weights win.
-        let pays = direct >= (16 * GRAIN) as f64 && two.min(four) <= 0.8 * direct;
+        let pays =
+            direct >= (16 * GRAIN) as f64 && two.min(four) <= (0.9 * to_beat).min(0.8) * direct;
         let applies = self.in_channels >= isa.lanes().max(8);
         (applies && pays).then_some(if two * 0.9 < four { 2 } else { 4 })
     }

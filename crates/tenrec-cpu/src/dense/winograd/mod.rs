@@ -19,16 +19,22 @@ use super::Method;
 use crate::Cpu;
 use crate::simd::Simd;
 
-/// A method for `prim`, if one of the algorithms applies and promises to be faster.
-pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<Box<dyn Method>>> {
+/// A method for `prim`, if one of the algorithms applies and promises to take less than the share
+/// `to_beat` of the time of a direct float32 convolution.
+pub(super) fn plan(
+    cpu: &Cpu,
+    prim: &Prim,
+    b: Option<&Value>,
+    to_beat: f64,
+) -> Result<Option<Box<dyn Method>>> {
     if !cpu.uses_winograd {
         return Ok(None);
     }
     if let Prim::ConvFilterGrad(conv) = prim {
         return filter_gradient::plan(cpu, conv);
     }
-    match squares::plan(cpu, prim, b)? {
-        None => lines::plan(cpu, prim, b),
+    match squares::plan(cpu, prim, b, to_beat)? {
+        None => lines::plan(cpu, prim, b, to_beat),
         method => Ok(method),
     }
 }

@@ -17,7 +17,7 @@ use super::{point_stride, transforms};
 use crate::Cpu;
 use crate::dense::finish::Finish;
 use crate::dense::pack::{Panels, Source};
-use crate::dense::tile::{Prefetch, Strip, Tiling};
+use crate::dense::tile::{FLOAT32_TILES, Prefetch, Strip, Tiling};
 use crate::dense::weights::{Form, Transform, Weights};
 use crate::dense::{GRAIN, Method};
 use crate::io::{Scratch, Shared};
@@ -25,9 +25,14 @@ use crate::parallel::split;
 use crate::simd::with_simd;
 
 /// A method for `prim`, if Winograd's algorithm applies and promises to be faster.
-pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<Box<dyn Method>>> {
+pub(super) fn plan(
+    cpu: &Cpu,
+    prim: &Prim,
+    b: Option<&Value>,
+    to_beat: f64,
+) -> Result<Option<Box<dyn Method>>> {
     let Some(images) = Images::of(prim) else { return Ok(None) };
-    let Some(side) = images.best_side(cpu.isa, b.is_some()) else { return Ok(None) };
+    let Some(side) = images.best_side(cpu.isa, b.is_some(), to_beat) else { return Ok(None) };
     let tile = Tile { outputs: [side; 2], inputs: [side + 2; 2] };
     guard::plan(cpu, prim, (images.clone(), tile), b, || {
         let cpu = &cpu.limited(images.cost(cpu.isa, side, true) as usize, 4 * GRAIN);
@@ -42,7 +47,7 @@ pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<B
 /// The side of the tiles that [`plan`] chooses.
 #[cfg(test)]
 pub(in crate::dense) fn side(cpu: &Cpu, prim: &Prim, is_constant: bool) -> Option<usize> {
-    Images::of(prim)?.best_side(cpu.isa, is_constant)
+    Images::of(prim)?.best_side(cpu.isa, is_constant, 1.0)
 }
 
 /// Into how many tasks to cut the tiles and the panels, when a tile has `depth` floats of input.
@@ -178,6 +183,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
                     accumulate: false,
                     finish: None,
                     channel: 0,
+                    dequantize: Default::default(),
                     prefetches_output: false,
                     prefetch: Prefetch::Run(next, ins * stride),
                 };
@@ -192,7 +198,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
                     }
                 }
                 // SAFETY: the strip is one point of the patches, the weights and the sums.
-                unsafe { tiling.multiply(&strip) };
+                unsafe { tiling.multiply(&FLOAT32_TILES, &strip) };
                 b = next;
             }
             let channels = self.panels.columns(panel..panel + 1);

@@ -75,8 +75,7 @@ fn launch(cpu: &Cpu, prim: &Prim, inputs: &[Value], outputs: &[Value]) -> Result
             .map(|v| Operand { dtype: v.dtype(), count: v.count(), constant: None })
             .collect()
     };
-    let kernel =
-        cpu.prepare(&KernelSpec { prim, inputs: &describe(inputs), outputs: &describe(outputs) })?;
+    let kernel = cpu.prepare(&KernelSpec::new(prim, &describe(inputs), &describe(outputs)))?;
     let [inputs, outputs] = [inputs, outputs]
         .map(|values| values.iter().map(|v| v.buffer().unwrap().region()).collect::<Vec<_>>());
     // SAFETY: the regions match the spec, and the tests share only what may be overwritten.

@@ -172,7 +172,7 @@ impl Walk {
             |dtype: DType, len| Operand { dtype, count: len / dtype.size(), constant: None };
         let inputs = &[operand(self.wide, tile.len())];
         let outputs = &Vec::from_iter(results.iter().map(|(dtype, to)| operand(*dtype, to.len())));
-        let kernel = crate::general::prepare(&self.cpu, &KernelSpec { prim, inputs, outputs })?;
+        let kernel = crate::general::prepare(&self.cpu, &KernelSpec::new(prim, inputs, outputs))?;
         let outputs = Vec::from_iter(results.iter_mut().map(|(_, to)| writable(to)));
         // SAFETY: the callers give each primitive operands of its sizes, in aligned memory.
         unsafe { kernel.launch(&[readable(tile)], &outputs) }

@@ -90,7 +90,7 @@ fn at_once(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
         }
     }
     let (inputs, outputs) = operands.split_at(first_output);
-    let inner = super::prepare(cpu, &KernelSpec { prim: spec.prim, inputs, outputs })?;
+    let inner = super::prepare(cpu, &KernelSpec::new(spec.prim, inputs, outputs))?;
 
     Ok(kernel(move |given| {
         let conversions = || before.iter().chain(&after);

@@ -69,7 +69,7 @@ impl Slices {
             regions.push(Region::Host { data, len: range.len() * dtype.size() });
         }
         let (inputs, outputs) = operands.split_at(given.inputs.len());
-        let kernel = at_once(&self.cpu, &KernelSpec { prim, inputs, outputs })?;
+        let kernel = at_once(&self.cpu, &KernelSpec::new(prim, inputs, outputs))?;
         let (inputs, outputs) = regions.split_at(inputs.len());
         // SAFETY: the regions are those parts of the launch's that the primitive covers.
         unsafe { kernel.launch(inputs, outputs) }

@@ -39,7 +39,7 @@ pub(super) struct Band {
 
 impl Layout {
     /// The layout that promises to be fastest, if it is clearly faster than no transform.
-    pub(super) fn best(isa: Isa, images: &Images) -> Option<Layout> {
+    pub(super) fn best(isa: Isa, images: &Images, to_beat: f64) -> Option<Layout> {
         let Images { batch, windows, in_channels: ins, out_channels: outs, .. } = *images;
         if ins < 4 || outs < 4 {
             return None;
@@ -55,7 +55,9 @@ impl Layout {
         let vectors = (outs as f64 / isa.lanes() as f64).ceil() / fold as f64;
         let products = pixels * (depth + 2.0) * vectors;
         let direct = with_fetch(products, depth * outs as f64, true);
-        (direct >= (16 * GRAIN) as f64 && cost <= 0.8 * direct).then_some(best)
+        // Narrow products do not fold pixels into idle lanes.
+        let share = (0.9 * to_beat * fold as f64).min(0.8);
+        (direct >= (16 * GRAIN) as f64 && cost <= share * direct).then_some(best)
     }
 
     /// An estimate of the time, in vector multiply-adds.

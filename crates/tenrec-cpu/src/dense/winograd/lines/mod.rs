@@ -20,10 +20,15 @@ use crate::io::{Scratch, Shared};
 use crate::simd::with_simd;
 
 /// A method for `prim`, if the algorithm applies and promises to be faster.
-pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<Box<dyn Method>>> {
+pub(super) fn plan(
+    cpu: &Cpu,
+    prim: &Prim,
+    b: Option<&Value>,
+    to_beat: f64,
+) -> Result<Option<Box<dyn Method>>> {
     let (Prim::Conv(conv, _), Some(filter)) = (prim, b) else { return Ok(None) };
     let Some(images) = Images::new(conv) else { return Ok(None) };
-    let Some(layout) = Layout::best(cpu.isa, &images) else { return Ok(None) };
+    let Some(layout) = Layout::best(cpu.isa, &images, to_beat) else { return Ok(None) };
     guard::plan(cpu, prim, (images, layout.tile()), b, || {
         let derivation = Derivation {
             transform: Transform { tile: layout.steps(), taps: layout.windows.map(|w| w.size) },
@@ -38,7 +43,7 @@ pub(super) fn plan(cpu: &Cpu, prim: &Prim, b: Option<&Value>) -> Result<Option<B
 /// The axis, the side, the fold and the number of bands that [`plan`] chooses.
 #[cfg(test)]
 pub(in crate::dense) fn choice(cpu: &Cpu, conv: &tenrec_core::prim::Conv) -> Option<[usize; 4]> {
-    let layout = Layout::best(cpu.isa, &Images::new(conv)?)?;
+    let layout = Layout::best(cpu.isa, &Images::new(conv)?, 1.0)?;
     Some([layout.axis, layout.side, layout.fold, corners(&layout, layout.band()).count()])
 }
 
