@@ -58,3 +58,7 @@ pub extern "C" fn TF_Version() -> *const c_char {
 pub extern "C" fn Tenrec_Version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
+
+/// It serves only this library's own allocations.
+#[global_allocator]
+static ALLOCATOR: tenrec_core::RecyclingAllocator = tenrec_core::RecyclingAllocator::empty();

@@ -34,6 +34,9 @@ use std::sync::Mutex;
 use clap::{Parser, Subcommand};
 use tenrec::Result;
 
+#[global_allocator]
+static ALLOCATOR: tenrec_core::RecyclingAllocator = tenrec_core::RecyclingAllocator::empty();
+
 #[derive(Parser)]
 #[command(name = "tenrec", version, about = "Runs TensorFlow models.")]
 struct Arguments {
