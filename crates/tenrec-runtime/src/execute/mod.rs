@@ -7,6 +7,7 @@ mod engine;
 mod finite_check;
 mod options;
 mod packed;
+mod plan_cache;
 mod projected;
 mod recorded;
 mod rendezvous;

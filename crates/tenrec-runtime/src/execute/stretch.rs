@@ -3,20 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use arc_swap::ArcSwap;
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tenrec_core::{Result, Stamp, Value, Values};
 use tenrec_graph::compile;
 
+use super::plan_cache::PlanCache;
 use super::{Scope, trace};
 use crate::cache::Key;
 use crate::device::to_host;
 use crate::outcome::{Outcome, attempt};
 use crate::plan::Plan;
 
-/// Plans share packed weights and arenas, so each one beyond the first costs little memory.
-const MAX_PLANS: usize = 32;
 /// Folding and packing cost less than what this many runs gain by it.
 const RUNS_TO_REPAY_PACKING: usize = 32;
 /// Planning costs about as much as packing this many weights.
@@ -27,18 +24,7 @@ pub(super) struct Stretch {
     /// Whether a last, extra output says that its screened members' outputs are all finite.
     pub is_screened: bool,
     histories: Vec<History>,
-    plans: ArcSwap<Vec<Arc<Entry>>>,
-    /// Only callers that need a new plan take it, so that they do not all make the same one.
-    planning: Mutex<()>,
-    /// How many plans were made. It is the clock by which they age.
-    made: AtomicUsize,
-}
-
-struct Entry {
-    key: Key,
-    is_folded: SmallVec<[bool; 64]>,
-    plan: Arc<Plan>,
-    last_used: AtomicUsize,
+    plans: PlanCache<Plan>,
 }
 
 /// Follows the stamps of one input. It is folded if the content before it lasted long enough to
@@ -76,8 +62,8 @@ impl Stretch {
     pub fn new(code: compile::Stretch) -> Stretch {
         let histories = code.reads_value.iter().map(|_| History::default()).collect();
         let is_screened = code.members.iter().any(|member| member.screened.is_some());
-        let (plans, planning, made) = Default::default();
-        Stretch { code, is_screened, histories, plans, planning, made }
+        let plans = PlanCache::new(code.members.len());
+        Stretch { code, is_screened, histories, plans }
     }
 
     pub fn run<'a>(&'a self, scope: Scope<'a>, inputs: Values) -> Outcome<'a, Values> {
@@ -101,7 +87,7 @@ impl Stretch {
                 RUNS_TO_REPAY_PACKING + PLANNING_COST / weights.sum::<usize>().max(1)
             })
         };
-        let (mut key, mut is_folded) = (Key::default(), SmallVec::new());
+        let (mut key, mut is_folded) = (Key::default(), SmallVec::<[bool; 64]>::new());
         key.word(Arc::as_ptr(scope.target).addr() as u64);
         key.word(scope.precisions.map_or(0, |all| all.id.get()));
         for (position, (input, history)) in inputs.iter().zip(&self.histories).enumerate() {
@@ -113,57 +99,19 @@ impl Stretch {
             }
             let stamp = foldable(input);
             if history.observe(stamp, &mut runs_to_repay) {
-                self.forget_plans_that_fold(position);
+                self.plans.remove(|plan| plan.is_folded[position]);
             }
             let folded = stamp.filter(|_| history.is_steady());
             key.word(folded.map_or(0, Stamp::get));
             is_folded.push(folded.is_some());
         }
-        self.find(&key).map_or_else(|| self.make(key, is_folded, scope, inputs), Ok)
-    }
-
-    fn find(&self, key: &Key) -> Option<Arc<Plan>> {
-        let (plans, now) = (self.plans.load(), self.made.load(Relaxed));
-        let entry = plans.iter().rev().find(|entry| entry.key == *key)?;
-        if entry.last_used.load(Relaxed) != now {
-            entry.last_used.store(now, Relaxed);
+        if let Some(known) = self.plans.get(&key) {
+            return Ok(known);
         }
-        Some(entry.plan.clone())
-    }
-
-    #[cold]
-    fn forget_plans_that_fold(&self, input: usize) {
-        if self.plans.load().iter().any(|entry| entry.is_folded[input]) {
-            self.plans.rcu(|plans| {
-                Vec::from_iter(plans.iter().filter(|it| !it.is_folded[input]).cloned())
-            });
-        }
-    }
-
-    #[cold]
-    fn make(
-        &self,
-        key: Key,
-        is_folded: SmallVec<[bool; 64]>,
-        scope: Scope<'_>,
-        inputs: &[Value],
-    ) -> Result<Arc<Plan>> {
-        let _planning = self.planning.lock();
-        if let Some(plan) = self.find(&key) {
-            return Ok(plan);
-        }
-        let make = || trace::plan(&self.code, inputs, &is_folded, scope);
-        let plan = Arc::new(scope.engine.profile.compiling("plan", scope.target, make)?);
-        let last_used = AtomicUsize::new(self.made.fetch_add(1, Relaxed) + 1);
-        let entry = Arc::new(Entry { key, is_folded, plan: plan.clone(), last_used });
-        self.plans.rcu(|plans| {
-            let mut plans = Vec::clone(plans);
-            plans.sort_by_cached_key(|entry| entry.last_used.load(Relaxed));
-            plans.drain(..plans.len().saturating_sub(MAX_PLANS - 1));
-            plans.push(entry.clone());
-            plans
-        });
-        Ok(plan)
+        self.plans.get_or_make(key, || {
+            let make = || trace::plan(&self.code, inputs, &is_folded, scope);
+            scope.engine.profile.compiling("plan", scope.target, make)
+        })
     }
 }
 

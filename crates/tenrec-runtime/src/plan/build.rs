@@ -153,6 +153,7 @@ impl<'a> Planner<'a> {
         };
         let constant_bytes =
             slots.iter().filter(|slot| slot.constant.is_some()).map(Slot::byte_len).sum();
+        let is_folded = inputs.iter().map(|&slot| slots[slot].constant.is_some()).collect();
         let outputs = outputs.into_iter().map(output).collect::<Result<_>>()?;
         Ok(Plan {
             routines,
@@ -161,6 +162,7 @@ impl<'a> Planner<'a> {
             outputs,
             home: None,
             constant_bytes,
+            is_folded,
             _folded: Vec::new(),
         })
     }

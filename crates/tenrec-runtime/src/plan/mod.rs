@@ -35,6 +35,8 @@ pub(crate) struct Plan {
     home: Option<Arc<Target>>,
     /// How much memory the plan's constants take.
     pub constant_bytes: usize,
+    /// For each input, whether the plan took it as a constant.
+    pub is_folded: Vec<bool>,
     /// Other plans find these constants for as long as one holds them.
     _folded: Vec<Arc<Values>>,
 }
