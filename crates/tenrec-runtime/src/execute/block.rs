@@ -12,7 +12,7 @@ use super::Scope;
 use super::recorded::Recorded;
 use super::stretch::Stretch;
 use super::watched::WatchedWork;
-use super::{Site, control, transfer};
+use super::{Site, control, loops, transfer};
 use crate::device::on_host;
 use crate::observe::ObserverSet;
 use crate::outcome::Later;
@@ -47,6 +47,7 @@ pub(super) struct Block {
     last_change: usize,
     /// Whether it computes new content for a variable from the old, as training does.
     updates_variables: bool,
+    has_several_loops: bool,
 }
 
 impl Block {
@@ -62,6 +63,7 @@ impl Block {
         };
         let units = block.units.into_iter().map(link).collect::<Result<Vec<_>>>()?;
         let updates_variables = units.iter().any(|unit| unit.work.any_op(&Site::updates_variables));
+        let has_several_loops = units.iter().filter(|unit| unit.work.is_loop()).count() > 1;
         let last_change = units.iter().rposition(|unit| unit.work.changes_resources()).unwrap_or(0);
         Ok(Block {
             parameters: block.parameters,
@@ -70,6 +72,7 @@ impl Block {
             results: block.results,
             last_change,
             updates_variables,
+            has_several_loops,
         })
     }
 
@@ -79,7 +82,15 @@ impl Block {
         let scope = Scope { precisions: scope.precisions.filter(|_| !is_exact), ..scope };
         let cells = self.uses.iter().map(|_| Cell { value: None, uses: 0 }).collect();
         let states = smallvec![State::Done; self.units.len()];
-        Execution { block: self, scope, cells, states, parked: Vec::new(), checks: Vec::new() }
+        Execution {
+            block: self,
+            scope,
+            cells,
+            states,
+            parked: Vec::new(),
+            checks: Vec::new(),
+            held_loops: Vec::new(),
+        }
     }
 }
 
@@ -92,6 +103,10 @@ impl Work {
             Work::Watched(watched) => watched.work.any_op(holds),
             _ => false,
         }
+    }
+
+    fn is_loop(&self) -> bool {
+        matches!(self, Work::Op(site) if matches!(site.call.run, Run::Flow(Flow::While)))
     }
 
     fn changes_resources(&self) -> bool {
@@ -159,6 +174,8 @@ pub(super) struct Execution<'a> {
     /// A GPU finds a bad index late. Nothing changes a resource until these have passed, so that
     /// a run stops where it would on the CPU.
     checks: Vec<Check>,
+    /// Loops that have their inputs, and wait for others to run beside.
+    held_loops: Vec<(usize, &'a Arc<Site>, Values)>,
 }
 
 impl<'a> Execution<'a> {
@@ -182,24 +199,50 @@ impl<'a> Execution<'a> {
         self.block.results.iter().map(|result| self.read(result))
     }
 
-    /// Does all that can be done now. One pass is enough, since the units are in order.
+    /// Does all that can be done now. The units are in order, so only held loops make it go back.
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         check_cancellation()?;
         for (index, work) in std::mem::take(&mut self.parked) {
             self.resume(index, work, cx)?;
         }
-        let block = self.block;
-        for (index, unit) in block.units.iter().enumerate() {
+        let (units, mut index) = (&self.block.units, 0);
+        while index < units.len() || !self.held_loops.is_empty() {
             let is_over = |&other: &usize| matches!(self.states[other], State::Done | State::Dead);
-            let is_ready = self.parked.is_empty() || unit.after.iter().all(is_over);
-            if self.states[index] == State::Waiting && is_ready {
-                if !self.checks.is_empty() && unit.work.changes_resources() {
+            let unit = units.get(index);
+            let is_ready = self.parked.is_empty() && self.held_loops.is_empty()
+                || unit.is_some_and(|unit| unit.after.iter().all(is_over));
+            // Loops are held back no further than to one that needs them, or to another effect.
+            if let Some(&(first, ..)) = self.held_loops.first()
+                && unit.is_none_or(|it| {
+                    if it.work.is_loop() { !is_ready } else { it.work.changes_resources() }
+                })
+            {
+                self.run_held_loops(cx)?;
+                index = first;
+            } else if self.states[index] == State::Waiting && is_ready {
+                if !self.checks.is_empty() && units[index].work.changes_resources() {
                     ready!(self.poll_checks(cx))?;
                 }
-                self.begin(index, unit, cx)?;
+                self.begin(index, &units[index], cx)?;
             }
+            index += 1;
         }
         if self.parked.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    #[cold]
+    fn run_held_loops(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let held = self.held_loops.drain(..).map(|(index, site, inputs)| (index, (site, inputs)));
+        let (indices, mut held): (Vec<_>, Vec<_>) = held.unzip();
+        if let [(site, inputs)] = &mut held[..] {
+            return self.conclude(
+                indices[0],
+                Site::run(site, self.scope, std::mem::take(inputs)),
+                cx,
+            );
+        }
+        let mut outcomes = indices.into_iter().zip(loops::run_side_by_side(self.scope, held));
+        outcomes.try_for_each(|(index, outputs)| self.conclude(index, Outcome::Ready(outputs), cx))
     }
 
     #[cold]
@@ -263,6 +306,14 @@ impl<'a> Execution<'a> {
             (Work::Stretch(stretch), _) => stretch.run(scope, inputs),
             (Work::Op(site), _) => {
                 site.check(&inputs)?;
+                if self.block.has_several_loops
+                    && unit.work.is_loop()
+                    && loops::may_leave_thread(scope)
+                {
+                    self.held_loops.push((index, site, inputs));
+                    self.states[index] = State::Parked;
+                    return Ok(());
+                }
                 Site::run(site, scope, inputs)
             }
             (Work::Recorded(op), _) => Outcome::later(op.run(scope, inputs)),
@@ -277,6 +328,16 @@ impl<'a> Execution<'a> {
                 return self.resume(index, Box::pin(control::run_frame(frame, scope, inputs)), cx);
             }
         };
+        self.conclude(index, outcome, cx)
+    }
+
+    #[inline]
+    fn conclude(
+        &mut self,
+        index: usize,
+        outcome: Outcome<'a, Values>,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
         match outcome {
             Outcome::Ready(outputs) => self.finish(index, outputs?.into_iter().map(Some)),
             Outcome::Later(work) => {

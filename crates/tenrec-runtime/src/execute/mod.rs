@@ -5,6 +5,7 @@ mod control;
 mod direct;
 mod engine;
 mod finite_check;
+mod loops;
 mod options;
 mod packed;
 mod plan_cache;

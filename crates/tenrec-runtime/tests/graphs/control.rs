@@ -173,3 +173,20 @@ fn a_switch_with_many_sides_takes_its_last_for_any_other_index() {
         assert_eq!(results, [scalar(expected), scalar(-chosen)]);
     }
 }
+
+#[test]
+fn independent_loops_and_those_that_need_them_all_finish_or_fail_as_one() {
+    let mut b = Builder::default();
+    let cond = b.function("above", &[DType::I32; 2], |f, x| vec![f.by("Greater", x[0], scalar(9))]);
+    let body = b.function("divide", &[DType::I32; 2], |f, x| vec![f.op("Div", x), x[1]]);
+    let attrs = attrs! { "cond" => cond, "body" => body };
+    let [x, divisor] = [(); 2].map(|()| b.placeholder(DType::I32));
+    let [two, ten] = [2, 10].map(|number| b.constant(scalar(number)));
+    let firsts = [two, divisor, ten].map(|by| b.with("While", attrs.clone(), &[x, by]));
+    let product = b.op("Mul", &[firsts[0], firsts[1]]);
+    let seconds = [two, ten].map(|by| b.with("While", attrs.clone(), &[product, by]));
+    let (fetches, session) = ([&firsts[..], &seconds].concat(), b.start(Options::default()));
+    let run = |by: i32| session.run(&[(x, scalar(1000)), (divisor, scalar(by))], &fetches, &[]);
+    assert_eq!(run(0).unwrap_err().code(), Code::InvalidArgument);
+    assert_eq!(run(5).unwrap(), [7, 8, 1, 7, 5].map(scalar));
+}
