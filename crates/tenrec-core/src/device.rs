@@ -100,12 +100,20 @@ pub struct KernelSpec<'a> {
     pub outputs: &'a [Operand<'a>],
     /// A device may ignore it, and compute in the operands' own type.
     pub precision: Precision,
+    /// Whether it must give the very bits that it would if no operand were constant.
+    pub rounds_as_variable: bool,
 }
 
 impl<'a> KernelSpec<'a> {
     /// One that permits no rounding of operands.
     pub fn new(prim: &'a Prim, inputs: &'a [Operand<'a>], outputs: &'a [Operand<'a>]) -> Self {
-        KernelSpec { prim, inputs, outputs, precision: Precision::Float32 }
+        KernelSpec {
+            prim,
+            inputs,
+            outputs,
+            precision: Precision::Float32,
+            rounds_as_variable: false,
+        }
     }
 }
 

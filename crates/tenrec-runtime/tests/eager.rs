@@ -262,6 +262,32 @@ fn weights_that_are_used_again_are_packed_until_a_client_takes_their_address() -
 }
 
 #[test]
+fn packing_changes_no_bit() -> Result<()> {
+    let (context, rng) = (context(ContextOptions::default()), &mut fastrand::Rng::with_seed(1));
+    let window = attrs! { "strides" => [1, 1, 1, 1], "padding" => "SAME" };
+    for (op, attrs, x, weights) in [
+        ("MatMul", attrs! {}, &[1, 512][..], &[512, 256][..]),
+        ("MatMul", attrs! {}, &[7, 512], &[512, 256]),
+        ("MatMul", attrs! {}, &[40, 1030], &[1030, 1000]),
+        ("MatMul", attrs! {}, &[600, 300], &[300, 260]),
+        ("MatMul", attrs! { "transpose_b" => true }, &[30, 5000], &[20, 5000]),
+        ("Conv2D", window.clone(), &[1, 9, 9, 96], &[3, 3, 96, 200]),
+        ("Conv2D", window, &[1, 17, 17, 72], &[1, 7, 72, 80]),
+    ] {
+        let [x, weights] = [x, weights].map(|shape| {
+            let numbers =
+                Vec::from_iter((0..shape.iter().product()).map(|_: usize| rng.f32() - 0.5));
+            Handle::from(Value::from_slice(shape, &numbers).unwrap())
+        });
+        let run = || context.run(op, attrs.clone(), [x.clone(), weights.clone()])?[0].to_host();
+        let first = run()?;
+        (0..4)
+            .try_for_each(|_| run().map(|again| assert!(again == first, "{op} of {weights:?}")))?;
+    }
+    Ok(())
+}
+
+#[test]
 fn weights_that_a_client_can_write_to_are_read_each_time() -> Result<()> {
     let context = context(ContextOptions::default());
     let x = Handle::from(Value::from_slice([1, 64], &[1f32; 64])?);

@@ -68,7 +68,9 @@ pub use model::Model;
 pub use observer::{Content, Interest, Node, NodeOutput, Observation, Observer};
 pub use op::{Attr, Op};
 pub use signature::{Quantization, Signature, TensorSpec};
-pub use tenrec_core::{Cancellation, Code, Complex32, Complex64, DType, Error, Precision, Result, bf16, f16};
+pub use tenrec_core::{
+    Cancellation, Code, Complex32, Complex64, DType, Error, Precision, Result, bf16, f16,
+};
 pub use tensor::Tensor;
 pub use train::{Adam, Checkpoint, Differentiable, Optimizer, Padding, Random, Sgd, Tape};
 pub use variable::Variable;

@@ -77,6 +77,8 @@ const FEWEST_WHOLE_TILES: usize = 8;
 pub(super) enum Known {
     Never,
     Constant,
+    /// It may be packed once, but the sums must be blocked as if it were not known.
+    Cached,
     /// It is not passed to the runs.
     OnlyNow,
 }
@@ -130,6 +132,16 @@ pub(super) struct Task {
 
 impl Blocking {
     pub(super) fn new(cpu: &Cpu, product: &Product, known: Known) -> Blocking {
+        if known == Known::Cached {
+            let blocking = Blocking::new(cpu, product, Known::Never);
+            let gains = blocking.packing == Packing::PerTask
+                && blocking.slices == 1
+                && product.sizes()[2] > 0;
+            return Blocking {
+                packing: if gains { Packing::Once } else { blocking.packing },
+                ..blocking
+            };
+        }
         let (Product { a, b, c, .. }, sizes @ [batch, m, k, n]) = (product, product.sizes());
         let panels = Panels::new(cpu.isa, m, n);
         let height = tallest(cpu.isa.registers(), panels.width(0));

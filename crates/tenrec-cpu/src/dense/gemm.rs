@@ -43,8 +43,13 @@ impl Direction {
     }
 }
 
-pub(super) fn plan(cpu: &Cpu, product: Product, b: Option<&Value>) -> Result<Box<dyn Method>> {
-    let blocking = Blocking::new(cpu, &product, b.map_or(Known::Never, |_| Known::Constant));
+pub(super) fn plan(
+    cpu: &Cpu,
+    product: Product,
+    b: Option<&Value>,
+    known: Known,
+) -> Result<Box<dyn Method>> {
+    let blocking = Blocking::new(cpu, &product, b.map_or(Known::Never, |_| known));
     let b = b.filter(|_| blocking.packing == Packing::Once);
     let weights = b.map(|b| prepack(cpu, &product, blocking.panels, b, None)).transpose()?;
     Ok(Box::new(Gemm::new(product, blocking, &FLOAT32_TILES, weights)))

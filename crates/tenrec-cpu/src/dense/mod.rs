@@ -30,6 +30,7 @@ use tenrec_core::{
     ensure, f16,
 };
 
+use self::blocking::Known;
 use self::finish::Finish;
 use self::lower::{Lowered, Product};
 use self::padding::Padding;
@@ -66,6 +67,10 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
     let fits = dtype == DType::F32 || epilogue == Epilogue::default();
     ensure!(fits, Unimplemented, "a {} of {dtype} cannot have an epilogue", prim.name());
     Ok(match dtype {
+        DType::F32 if spec.rounds_as_variable => Box::new(Float32 {
+            method: choose_cached(cpu, prim, spec.inputs[1].constant)?,
+            epilogue,
+        }),
         DType::F32 => Box::new(Float32 {
             method: choose(cpu, prim, spec.inputs[1].constant, spec.precision)?,
             epilogue,
@@ -99,7 +104,17 @@ fn choose(
     match (winograd::plan(cpu, prim, constant, to_beat)?, narrow) {
         (Some(method), _) => Ok(method),
         (None, Some((choice, weights))) => choice.plan(cpu, weights),
-        (None, None) => Ok(Box::new(Direct::new(cpu, prim, constant)?)),
+        (None, None) => Ok(Box::new(Direct::new(cpu, prim, constant, Known::Constant)?)),
+    }
+}
+
+/// What [`choose`] gives without a constant, with `constant` packed once where that changes no bit.
+fn choose_cached(cpu: &Cpu, prim: &Prim, constant: Option<&Value>) -> Result<Box<dyn Method>> {
+    match depthwise::plan(cpu, prim)
+        .map_or_else(|| winograd::plan(cpu, prim, None, 1.0), |it| Ok(Some(it)))?
+    {
+        Some(method) => Ok(method),
+        None => Ok(Box::new(Direct::new(cpu, prim, constant, Known::Cached)?)),
     }
 }
 
@@ -111,11 +126,11 @@ struct Direct {
 }
 
 impl Direct {
-    fn new(cpu: &Cpu, prim: &Prim, constant: Option<&Value>) -> Result<Direct> {
+    fn new(cpu: &Cpu, prim: &Prim, constant: Option<&Value>, known: Known) -> Result<Direct> {
         let Lowered { padding, products } = lower::lower(prim)?;
         let plan = |product: Product| match dot::plan(cpu, &product) {
             Some(method) => Ok(method),
-            None => gemm::plan(cpu, product, constant),
+            None => gemm::plan(cpu, product, constant, known),
         };
         let products = products.into_iter().map(plan).collect::<Result<_>>()?;
         Ok(Direct { cpu: cpu.clone(), padding, products })

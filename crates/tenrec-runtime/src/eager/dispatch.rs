@@ -47,10 +47,10 @@ impl Operation {
             self.context.note_call(function);
             local = self.context.device_for(function).unwrap_or(local);
         }
-        let Operation { context, callee, attrs, inputs, packs, .. } = self;
+        let Operation { context, callee, attrs, inputs, .. } = self;
         let overriding = context.thread_executor();
         let executor = overriding.as_ref().unwrap_or(&context.0.executor);
-        let task = Task { engine: context.engine(), callee, attrs, local, packs: *packs };
+        let task = Task { engine: context.engine(), callee, attrs, local };
         match local.id {
             DeviceId::CPU => executor.submit(task, inputs),
             _ => executor.submit(task, inputs).inspect(|outputs| task.note_homes(outputs)),
@@ -86,7 +86,6 @@ pub(super) struct Task<'a> {
     pub callee: &'a Callee,
     pub attrs: &'a Attrs,
     pub local: LocalDevice,
-    pub packs: bool,
 }
 
 impl<'a> Task<'a> {
@@ -122,7 +121,7 @@ impl<'a> Task<'a> {
         let (Callee::Op(op), [_, weights, ..]) = (self.callee, inputs) else { return false };
         weights.peek().is_some_and(|value| {
             let may_return = || value.version().is_some() || !weights.is_last();
-            self.engine.may_pack(op, value, self.local.id) && self.packs && may_return()
+            self.engine.may_pack(op, value, self.local.id) && may_return()
         })
     }
 

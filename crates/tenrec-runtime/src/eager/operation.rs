@@ -66,7 +66,6 @@ pub struct Operation {
     progress: Progress,
     /// Whether the inputs came all at once, so that lists may take their lengths from them.
     is_complete: bool,
-    pub(super) packs: bool,
     /// A mistake in setting it up, which executing it reports.
     mistake: Option<Error>,
 }
@@ -89,7 +88,6 @@ impl Operation {
             device: None,
             progress: Progress::default(),
             is_complete: false,
-            packs: true,
             mistake: None,
         }
     }
@@ -165,11 +163,6 @@ impl Operation {
         let mut attrs = self.attrs.clone();
         deduce(&self.callee, &self.inputs, self.progress, &mut attrs);
         attrs
-    }
-
-    /// Packed weights may round differently, and whether they are used depends on earlier calls.
-    pub fn forbid_packing(&mut self) {
-        self.packs = false;
     }
 
     /// Makes every execution fail, for a caller that has no other way to report `mistake`.

@@ -24,8 +24,8 @@ impl Operation {
     pub fn start(mut self) -> Result<(Handles, Option<Remainder>)> {
         self.check()?;
         let local = self.place_without_waiting()?;
-        let Operation { context, callee, attrs, inputs, packs, .. } = &mut self;
-        let task = Task { engine: context.engine(), callee, attrs, local, packs: *packs };
+        let Operation { context, callee, attrs, inputs, .. } = &mut self;
+        let task = Task { engine: context.engine(), callee, attrs, local };
         if let Some(outputs) = task.run_directly(inputs) {
             return Ok((outputs?, None));
         }
@@ -49,8 +49,8 @@ impl Operation {
     }
 
     fn task(&self, local: LocalDevice) -> Task<'_> {
-        let Operation { context, callee, attrs, packs, .. } = self;
-        Task { engine: context.engine(), callee, attrs, local, packs: *packs }
+        let Operation { context, callee, attrs, .. } = self;
+        Task { engine: context.engine(), callee, attrs, local }
     }
 
     /// What runs on a GPU can be read only later, so light work on known inputs stays on the host.

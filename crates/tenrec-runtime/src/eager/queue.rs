@@ -25,32 +25,27 @@ pub(super) struct Job {
     callee: Callee,
     attrs: Attrs,
     local: LocalDevice,
-    packs: bool,
     inputs: SmallVec<[Handle; 4]>,
     outputs: Handles,
 }
 
 impl Job {
     pub fn new(task: Task<'_>, inputs: SmallVec<[Handle; 4]>, outputs: Handles) -> Job {
-        let Task { engine, callee, attrs, local, packs } = task;
+        let Task { engine, callee, attrs, local } = task;
         Job {
             engine: engine.clone(),
             callee: callee.clone(),
             attrs: attrs.clone(),
             local,
-            packs,
             inputs,
             outputs,
         }
     }
 
     fn compute(&mut self) -> Result<Values> {
-        let Job { engine, callee, attrs, local, packs, inputs, outputs } = self;
-        let run = || {
-            Task { engine, callee, attrs, local: *local, packs: *packs }
-                .compute(std::mem::take(inputs))
-                .wait()
-        };
+        let Job { engine, callee, attrs, local, inputs, outputs } = self;
+        let run =
+            || Task { engine, callee, attrs, local: *local }.compute(std::mem::take(inputs)).wait();
         let panicked = |_| Err(err!(Internal, "a bug in Tenrec stopped {}", callee.name()));
         let values = panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked)?;
         let as_foreseen = values.iter().map(|x| x.dtype()).eq(outputs.iter().map(Handle::dtype));

@@ -39,11 +39,15 @@ fn stretch_of(Site { label, call, .. }: &Site) -> Stretch {
     let (count, label, call) = (call.inputs.len(), label.clone(), Some(call.clone()));
     let inputs = (0..count).map(Source::Slot).collect();
     let members = vec![Member { label, call, inputs, screened: None }];
-    Stretch::new(compile::Stretch {
+    let mut stretch = Stretch::new(compile::Stretch {
         reads_value: vec![false; count],
         members,
         results: vec![count],
-    })
+    });
+    // A result must not depend on earlier calls, or a replay or a resumed run would differ. A
+    // browser has neither, and gains more from the methods that need constants.
+    stretch.rounds_as_variable = !cfg!(target_family = "wasm");
+    stretch
 }
 
 impl Engine {

@@ -94,6 +94,7 @@ impl<'a> Scope<'a> {
             target,
             cpu: engine.cpu(),
             folds: &engine.folds,
+            rounds_as_variable: false,
             precisions,
             optimize,
             reverses_branches,

@@ -12,7 +12,7 @@ use super::{Scope, trace};
 use crate::cache::Key;
 use crate::device::to_host;
 use crate::outcome::{Outcome, attempt};
-use crate::plan::Plan;
+use crate::plan::{Backend, Plan};
 
 /// Folding and packing cost less than what this many runs gain by it.
 const RUNS_TO_REPAY_PACKING: usize = 32;
@@ -23,6 +23,8 @@ pub(super) struct Stretch {
     pub code: compile::Stretch,
     /// Whether a last, extra output says that its screened members' outputs are all finite.
     pub is_screened: bool,
+    /// Whether folding must change no bit of a result.
+    pub rounds_as_variable: bool,
     histories: Vec<History>,
     plans: PlanCache<Plan>,
 }
@@ -63,7 +65,7 @@ impl Stretch {
         let histories = code.reads_value.iter().map(|_| History::default()).collect();
         let is_screened = code.members.iter().any(|member| member.screened.is_some());
         let plans = PlanCache::new(code.members.len());
-        Stretch { code, is_screened, histories, plans }
+        Stretch { code, is_screened, rounds_as_variable: false, histories, plans }
     }
 
     pub fn run<'a>(&'a self, scope: Scope<'a>, inputs: Values) -> Outcome<'a, Values> {
@@ -109,7 +111,9 @@ impl Stretch {
             return Ok(known);
         }
         self.plans.get_or_make(key, || {
-            let make = || trace::plan(&self.code, inputs, &is_folded, scope);
+            let backend =
+                Backend { rounds_as_variable: self.rounds_as_variable, ..scope.backend() };
+            let make = || trace::plan(&self.code, inputs, &is_folded, scope, backend);
             scope.engine.profile.compiling("plan", scope.target, make)
         })
     }

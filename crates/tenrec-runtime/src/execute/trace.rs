@@ -8,7 +8,7 @@ use tenrec_ops::{Call, Emitter, InputRole, Run, Val};
 
 use super::{Scope, finite_check};
 use crate::cache::Key;
-use crate::plan::Plan;
+use crate::plan::{Backend, Plan};
 
 /// The plan for inputs like these, of which those that are `is_constant` will be just the same.
 pub(super) fn plan(
@@ -16,9 +16,9 @@ pub(super) fn plan(
     inputs: &[Value],
     is_constant: &[bool],
     scope: Scope<'_>,
+    backend: Backend<'_>,
 ) -> Result<Plan> {
     let labels: Vec<Label> = stretch.members.iter().map(|member| member.label.clone()).collect();
-    let backend = scope.backend();
     let evaluate = |program: &Program, step: &Step| backend.evaluate(&labels, program, step);
     let mut folder = Folder::new(&evaluate, backend.folds);
     let mut emitter = Emitter::default();

@@ -27,6 +27,7 @@ pub(crate) struct Backend<'a> {
     pub cpu: &'a Arc<Target>,
     pub folds: &'a FoldCache,
     pub precisions: Option<&'a Precisions>,
+    pub rounds_as_variable: bool,
     pub optimize: bool,
     pub reverses_branches: bool,
     /// Whether such a step is an error instead.
@@ -180,7 +181,11 @@ impl<'a> Planner<'a> {
         if step.sources.iter().any(|source| self.in_bfloat16.contains(source)) {
             precision = precision.max(Precision::BFloat16);
         }
-        use_spec(&KernelSpec { precision, ..KernelSpec::new(&step.prim, &inputs, &outputs) })
+        use_spec(&KernelSpec {
+            precision,
+            rounds_as_variable: self.backend.rounds_as_variable,
+            ..KernelSpec::new(&step.prim, &inputs, &outputs)
+        })
     }
 
     fn nodes(&self, step: &Step) -> Vec<Label> {

@@ -227,8 +227,6 @@ pub(crate) fn execute(mut operation: Operation, context: Option<Context>) -> Res
             })
         }
         Callee::Op(op) => {
-            // A run that was just resumed must round like one that never stopped.
-            operation.forbid_packing();
             let outputs = Vec::from_iter(operation.execute(usize::MAX)?.into_iter().map(tensor));
             note(Entry { op, attrs, library: None, inputs, outputs: outputs.clone() });
             Ok(outputs)

@@ -99,7 +99,13 @@ impl Method for Guarded {
                     self.winograd.run(a, b, out, finish)?;
                     self.compute(&failing, [a, b], out.as_ptr(), finish)
                 }
-                None => Direct::new(&self.cpu, &self.prim, None)?.run(a, b, out, finish),
+                None => Direct::new(
+                    &self.cpu,
+                    &self.prim,
+                    None,
+                    crate::dense::blocking::Known::Constant,
+                )?
+                .run(a, b, out, finish),
             }
         }
     }
@@ -163,7 +169,12 @@ impl Guarded {
             // SAFETY: the product is of these windows and the filter, and the pixels are outputs.
             unsafe {
                 let to = Shared::new(&mut sums);
-                gemm::plan(cpu, product, None)?.run(&windows, filter, to, &Finish::NOTHING)?;
+                gemm::plan(cpu, product, None, crate::dense::blocking::Known::Constant)?.run(
+                    &windows,
+                    filter,
+                    to,
+                    &Finish::NOTHING,
+                )?;
                 with_simd!(cpu.isa, V => for first in (0..outs).step_by(V::LANES) {
                     let channels = finish.for_channels(first, V::LANES.min(outs - first));
                     for (pixel, sums) in pixels.iter().zip(sums.chunks(outs)) {

@@ -159,5 +159,12 @@ fn sample(
     };
     let to = Shared::new(&mut sums[..depth * outs]);
     // SAFETY: the product was planned for these three.
-    unsafe { gemm::plan(cpu, product, None)?.run(windows, gradients, to, &Finish::NOTHING) }
+    unsafe {
+        gemm::plan(cpu, product, None, crate::dense::blocking::Known::Constant)?.run(
+            windows,
+            gradients,
+            to,
+            &Finish::NOTHING,
+        )
+    }
 }

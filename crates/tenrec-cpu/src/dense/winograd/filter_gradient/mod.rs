@@ -62,7 +62,10 @@ pub(super) fn plan(cpu: &Cpu, conv: &Conv) -> Result<Option<Box<dyn Method>>> {
         c: rows_of(ins, outs, ins * outs),
         channel_step: 0,
     };
-    let (prim, products) = (Prim::ConvFilterGrad(conv.clone()), gemm::plan(cpu, product, None)?);
+    let (prim, products) = (
+        Prim::ConvFilterGrad(conv.clone()),
+        gemm::plan(cpu, product, None, crate::dense::blocking::Known::Constant)?,
+    );
     Ok(Some(Box::new(FilterGradient { cpu: cpu.clone(), prim, images, block, products })))
 }
 
@@ -82,7 +85,8 @@ impl Method for FilterGradient {
                     return Ok(());
                 }
             }
-            Direct::new(&self.cpu, &self.prim, None)?.run(a, b, out, finish)
+            Direct::new(&self.cpu, &self.prim, None, crate::dense::blocking::Known::Constant)?
+                .run(a, b, out, finish)
         }
     }
 }
