@@ -185,7 +185,7 @@ impl Driver for OpenClDriver {
         };
         let program = Object::new(created, program::release_program)?;
         // Without `-w`, some drivers print their count of warnings.
-        let options = c"-cl-std=CL1.2 -w";
+        let options = c"-cl-std=CL1.2 -cl-denorms-are-zero -w";
         program::build_program(program.raw, &[device], options, None, null_mut()).map_err(
             |code| {
                 let query = program::CL_PROGRAM_BUILD_LOG;

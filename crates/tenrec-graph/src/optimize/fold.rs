@@ -97,9 +97,12 @@ impl<'a> Folder<'a> {
             }
         }
         for slot in folded {
-            // What only passes from one folded step to the next is not kept.
+            // What is large and only passes to the next folded step is not kept. What is small is
+            // known by its content, whichever shapes it was computed from.
             let next = flow.only_reader(slot).map(|reader| program.steps[reader].outputs[0]);
-            if !next.is_some_and(|next| is_constant[next]) {
+            if program.slots[slot].count < MIN_SHARED_COUNT
+                || !next.is_some_and(|next| is_constant[next])
+            {
                 self.fold(program, slot, |_, slot| flow.writer(slot))?;
             }
         }

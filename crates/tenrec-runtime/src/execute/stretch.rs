@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 use tenrec_core::{Result, Stamp, Value, Values};
-use tenrec_graph::compile;
+use tenrec_graph::compile::{self, Source};
+use tenrec_ops::InputRole;
 
 use super::plan_cache::PlanCache;
 use super::{Scope, trace};
@@ -19,6 +20,9 @@ const RUNS_TO_REPAY_PACKING: usize = 32;
 /// Planning costs about as much as packing this many weights.
 const PLANNING_COST: usize = 4 << 20;
 
+/// Such a table is never folded: a plan that held it would make each sparse update copy it.
+const LARGE_TABLE: usize = 1 << 18;
+
 pub(super) struct Stretch {
     pub code: compile::Stretch,
     /// Whether a last, extra output says that its screened members' outputs are all finite.
@@ -26,6 +30,8 @@ pub(super) struct Stretch {
     /// Whether folding must change no bit of a result.
     pub rounds_as_variable: bool,
     histories: Vec<History>,
+    /// The inputs that are only gathered from.
+    is_table: Vec<bool>,
     plans: PlanCache<Plan>,
 }
 
@@ -64,8 +70,23 @@ impl Stretch {
     pub fn new(code: compile::Stretch) -> Stretch {
         let histories = code.reads_value.iter().map(|_| History::default()).collect();
         let is_screened = code.members.iter().any(|member| member.screened.is_some());
+        let mut is_table = vec![true; code.reads_value.len()];
+        for member in &code.members {
+            for (position, source) in member.inputs.iter().enumerate() {
+                let is_read = member.call.as_ref().is_none_or(|call| {
+                    let is_gathered = position == 0 && call.op.name.starts_with("Gather");
+                    !is_gathered && call.roles[position] != InputRole::Shape
+                });
+                if let Source::Slot(slot) = *source
+                    && is_read
+                    && slot < is_table.len()
+                {
+                    is_table[slot] = false;
+                }
+            }
+        }
         let plans = PlanCache::new(code.members.len());
-        Stretch { code, is_screened, rounds_as_variable: false, histories, plans }
+        Stretch { code, is_screened, rounds_as_variable: false, histories, is_table, plans }
     }
 
     pub fn run<'a>(&'a self, scope: Scope<'a>, inputs: Values) -> Outcome<'a, Values> {
@@ -99,7 +120,8 @@ impl Stretch {
                 is_folded.push(true);
                 continue;
             }
-            let stamp = foldable(input);
+            let is_large_table = self.is_table[position] && input.count() >= LARGE_TABLE;
+            let stamp = foldable(input).filter(|_| !is_large_table);
             if history.observe(stamp, &mut runs_to_repay) {
                 self.plans.remove(|plan| plan.is_folded[position]);
             }

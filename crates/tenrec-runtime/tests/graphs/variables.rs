@@ -114,6 +114,25 @@ fn a_sparse_update_writes_in_place_unless_a_reader_holds_the_content() {
 }
 
 #[test]
+fn a_table_that_serves_lookups_is_still_updated_in_place() {
+    let mut b = Builder::default();
+    let (table, at, size) =
+        (b.variable("table"), b.placeholder(DType::I32), b.placeholder(DType::I32));
+    let (one, read) = (b.constant(scalar(1f32)), b.read(table));
+    let (ones, row) = (b.op("Fill", &[size, one]), b.op("Gather", &[read, at]));
+    let (start, add) =
+        (b.op("AssignVariableOp", &[table, ones]), b.op("ResourceScatterAdd", &[table, at, one]));
+    let (session, feed) = (b.start(Options::default()), [(at, vector(&[3]))]);
+    session.run(&[(size, vector(&[1 << 18]))], &[], &[start]).unwrap();
+    let addresses = [1f32, 2.0, 3.0].map(|wanted| {
+        (0..100).for_each(|_| assert_eq!(session.get(&feed, row), vector(&[wanted])));
+        session.run(&feed, &[], &[add]).unwrap();
+        session.get(&[], read).bytes().unwrap().as_ptr()
+    });
+    assert_eq!(addresses, [addresses[0]; 3]);
+}
+
+#[test]
 fn a_sparse_update_with_one_bad_index_changes_no_row() {
     let mut b = Builder::default();
     let [table, sums] = ["table", "sums"].map(|name| b.variable(name));
@@ -140,7 +159,11 @@ fn what_is_derived_from_weights_is_computed_once_for_all_shapes_and_runs() {
     let largest = b.by("Max", read, vector(&[0, 1]));
     let [low, high] = [-1f32, 1.0].map(|end| b.constant(scalar(end)));
     let codes = b.constant(Value::from_bytes(DType::QI8, [32, 32], &[3; 1024]).unwrap());
+    let (shape, last) = (b.op("Shape", &[x]), b.constant(scalar(1)));
+    let depth = b.op("Gather", &[shape, last]);
+    let depth = b.with("Cast", attrs! { "DstT" => DType::F32 }, &[depth]);
     let derived = [
+        b.op("Mul", &[read, depth]),
         b.op("RealDiv", &[read, largest]),
         b.op("FakeQuantWithMinMaxVars", &[read, low, largest]),
         b.op("Dequantize", &[codes, low, high]),

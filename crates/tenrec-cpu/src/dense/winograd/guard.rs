@@ -19,6 +19,7 @@ use super::images::Images;
 use super::profile::Profile;
 use crate::Cpu;
 use crate::dense::blocking::CACHED_FLOATS;
+use crate::dense::blocking::Known;
 use crate::dense::finish::Finish;
 use crate::dense::grid::blocks;
 use crate::dense::lower::{Matrices, Product};
@@ -99,13 +100,8 @@ impl Method for Guarded {
                     self.winograd.run(a, b, out, finish)?;
                     self.compute(&failing, [a, b], out.as_ptr(), finish)
                 }
-                None => Direct::new(
-                    &self.cpu,
-                    &self.prim,
-                    None,
-                    crate::dense::blocking::Known::Constant,
-                )?
-                .run(a, b, out, finish),
+                None => Direct::new(&self.cpu, &self.prim, None, Known::Constant)?
+                    .run(a, b, out, finish),
             }
         }
     }
@@ -169,7 +165,7 @@ impl Guarded {
             // SAFETY: the product is of these windows and the filter, and the pixels are outputs.
             unsafe {
                 let to = Shared::new(&mut sums);
-                gemm::plan(cpu, product, None, crate::dense::blocking::Known::Constant)?.run(
+                gemm::plan(cpu, product, None, Known::Constant)?.run(
                     &windows,
                     filter,
                     to,

@@ -155,23 +155,25 @@ fn total_runs(data: &Value, ids: &[usize], segments: Dim, total: Total) -> Resul
     shape.checked_count()?;
     let runs = Runs { ids, shape: &shape, total };
     Ok(smallvec![if dtype.is_float() {
-        let (data, divide) = (data.to_f64s()?, |sum, divisor| sum / divisor);
+        let (data, divide) = ((data, Value::to_f64s as Widen<_>), |sum, divisor| sum / divisor);
         // Choosing out here lets the loops over a row be vectorised.
         let totals = match total {
-            Total::Product => runs.fold(&data, 1.0, |a, b| a * b, divide),
+            Total::Product => runs.fold(data, 1.0, |a, b| a * b, divide),
             Total::Max => {
-                runs.fold(&data, 1.0, |a, b| if b > a || b.is_nan() { b } else { a }, divide)
+                runs.fold(data, 1.0, |a, b| if b > a || b.is_nan() { b } else { a }, divide)
             }
             Total::Min => {
-                runs.fold(&data, 1.0, |a, b| if b < a || b.is_nan() { b } else { a }, divide)
+                runs.fold(data, 1.0, |a, b| if b < a || b.is_nan() { b } else { a }, divide)
             }
-            _ => runs.fold(&data, 1.0, |a, b| a + b, divide),
+            _ => runs.fold(data, 1.0, |a, b| a + b, divide),
         }?;
         Value::from_f64s(dtype, &shape, &totals)?
     } else if dtype.is_complex() {
         let combine = |a, b| if total == Total::Product { a * b } else { a + b };
         let totals =
-            runs.fold(&data.to_complexes()?, 1.0.into(), combine, |sum, divisor| sum / divisor)?;
+            runs.fold((data, Value::to_complexes), 1.0.into(), combine, |sum, divisor| {
+                sum / divisor
+            })?;
         Value::from_complexes(dtype, &shape, &totals)?
     } else {
         let exact = |n: i64| if dtype == DType::U64 { i128::from(n as u64) } else { n.into() };
@@ -182,9 +184,11 @@ fn total_runs(data: &Value, ids: &[usize], segments: Dim, total: Total) -> Resul
             _ => a.wrapping_add(b),
         };
         let divide = |sum, divisor| (exact(sum) / divisor as i128) as i64;
-        Value::from_i64s(dtype, &shape, &runs.fold(&data.to_i64s()?, 1, combine, divide)?)?
+        Value::from_i64s(dtype, &shape, &runs.fold((data, Value::to_i64s), 1, combine, divide)?)?
     }])
 }
+
+type Widen<T> = fn(&Value) -> Result<Vec<T>>;
 
 struct Runs<'a> {
     ids: &'a [usize],
@@ -196,22 +200,30 @@ struct Runs<'a> {
 impl Runs<'_> {
     fn fold<T: Copy + Default>(
         &self,
-        mut data: &[T],
+        (data, widen): (&Value, Widen<T>),
         one: T,
         combine: impl Fn(T, T) -> T,
         divide: impl Fn(T, f64) -> T,
     ) -> Result<Vec<T>> {
+        const BLOCK_ELEMENTS: usize = 1 << 12;
         let empty = if self.total == Total::Product { one } else { T::default() };
         let mut totals = try_filled(empty, self.shape.count())?;
         let width: usize = self.shape[1..].iter().product();
-        for run in self.ids.chunk_by(|a, b| a == b).filter(|_| width > 0) {
-            let rows;
-            (rows, data) = data.split_at(run.len() * width);
-            let total = &mut totals[run[0] * width..][..width];
-            total.copy_from_slice(&rows[..width]);
-            for row in rows[width..].chunks_exact(width) {
-                zip(&mut *total, row).for_each(|(total, &x)| *total = combine(*total, x));
+        // A block at a time, so that no wide copy of all the data is made.
+        let block = (BLOCK_ELEMENTS / width.max(1)).max(1);
+        for first in (0..self.ids.len()).step_by(block).filter(|_| width > 0) {
+            let rows = widen(&data.rows(first..self.ids.len().min(first + block))?)?;
+            for (at, row) in zip(first.., rows.chunks_exact(width)) {
+                let total = &mut totals[self.ids[at] * width..][..width];
+                if at == 0 || self.ids[at - 1] != self.ids[at] {
+                    total.copy_from_slice(row);
+                } else {
+                    zip(total, row).for_each(|(total, &x)| *total = combine(*total, x));
+                }
             }
+        }
+        for run in self.ids.chunk_by(|a, b| a == b) {
+            let total = &mut totals[run[0] * width..][..width];
             let divisor = self.total.divisor(run.len());
             if divisor != 1.0 {
                 total.iter_mut().for_each(|total| *total = divide(*total, divisor));

@@ -7,6 +7,7 @@
 use tenrec_core::Result;
 
 use crate::Cpu;
+use crate::dense::blocking::Known;
 use crate::dense::finish::Finish;
 use crate::dense::gemm;
 use crate::dense::lower::{Matrices, Product};
@@ -160,7 +161,7 @@ fn sample(
     let to = Shared::new(&mut sums[..depth * outs]);
     // SAFETY: the product was planned for these three.
     unsafe {
-        gemm::plan(cpu, product, None, crate::dense::blocking::Known::Constant)?.run(
+        gemm::plan(cpu, product, None, Known::Constant)?.run(
             windows,
             gradients,
             to,

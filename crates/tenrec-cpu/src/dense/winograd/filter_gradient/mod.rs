@@ -11,6 +11,7 @@ use super::formulas::Four;
 use super::images::Images;
 use super::{point_stride, transforms};
 use crate::Cpu;
+use crate::dense::blocking::Known;
 use crate::dense::finish::Finish;
 use crate::dense::grid::Grid;
 use crate::dense::lower::{Matrices, Product};
@@ -62,10 +63,8 @@ pub(super) fn plan(cpu: &Cpu, conv: &Conv) -> Result<Option<Box<dyn Method>>> {
         c: rows_of(ins, outs, ins * outs),
         channel_step: 0,
     };
-    let (prim, products) = (
-        Prim::ConvFilterGrad(conv.clone()),
-        gemm::plan(cpu, product, None, crate::dense::blocking::Known::Constant)?,
-    );
+    let (prim, products) =
+        (Prim::ConvFilterGrad(conv.clone()), gemm::plan(cpu, product, None, Known::Constant)?);
     Ok(Some(Box::new(FilterGradient { cpu: cpu.clone(), prim, images, block, products })))
 }
 
@@ -85,8 +84,7 @@ impl Method for FilterGradient {
                     return Ok(());
                 }
             }
-            Direct::new(&self.cpu, &self.prim, None, crate::dense::blocking::Known::Constant)?
-                .run(a, b, out, finish)
+            Direct::new(&self.cpu, &self.prim, None, Known::Constant)?.run(a, b, out, finish)
         }
     }
 }
