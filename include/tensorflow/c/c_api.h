@@ -950,7 +950,7 @@ void TF_AddInputList(struct TF_OperationDescription *desc,
 
 void TF_AddControlInput(struct TF_OperationDescription *desc, struct TF_Operation *input);
 
-// Records the wish in the attr `_class`.
+// Records the constraint in the attr `_class`.
 void TF_ColocateWith(struct TF_OperationDescription *desc, struct TF_Operation *op);
 
 void TF_SetAttrString(struct TF_OperationDescription *desc,
@@ -1390,6 +1390,12 @@ void TF_CloseSession(struct TF_Session *session, struct TF_Status *status);
 void TF_DeleteSession(struct TF_Session *session, struct TF_Status *status);
 
 struct TF_DeviceList *TF_SessionListDevices(struct TF_Session *session, struct TF_Status *status);
+
+// Gives each layer of the session's graph the precision that `tenrec tune` wrote to `path`, in
+// place of `TENREC_PRECISION`. The variables must hold the weights that it was made for.
+void Tenrec_SessionLoadTuning(struct TF_Session *session,
+                              const char *path,
+                              struct TF_Status *status);
 
 struct TF_SessionOptions *TF_NewSessionOptions(void);
 
