@@ -10,7 +10,8 @@ use crate::note;
 
 #[derive(Args)]
 pub struct ModelArguments {
-    /// A SavedModel, a frozen .pb or .pbtxt graph, a .tflite file, a TensorFlow.js model, or a folder that holds one
+    /// A SavedModel, a frozen .pb or .pbtxt graph, a .keras, .h5 or .tflite file, a TF1 checkpoint,
+    /// a TensorFlow.js model, or a folder that holds one
     pub model: PathBuf,
     /// The signature to use [default: the only one, or serving_default]
     #[arg(long, short, value_name = "NAME")]

@@ -88,6 +88,7 @@ fn compute(arguments: Arguments) -> Result<Outputs> {
     if wanted.is_empty() {
         wanted.extend(signature.outputs().iter().map(TensorSpec::name));
     }
+    ensure!(!wanted.is_empty(), "the model does not say what its outputs are; name nodes with -o");
     let fetch = || signature.fetch(inputs.iter().map(|(name, x)| (&**name, x)), &wanted);
     #[cfg(feature = "debug")]
     let (tensors, watched) = {

@@ -11,6 +11,8 @@ pub struct ModelFolder {
     /// Where the model's main file really is. In a cache such as Hugging Face's, all of a model's
     /// files are links into one other folder.
     store: PathBuf,
+    /// The prefix of a TF1 checkpoint, which shares its folder and so owns nothing else in it.
+    checkpoint: Option<PathBuf>,
 }
 
 impl ModelFolder {
@@ -20,7 +22,11 @@ impl ModelFolder {
             file
         };
         let path = parent(std::path::absolute(main_file)?).canonicalize()?;
-        Ok(ModelFolder { path, store: parent(main_file.canonicalize()?) })
+        Ok(ModelFolder { path, store: parent(main_file.canonicalize()?), checkpoint: None })
+    }
+
+    pub(crate) fn with_checkpoint_alone(self, prefix: PathBuf) -> ModelFolder {
+        ModelFolder { checkpoint: Some(prefix), ..self }
     }
 
     /// It is absolute.
@@ -31,7 +37,7 @@ impl ModelFolder {
     /// The prefix of a SavedModel's checkpoint. The model does not choose it, so it may be a link
     /// to anywhere.
     pub(crate) fn variables(&self) -> PathBuf {
-        self.path.join("variables").join("variables")
+        self.checkpoint.clone().unwrap_or_else(|| self.path.join("variables").join("variables"))
     }
 
     /// The file that the model calls `name`, which need not exist. A relative name starts here.
@@ -42,7 +48,7 @@ impl ModelFolder {
             rest != "" && parts.all(|part| matches!(part, Component::Normal(_)))
         };
         ensure!(
-            full.strip_prefix(&self.path).is_ok_and(is_below),
+            self.checkpoint.is_none() && full.strip_prefix(&self.path).is_ok_and(is_below),
             PermissionDenied,
             "the model names '{name}', which is outside its folder"
         );

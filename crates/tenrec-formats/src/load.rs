@@ -8,15 +8,15 @@ use tenrec_core::{Code, Result, ensure, err};
 use tenrec_proto::TextMessage;
 
 use crate::file::{self, about, has_extension};
-use crate::foreign::{ACCEPTED, Foreign};
+use crate::foreign::{self, ACCEPTED};
 use crate::limits::{MAX_GRAPH_FILE, MAX_JSON_FILE, check_file_size};
-use crate::{ModelFile, ModelFolder, frozen, locate, saved_model, tfjs};
+use crate::{ModelFile, ModelFolder, frozen, keras, locate, meta_graph, saved_model, tfjs};
 
 /// The schema version, 1, followed by the tag of the first graph.
 const SAVED_MODEL_START: &[u8] = b"\x08\x01\x12";
 
-/// Reads a SavedModel, a frozen `GraphDef` or a TensorFlow.js graph model, from its main file or
-/// from a folder that holds it. `tags` choose among the graphs of a SavedModel.
+/// Reads a model of any format, from its main file or from a folder that holds it. `tags` choose
+/// among the graphs of a SavedModel.
 pub fn load(path: impl AsRef<Path>, tags: Option<&[&str]>) -> Result<ModelFile> {
     let path = locate::main_file(path.as_ref())?;
     let (file, size) = file::open(&path)?;
@@ -36,11 +36,16 @@ fn parse(
     if crate::tflite::is_meant(start, path) {
         return crate::tflite::parse(&file::read_rest(file)?);
     }
-    if let Some(foreign) = Foreign::by_name(path).or_else(|| Foreign::by_content(start)) {
-        return Err(foreign.refusal(path));
+    if let Some(refusal) = foreign::by_name(path).or_else(|| foreign::by_content(start)) {
+        return Err(refusal);
+    }
+    if keras::is_meant(start) || keras::is_named_so(path) {
+        return keras::read(file.into_inner(), size, path, &folder);
     }
     check_file_size(size, MAX_GRAPH_FILE)?;
-    if let Some(message) = text_message(start, path) {
+    if has_extension(path, "meta") {
+        meta_graph::parse(file::read_rest(file)?, path, folder)
+    } else if let Some(message) = text_message(start, path) {
         let binary = message.to_binary(&file::read_rest(file)?)?;
         match message {
             TextMessage::SavedModel => saved_model::parse(binary, size, folder, tags),
@@ -49,7 +54,7 @@ fn parse(
     } else if has_extension(path, "json") || is_json(start) {
         check_file_size(size, MAX_JSON_FILE)?;
         let read_file = |name: &str| file::read(folder.file(name.as_ref())?);
-        tfjs::parse_at(path, &file::read_rest(file)?, &read_file)
+        tfjs::parse(&file::read_rest(file)?, &read_file)
     } else if start.starts_with(SAVED_MODEL_START) || is_bare_saved_model(start, path) {
         saved_model::parse(file::read_rest(file)?, size, folder, tags)
     } else {

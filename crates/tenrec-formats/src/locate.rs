@@ -7,7 +7,8 @@ use tenrec_core::{Bytes, Result, bail};
 use tenrec_proto::TextMessage;
 
 use crate::file::{self, about, has_extension};
-use crate::foreign::{ACCEPTED, Foreign};
+use crate::foreign::{self, ACCEPTED};
+use crate::{keras, meta_graph};
 
 /// Enough for a Hugging Face cache's `snapshots/REVISION/saved_model/1`, and an end to a loop of links.
 const MAX_DESCENT: usize = 6;
@@ -23,7 +24,7 @@ pub(crate) fn main_file(path: &Path) -> Result<PathBuf> {
         }
         path = step_into(&path).map_err(about(&path))?;
     }
-    Ok(path)
+    Ok(meta_graph::graph_file(&path).or_else(|| keras::weights_beside(&path)).unwrap_or(path))
 }
 
 fn step_into(folder: &Path) -> Result<PathBuf> {
@@ -36,7 +37,14 @@ fn step_into(folder: &Path) -> Result<PathBuf> {
     }
     let those = |is_it: fn(&Path) -> bool| Vec::from_iter(entries.iter().filter(|p| is_it(p)));
     // A text graph is often a copy for reading. A foreign model is taken to have it explained.
-    let kinds = [is_model, is_text_graph, is_lite_model, is_foreign_model];
+    let kinds = [
+        is_model,
+        meta_graph::is_current,
+        is_text_graph,
+        is_keras_model,
+        is_lite_model,
+        is_foreign_model,
+    ];
     match &kinds.into_iter().map(those).find(|found| !found.is_empty()).unwrap_or_default()[..] {
         [] => bail!(NotFound, "the folder has no saved_model.pb or model.json. {ACCEPTED}"),
         [only] => Ok(only.into()),
@@ -107,11 +115,15 @@ fn is_text_graph(path: &Path) -> bool {
         && file::start_of(path).is_ok_and(|start| TextMessage::starting(&start).is_some())
 }
 
+fn is_keras_model(path: &Path) -> bool {
+    keras::is_named_so(path) && foreign::by_name(path).is_none()
+}
+
 /// One is often converted from a model beside it.
 fn is_lite_model(path: &Path) -> bool {
     has_extension(path, "tflite")
 }
 
 fn is_foreign_model(path: &Path) -> bool {
-    Foreign::by_name(path).is_some_and(Foreign::is_convertible)
+    keras::is_named_so(path) || has_extension(path, "onnx")
 }

@@ -17,6 +17,9 @@ pub const DEFAULT_SIGNATURE: &str = "serving_default";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     SavedModel,
+    Keras,
+    LayersModel,
+    Checkpoint,
     GraphDef,
     TensorFlowJs,
     TensorFlowLite,
@@ -26,6 +29,9 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Format::SavedModel => "SavedModel",
+            Format::Keras => "Keras model",
+            Format::LayersModel => "TensorFlow.js layers model",
+            Format::Checkpoint => "TF1 checkpoint",
             Format::GraphDef => "frozen GraphDef",
             Format::TensorFlowJs => "TensorFlow.js graph model",
             Format::TensorFlowLite => "TensorFlow Lite model",
@@ -125,7 +131,7 @@ pub(crate) fn is_placeholder(node: &Node) -> bool {
     matches!(&*node.op, "Placeholder" | "PlaceholderV2")
 }
 
-fn endpoints_of(id: NodeId, node: &Node, facts: &Facts) -> Vec<Endpoint> {
+pub(crate) fn endpoints_of(id: NodeId, node: &Node, facts: &Facts) -> Vec<Endpoint> {
     let endpoint = |index, dtype, shape| {
         let name = if index == 0 { node.name.clone() } else { format!("{}:{index}", node.name) };
         Endpoint { name, tensor: Output { node: id, index }, dtype, shape }

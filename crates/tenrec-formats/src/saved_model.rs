@@ -80,12 +80,15 @@ fn choose(model: SavedModel, wanted: Option<&[&str]>) -> Result<(Bytes, Vec<Stri
     bail!(NotFound, "no graph has the tags [{wanted}]; the model has {}", offered.join(" and "))
 }
 
-fn tensor(graph: &Graph, name: &str) -> Result<Output> {
+pub(crate) fn tensor(graph: &Graph, name: &str) -> Result<Output> {
     graph.find_output(name).ok_or_else(|| err!(NotFound, "the graph has no tensor '{name}'"))
 }
 
 /// A signature that cannot be read does not keep the others from being used.
-fn signatures(meta: &MetaGraphDef, graph: &Graph) -> Result<BTreeMap<String, SignatureDef>> {
+pub(crate) fn signatures(
+    meta: &MetaGraphDef,
+    graph: &Graph,
+) -> Result<BTreeMap<String, SignatureDef>> {
     let (mut signatures, mut failure) = (BTreeMap::new(), None);
     for (name, def) in &meta.signature_def {
         match signature(def, graph) {
@@ -148,7 +151,7 @@ fn has_no_shape(graph: &Graph, tensor: Output) -> bool {
     node.op == "Placeholder" && node.attrs.shape("shape").is_ok_and(|shape| shape.rank().is_none())
 }
 
-fn path_value(path: &Path) -> Value {
+pub(crate) fn path_value(path: &Path) -> Value {
     Value::string(path.as_os_str().as_encoded_bytes().to_vec())
 }
 
@@ -177,7 +180,7 @@ fn setup(meta: &MetaGraphDef, graph: &Graph, folder: &ModelFolder) -> Result<Vec
     Ok(runs)
 }
 
-fn initializers(meta: &MetaGraphDef, graph: &Graph) -> Result<Vec<NodeId>> {
+pub(crate) fn initializers(meta: &MetaGraphDef, graph: &Graph) -> Result<Vec<NodeId>> {
     let node = |name: &String| Ok(tensor(graph, name)?.node);
     if let Some(signature) = meta.signature_def.get(INIT_SIGNATURE) {
         return signature.outputs.values().map(|info| node(&info.name)).collect();

@@ -182,14 +182,14 @@ fn a_folder_leads_to_its_only_model_or_lists_them() {
 fn other_files_are_called_what_they_are() {
     let layers = br#"{"modelTopology": {"class_name": "Sequential"}}"#;
     let cases: [(&str, &[u8], &[&str]); 12] = [
-        ("a b.keras", b"PK\x03\x04", &["Keras model", ".export(", "a b.keras' converted"]),
-        ("a.h5", b"\x89HDF\r\n\x1a\n", &["Keras HDF5", "a.h5 converted"]),
+        ("a b.keras", b"PK\x03\x04", &["truncated or corrupt"]),
+        ("a.h5", b"\x89HDF\r\n\x1a\n", &["truncated or corrupt"]),
         ("a.weights.h5", b"\x89HDF\r\n\x1a\n", &["weights but no model"]),
         ("a.onnx", b"\x08\x07", &["ONNX", "Tenrec reads"]),
         ("blob", b"\x08\x07\x12\x07pytorch", &["ONNX"]),
         ("a.onnx", b"version https://git-lfs.github.com/spec/v1", &["Git LFS"]),
         ("b.pb", b"", &["empty"]),
-        ("a.json", layers, &["layers model", "tensorflowjs_converter", "a.json converted"]),
+        ("a.json", layers, &["no layers"]),
         ("b.json", br#"{"modelTopology": {"no"#, &["truncated or corrupt"]),
         ("a.pbtxt", b"\nitem { id: 1 }", &["line 2: GraphDef has no field 'item'"]),
         ("a.txt", b"hello", &["no model"]),

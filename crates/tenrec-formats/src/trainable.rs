@@ -1,9 +1,10 @@
-//! Which variables of a SavedModel its author meant to be trained.
+//! Which variables of a model its author meant to be trained.
 
 use std::collections::BTreeSet;
 
 use tenrec_core::{Bytes, Result};
 use tenrec_graph::{Graph, NodeId};
+use tenrec_keras::TRAINABLE;
 use tenrec_proto::{BytesCollection, MetaGraphVariables, SavedObjectGraph, VariableDef, decode};
 
 use crate::file::damaged;
@@ -32,7 +33,8 @@ impl Trainable {
 
     /// The nodes of the model's `graph` that are those variables.
     pub fn nodes(&self, graph: &Graph) -> Result<BTreeSet<NodeId>> {
-        let mut nodes = BTreeSet::new();
+        let is_marked = |id: &NodeId| graph.nodes()[*id].attrs.get(TRAINABLE) == Some(&true.into());
+        let mut nodes = BTreeSet::from_iter((0..graph.nodes().len()).filter(is_marked));
         let listed: BytesCollection = decode(self.collection.clone()).map_err(damaged)?;
         for encoded in listed.bytes_list.unwrap_or_default().value {
             let variable: VariableDef = decode(encoded).map_err(damaged)?;

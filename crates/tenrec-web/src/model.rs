@@ -1,4 +1,4 @@
-//! Whole TensorFlow.js graph models.
+//! Whole TensorFlow.js models.
 
 use std::cell::RefCell;
 use std::rc::Rc;

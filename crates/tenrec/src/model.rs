@@ -27,7 +27,8 @@ pub(crate) struct Loaded {
 }
 
 impl Model {
-    /// Loads a SavedModel's folder, a frozen `.pb` graph, a `.tflite` file, or a TensorFlow.js model's JSON file.
+    /// Loads a SavedModel's folder, a frozen `.pb` graph, a `.keras`, `.h5` or `.tflite` file, a
+    /// TF1 checkpoint, or a TensorFlow.js model's JSON file.
     /// [`Context::load`] does the same with other settings.
     pub fn load(path: impl AsRef<Path>) -> Result<Model> {
         Context::global()?.load(path)

@@ -4,23 +4,17 @@ use std::env;
 use std::path::Path;
 
 use crate::fixtures::Folder;
-use crate::pages::{Page, repository};
+use crate::pages::Page;
 
-/// Saves one model, which doubles the sum of its three inputs, in each foreign format.
+/// Saves a model that doubles the sum of its three inputs in a `Lambda`, with Keras 3 and Keras 2.
 const WRITE_MODELS: &str = r#"python - <<END
-import keras, numpy
-model = keras.Sequential([keras.Input([3], 1), keras.layers.Dense(1, use_bias=False)])
-model.set_weights([numpy.full([3, 1], 2)])
-model.save("a.keras")
-model.save("a.h5")
-END
-node -e 'const tf = require(process.env.TFJS), fs = require("fs");
-const dense = { units: 1, inputShape: [3], useBias: false, weights: [tf.fill([3, 1], 2)] };
-tf.sequential({ layers: [tf.layers.dense(dense)] }).save({ save({ weightData, weightSpecs, ...rest }) {
-  const weightsManifest = [{ paths: ["a.bin"], weights: weightSpecs }];
-  fs.writeFileSync("a.json", JSON.stringify({ ...rest, weightsManifest }));
-  fs.writeFileSync("a.bin", Buffer.from(weightData));
-} })'"#;
+import keras, numpy, tf_keras
+for library, file in [(keras, "a.keras"), (tf_keras, "a.h5")]:
+    layers = [library.layers.Dense(1, use_bias=False), library.layers.Lambda(lambda x: 2 * x)]
+    model = library.Sequential([library.Input([3], 1), *layers])
+    model.set_weights([numpy.ones([3, 1])])
+    model.save(file)
+END"#;
 
 /// The last code in the row that starts with `first_cell`, before any remark.
 fn command_in_row(page: &str, first_cell: &str) -> String {
@@ -46,24 +40,15 @@ fn shells_load_their_completions() {
 }
 
 #[test]
-#[ignore = "needs the converters, and the npm package's dependencies: see `.ci/full manual`"]
-fn foreign_models_run_once_converted() {
-    let tools_of = |python| {
-        let python = env::var(python).expect(python);
-        format!("PATH={}:$PATH\n", Path::new(&python).parent().unwrap().display())
-    };
-    let (keras, tensorflowjs) = (tools_of("KERAS_PYTHON"), tools_of("TENSORFLOWJS_PYTHON"));
+#[ignore = "needs Keras: see `.ci/full manual`"]
+fn keras_models_with_code_run_once_exported() {
+    let python = env::var("KERAS_PYTHON").expect("KERAS_PYTHON");
+    let tools = format!("PATH={}:$PATH\n", Path::new(&python).parent().unwrap().display());
     let folder = Folder::new();
-    let tfjs = repository("web/node_modules/@tensorflow/tfjs");
-    folder.run(&format!("{keras}export TFJS={}\n{WRITE_MODELS}", tfjs.display()));
-    for (row, file, tools) in [
-        ("`.keras`, `.h5`", "a.keras", &keras),
-        ("`.keras`, `.h5`", "a.h5", &keras),
-        ("TensorFlow.js layers model", "a.json", &tensorflowjs),
-    ] {
-        let command = command_in_row("docs/model-formats.md", row).replace("FILE", file);
+    folder.run(&format!("{tools}{WRITE_MODELS}"));
+    for file in ["a.keras", "a.h5"] {
         let refusal = folder.run(&format!("! tenrec run {file} 2>&1"));
-        assert!(refusal.contains(&command), "{command}\n{refusal}");
+        let command = refusal.lines().last().unwrap();
         folder.run(&format!("{tools}rm -rf converted\n{command}"));
         let result = folder.run("tenrec run converted --input [[1,2,4]] --json");
         assert!(result.contains("[[14.0]]"), "{command}\n{result}");

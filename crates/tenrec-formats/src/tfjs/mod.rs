@@ -1,4 +1,4 @@
-//! TensorFlow.js graph models: a graph in JSON, and its constants in weight files.
+//! TensorFlow.js models: a graph or Keras's layers in JSON, and constants in weight files.
 
 mod json;
 mod narrowing;
@@ -7,7 +7,6 @@ mod tests;
 mod typing;
 mod weights;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
@@ -19,7 +18,6 @@ use tenrec_proto::dtype_from_number;
 
 use self::weights::Weights;
 use crate::file::damaged;
-use crate::foreign::Foreign;
 use crate::model::is_placeholder;
 use crate::{Endpoint, Format, ModelFile, SetupRun, SignatureDef, graph_from_def};
 
@@ -28,19 +26,23 @@ pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Bytes>;
 
 /// Reads a model from the content of its JSON file.
 pub fn parse(content: &[u8], read_file: ReadFile<'_>) -> Result<ModelFile> {
-    parse_at(Path::new("model.json"), content, read_file)
-}
-
-/// `path` is only for messages.
-pub(crate) fn parse_at(path: &Path, content: &[u8], read_file: ReadFile<'_>) -> Result<ModelFile> {
     let text = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
     let model: Json = serde_json::from_slice(text).map_err(|error| damaged(err!("{error}")))?;
     let topology = &model["modelTopology"];
     ensure!(topology.is_object(), "this JSON is no TensorFlow.js model: it has no modelTopology");
-    if !topology["node"].is_array() {
-        return Err(Foreign::TfjsLayers.refusal(path));
-    }
     let weights = weights::read(&model["weightsManifest"], read_file)?;
+    let size_on_disk = content.len() as u64 + weights.size_on_disk;
+    if !topology["node"].is_array() {
+        ensure!(
+            cfg!(any(feature = "layers", not(target_arch = "wasm32"))),
+            Unimplemented,
+            "this is a layers model, and this build has only graph models. Convert it with \
+             `tensorflowjs_converter --input_format tfjs_layers_model --output_format \
+             tfjs_graph_model`, or build the module with the feature `layers`"
+        );
+        let layers = crate::keras::layers_model(topology, weights.by_name.into_iter().collect())?;
+        return Ok(ModelFile { size_on_disk, ..layers });
+    }
     let (mut graph, mut library) = read_graph(topology, &weights)?;
 
     let declared = [&model["userDefinedMetadata"]["signature"], &model["signature"]];
@@ -61,7 +63,7 @@ pub(crate) fn parse_at(path: &Path, content: &[u8], read_file: ReadFile<'_>) -> 
     }
     Ok(ModelFile {
         setup,
-        size_on_disk: content.len() as u64 + weights.size_on_disk,
+        size_on_disk,
         ..ModelFile::new(Format::TensorFlowJs, graph, library, signature)
     })
 }

@@ -75,7 +75,7 @@ fn has_identifier(start: &[u8]) -> bool {
 /// Whether a file is one, or by its name a damaged one.
 pub(crate) fn is_meant(start: &[u8], path: &Path) -> bool {
     has_identifier(start)
-        || has_extension(path, "tflite") && crate::foreign::Foreign::by_content(start).is_none()
+        || has_extension(path, "tflite") && crate::foreign::by_content(start).is_none()
 }
 
 /// The content of a model's file.

@@ -11,7 +11,7 @@ use crate::{Model, Tensor, Variable};
 
 impl Model {
     /// The variables that the signatures use, by the names of their nodes. The next run sees what
-    /// is assigned to one. Frozen graphs and TensorFlow.js models have none.
+    /// is assigned to one. Frozen graphs and TensorFlow.js graph models have none.
     pub fn variables(&self) -> Result<BTreeMap<String, Variable>> {
         self.variables_among(|_| true)
     }

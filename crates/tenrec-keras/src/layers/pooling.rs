@@ -1,0 +1,80 @@
+//! Pooling over windows, over whole axes, and to a given size.
+
+use tenrec_core::Result;
+
+use super::activation::zero_hidden;
+use super::convolution::Window;
+use crate::call::Call;
+use crate::definition::{Definition, layer};
+use crate::tensor::Tensor;
+
+/// Windows of unequal sizes take a few nodes each.
+const MAX_UNEVEN_WINDOWS: i64 = 1024;
+
+pub(super) const LAYERS: &[Definition] = &[
+    layer(
+        "MaxPooling1D=MaxPool MaxPooling2D=MaxPool MaxPooling3D=MaxPool3D \
+         AveragePooling1D=AvgPool AveragePooling2D=AvgPool AveragePooling3D=AvgPool3D",
+        "pool_size=2 strides padding data_format",
+        pool,
+    ),
+    layer(
+        "GlobalMaxPooling1D=Max GlobalMaxPooling2D=Max GlobalMaxPooling3D=Max \
+         GlobalAveragePooling1D=Mean GlobalAveragePooling2D=Mean GlobalAveragePooling3D=Mean",
+        "data_format keepdims",
+        global,
+    ),
+    layer(
+        "AdaptiveMaxPooling1D=Max AdaptiveMaxPooling2D=Max AdaptiveMaxPooling3D=Max \
+         AdaptiveAveragePooling1D=Mean AdaptiveAveragePooling2D=Mean AdaptiveAveragePooling3D=Mean",
+        "output_size data_format",
+        adaptive,
+    ),
+];
+
+fn pool(cx: Call<'_>) -> Result<Tensor<'_>> {
+    cx.channels_last(&|x| {
+        let (rank, size) = (cx.spatial_rank(x)?, cx.get("pool_size"));
+        let strides = cx.get("strides").given().unwrap_or(size).tuple(rank, 1)?;
+        let is_same = cx.get("padding").choice(&["valid", "same"])? == 1;
+        let window = Window { strides, ..Window::plain(rank, is_same) };
+        let attrs = window.attrs().with("ksize", Window::spread(&size.tuple(rank, 1)?));
+        Ok(window.lower(window.lift(x, 1).op_with(cx.variant(), &[], attrs)))
+    })
+}
+
+fn global(cx: Call<'_>) -> Result<Tensor<'_>> {
+    let (x, first, keeps_axes) =
+        (cx.input()?, 1 + i64::from(cx.is_channels_first()?), cx.is("keepdims"));
+    let axes = Vec::from_iter(first..first + cx.spatial_rank(x)? as i64);
+    Ok(match cx.mask()?.filter(|_| cx.layer.class == "GlobalAveragePooling1D") {
+        None => x.reduce(cx.variant(), &axes, keeps_axes),
+        Some(mask) => {
+            let mask = mask.expand(3 - first);
+            let count = mask.cast(x.dtype()).reduce("Sum", &axes, keeps_axes);
+            zero_hidden(x, Some(mask)).reduce("Sum", &axes, keeps_axes) / count
+        }
+    })
+}
+
+fn adaptive(cx: Call<'_>) -> Result<Tensor<'_>> {
+    cx.channels_last(&|x| {
+        let counts = cx.get("output_size").tuple(cx.spatial_rank(x)?, 1)?;
+        (1..).zip(counts).try_fold(x, |x, (axis, count)| {
+            let size = x.fixed_dim(axis);
+            if size % count == 0 {
+                let windows =
+                    x.regroup(axis, 1, &[cx.graph.int(count), cx.graph.int(size / count)]);
+                return Ok(windows.reduce(cx.variant(), &[axis + 1], false));
+            }
+            if count > MAX_UNEVEN_WINDOWS {
+                return Err(cx.get("output_size").refusal());
+            }
+            let window = |index: i64| {
+                let (start, end) = (index * size / count, ((index + 1) * size + count - 1) / count);
+                x.slice(axis, start, Some(end)).reduce(cx.variant(), &[axis], true)
+            };
+            Ok(cx.graph.concat(&Vec::from_iter((0..count).map(window)), axis))
+        })
+    })
+}
