@@ -5,6 +5,7 @@
 
 mod choices;
 mod input;
+mod keras;
 mod models;
 mod mutate;
 mod ops;
@@ -37,6 +38,7 @@ pub struct Target {
 
 pub const MODELS: Target =
     Target { name: "models", check: models::check, more_seeds: models::seeds };
+pub const KERAS: Target = Target { name: "keras", check: keras::check, more_seeds: keras::seeds };
 pub const TFLITE: Target =
     Target { name: "tflite", check: tflite::check, more_seeds: tflite::seeds };
 pub const WEIGHTS: Target =
@@ -47,7 +49,7 @@ pub const OPS: Target = Target { name: "ops", check: ops::check, more_seeds: ops
 
 pub const WORKER: Target =
     Target { name: "worker", check: worker::check, more_seeds: worker::seeds };
-pub const TARGETS: [Target; 6] = [MODELS, TFLITE, WEIGHTS, SEGMENT, OPS, WORKER];
+pub const TARGETS: [Target; 7] = [MODELS, KERAS, TFLITE, WEIGHTS, SEGMENT, OPS, WORKER];
 
 impl Target {
     /// Whether the input is accepted. A fault panics, or worse.

@@ -15,6 +15,8 @@ use crate::{Input, in_repository, sound};
 
 const SAVED_MODEL: [&str; 3] =
     ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"];
+const CHECKPOINT: [&str; 3] =
+    ["model.ckpt-2.meta", "model.ckpt-2.index", "model.ckpt-2.data-00000-of-00001"];
 
 pub(crate) fn seeds() -> Result<Vec<Input>> {
     let recorded =
@@ -28,12 +30,16 @@ pub(crate) fn seeds() -> Result<Vec<Input>> {
     let model = tenrec_formats::load(in_repository(&recorded[1]), None)?;
     let frozen = tenrec_proto::Message::encode_to_vec(&graph_to_def(&model.graph, &model.library)?);
     seeds.push(Input::new("graph.pb", [frozen]));
+    let checkpoint = in_repository("crates/tenrec/tests/keras/recorded/tf1");
+    let files = CHECKPOINT.iter().map(|name| Ok(fs::read(checkpoint.join(name))?));
+    seeds.push(Input::new(CHECKPOINT[0], files.collect::<Result<Vec<_>>>()?));
     Ok(seeds)
 }
 
 pub(crate) fn check(input: &Input, folder: &Path) -> Result<()> {
     let names = match &*input.name {
         "saved_model.pb" => &SAVED_MODEL[..],
+        "model.ckpt-2.meta" => &CHECKPOINT[..],
         "model.json" => &["model.json", "weights.bin"],
         name @ ("graph.pb" | "graph.pbtxt" | "saved_model.pbtxt") => &[name],
         name => bail!("no model is called '{name}'"),
@@ -42,6 +48,10 @@ pub(crate) fn check(input: &Input, folder: &Path) -> Result<()> {
     if !input.choices.is_empty() {
         edit(&mut model, &mut Choices::new(&input.choices))?;
     }
+    run(model, folder)
+}
+
+pub(crate) fn run(mut model: ModelFile, folder: &Path) -> Result<()> {
     _ = sound(graph_to_def(&model.graph, &model.library));
     let mut draft = Draft::default();
     _ = sound(draft.import(model.graph.clone(), model.library.clone(), &ImportOptions::default()));

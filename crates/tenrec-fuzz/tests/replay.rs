@@ -2,6 +2,7 @@
 
 use std::panic::catch_unwind;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use tenrec_fuzz::*;
 
@@ -20,7 +21,8 @@ fn replay(target: &Target, mutations: u64) {
     let seeds = target.seeds().unwrap();
     // Otherwise the fuzzer would start from nothing. An op's seed is a random call already.
     for (number, seed) in seeds.iter().enumerate().filter(|_| target.name != OPS.name) {
-        assert_eq!(target.run(&seed.to_bytes()), Ok(()), "seed {number}, {}", seed.name);
+        let result = target.run_within(Duration::from_secs(60), &seed.to_bytes());
+        assert_eq!(result, Ok(()), "seed {number}, {}", seed.name);
     }
     let accepts = |&number: &u64| {
         let input = mutated(&seeds, number);
@@ -34,6 +36,11 @@ fn replay(target: &Target, mutations: u64) {
 #[test]
 fn models() {
     replay(&MODELS, 200);
+}
+
+#[test]
+fn keras() {
+    replay(&KERAS, 200);
 }
 
 #[test]
