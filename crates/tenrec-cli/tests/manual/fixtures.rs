@@ -61,6 +61,9 @@ impl Folder {
         symlink(digits.join("labels.txt"), self.path("classes.txt")).unwrap();
         let lite = repository("crates/tenrec/tests/tflite/recorded/colours.tflite");
         symlink(lite, self.path("colours.tflite")).unwrap();
+        let keras = repository("crates/tenrec/tests/keras/recorded");
+        symlink(keras.join("small.keras"), self.path("small.keras")).unwrap();
+        symlink(keras.join("tf1"), self.path("training")).unwrap();
         let seven = image::open(digits.join("seven.png")).unwrap();
         seven.into_rgb8().save(self.path("photo.jpg")).unwrap();
         let mut batch = zip::ZipWriter::new(File::create(self.path("batch.npz")).unwrap());
