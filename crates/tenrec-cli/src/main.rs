@@ -18,6 +18,10 @@ mod quantized;
 mod run;
 #[cfg(feature = "segment")]
 mod segment;
+#[cfg(feature = "serve")]
+mod serve;
+#[cfg(any(feature = "cluster", feature = "serve"))]
+mod service;
 mod table;
 mod top;
 #[cfg(feature = "debug")]
@@ -64,6 +68,9 @@ enum Command {
     Tune(tune::Arguments),
     /// List the ops that Tenrec has
     Ops(ops::Arguments),
+    /// Serve models over REST and gRPC, as TensorFlow Serving does
+    #[cfg(feature = "serve")]
+    Serve(Box<serve::Arguments>),
     /// Serve this machine's devices to a TensorFlow cluster
     #[cfg(feature = "cluster")]
     Worker(worker::Arguments),
@@ -128,6 +135,8 @@ fn execute(command: Command, json: bool) -> Result<bool> {
         #[cfg(feature = "debug")]
         Command::Tune(arguments) => Box::new(tune::tune(arguments)?),
         Command::Ops(arguments) => Box::new(ops::list(arguments)?),
+        #[cfg(feature = "serve")]
+        Command::Serve(arguments) => return serve::serve(&arguments, json).map(|()| true),
         #[cfg(feature = "cluster")]
         Command::Worker(arguments) => return worker::serve(&arguments, json).map(|()| true),
         #[cfg(feature = "gpu")]

@@ -1,13 +1,14 @@
 //! `tenrec worker`.
 
-use std::io;
 use std::path::PathBuf;
 
 use serde_json::Value;
 use tenrec::{Context, Result};
 use tenrec_cluster::{Admission, Hosts, Limits, Settings, Tls, Worker, WorkerOptions};
-use tenrec_core::{Charge, err, parse_bytes};
+use tenrec_core::err;
 use tenrec_runtime::{FileAccess, Options};
+
+use crate::service::{limit_memory, size, start_log};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,18 +44,6 @@ pub struct Arguments {
     /// The most threads that one op uses
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
-}
-
-fn size(text: &str) -> Result<usize> {
-    Ok(parse_bytes(text)?.try_into().unwrap_or(usize::MAX))
-}
-
-/// The memory of the machine or of its container, where Linux tells it.
-fn machine_memory() -> Option<usize> {
-    let read = |path| std::fs::read_to_string(path).ok();
-    let kibibytes: usize = read("/proc/meminfo")?.split_whitespace().nth(1)?.parse().ok()?;
-    let container = read("/sys/fs/cgroup/memory.max").and_then(|text| text.trim().parse().ok());
-    Some(kibibytes.saturating_mul(1024).min(container.unwrap_or(usize::MAX)))
 }
 
 /// The content of `TF_CONFIG`.
@@ -103,7 +92,7 @@ impl Arguments {
     }
 }
 
-/// Serves until a signal says to stop. The log goes to standard error, one event a line.
+/// Serves until a signal says to stop.
 pub fn serve(arguments: &Arguments, json: bool) -> Result<()> {
     let config = parse_config(&std::env::var("TF_CONFIG").unwrap_or_default())?;
     let (job, index, address) = arguments.task(&config)?;
@@ -117,18 +106,11 @@ pub fn serve(arguments: &Arguments, json: bool) -> Result<()> {
             Admission::default().with(hosts(&config["cluster"])).with(arguments.allow_from.clone())
         }
     };
-    let memory =
-        arguments.max_memory.or(machine_memory().map(|all| all / 4 * 3)).unwrap_or(usize::MAX);
-    Charge::set_limit(memory);
+    let memory = limit_memory(arguments.max_memory);
     let message_bytes =
         arguments.max_message.unwrap_or(Limits::default().message_bytes.min(memory));
     let limits = Limits { message_bytes, contexts: arguments.max_contexts };
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
-    if json {
-        log.json().flatten_event(true).init()
-    } else {
-        log.init()
-    }
+    start_log(json);
     Worker::run(WorkerOptions {
         job,
         index,

@@ -12,7 +12,7 @@
 mod client;
 mod link;
 pub mod messages;
-mod net;
+pub mod net;
 mod split;
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ mod models;
 mod mutate;
 mod ops;
 mod segment;
+mod serve;
 mod tflite;
 mod weights;
 mod worker;
@@ -49,7 +50,8 @@ pub const OPS: Target = Target { name: "ops", check: ops::check, more_seeds: ops
 
 pub const WORKER: Target =
     Target { name: "worker", check: worker::check, more_seeds: worker::seeds };
-pub const TARGETS: [Target; 7] = [MODELS, KERAS, TFLITE, WEIGHTS, SEGMENT, OPS, WORKER];
+pub const SERVE: Target = Target { name: "serve", check: serve::check, more_seeds: serve::seeds };
+pub const TARGETS: [Target; 8] = [MODELS, KERAS, TFLITE, WEIGHTS, SEGMENT, OPS, WORKER, SERVE];
 
 impl Target {
     /// Whether the input is accepted. A fault panics, or worse.

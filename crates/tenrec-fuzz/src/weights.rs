@@ -1,8 +1,5 @@
 //! Checkpoints, the files that the command line takes as inputs, and settings.
 
-#[allow(dead_code, reason = "only its reading is fuzzed")]
-#[path = "../../tenrec-cli/src/json.rs"]
-mod json;
 #[allow(dead_code, unused_imports, reason = "only its reading is fuzzed")]
 #[path = "../../tenrec-cli/src/npy.rs"]
 mod npy;
@@ -11,6 +8,7 @@ use std::fs;
 use std::path::Path;
 
 use tenrec_core::{DType, Result, Value, bail, err};
+use tenrec_formats::json::Json;
 use tenrec_formats::{Snapshot, write_bundle, write_npy};
 use tenrec_gpu::Saved;
 use tenrec_ops::SavedTensor;
@@ -67,8 +65,8 @@ pub(crate) fn check(input: &Input, folder: &Path) -> Result<()> {
         "npy" => npy::read(file).map(drop),
         "npz" => npy::read_archive(file).map(drop),
         "json" => {
-            let parsed = serde_json::from_slice(file).map_err(|error| err!("{error}"))?;
-            DType::ALL.iter().for_each(|&dtype| _ = sound(json::read(&parsed, dtype)));
+            let parsed = Json::parse(str::from_utf8(file).map_err(|error| err!("{error}"))?)?;
+            DType::ALL.iter().for_each(|&dtype| _ = sound(parsed.tensor(dtype)));
             Ok(())
         }
         "text" => tenrec_formats::decode_text(file).map(drop),

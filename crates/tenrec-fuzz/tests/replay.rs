@@ -69,6 +69,11 @@ fn worker() {
 }
 
 #[test]
+fn serve() {
+    replay(&SERVE, 3000);
+}
+
+#[test]
 fn a_list_does_not_grow_past_the_cap_on_memory() {
     let _turn = TURN.lock();
     tenrec_core::Charge::set_limit(16 << 20);

@@ -33,7 +33,7 @@ pub use prost::{Message, decode_length_delimiter};
 pub use saved_model::*;
 use tenrec_core::{Bytes, Result, err};
 pub use tensor::*;
-pub use text::TextMessage;
+pub use text::{TextMessage, schema};
 pub use variables::*;
 
 /// Decodes a message, or says that the bytes are not a valid one.

@@ -49,6 +49,10 @@ pub fn session(signature: &Signature) -> &Session {
     &signature.model.0.session
 }
 
+pub fn start(context: &Context, file: tenrec_formats::ModelFile) -> Result<Model> {
+    Model::start(context, file)
+}
+
 pub fn dtype_of(signature: &Signature, name: &str) -> Option<DType> {
     signature.dtype_of(name)
 }

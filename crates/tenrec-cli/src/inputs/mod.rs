@@ -1,5 +1,6 @@
 //! From `--input` arguments to named tensors.
 
+mod examples;
 mod fit;
 mod picture;
 
@@ -8,12 +9,12 @@ use std::path::Path;
 
 use clap::{Args, ValueHint};
 use picture::PictureArguments;
-use serde_json::Value as Json;
 use tenrec::{Signature, Tensor, TensorSpec, internal};
-use tenrec_core::{DType, Result, Value, bail, ensure, err};
+use tenrec_core::{Bytes, DType, Result, Value, bail, ensure, err};
+use tenrec_formats::json::Json;
 use tenrec_formats::{decode_text, refuse_lfs_pointer};
 
-use crate::{json, npy, quantized};
+use crate::{npy, quantized};
 
 pub type Inputs = BTreeMap<String, Tensor>;
 
@@ -24,6 +25,10 @@ pub struct InputArguments {
     #[arg(long = "input", short, value_name = "[NAME=]FILE", allow_negative_numbers = true)]
     #[arg(value_hint = ValueHint::FilePath)]
     inputs: Vec<String>,
+    /// Examples for an input that takes serialized tf.Examples: a JSON object of features or an
+    /// array of those, inline or in a file, a TFRecord file, or a file with one serialized example
+    #[arg(long = "example", value_name = "[NAME=]FILE", value_hint = ValueHint::FilePath)]
+    examples: Vec<String>,
     #[command(flatten)]
     picture: PictureArguments,
 }
@@ -31,7 +36,8 @@ pub struct InputArguments {
 /// What one argument holds. Only the input that it is for can say how to read JSON or a picture.
 enum Content {
     Tensor(Value),
-    Json(Json),
+    Json(String),
+    Examples(Vec<Bytes>),
     Picture(Vec<u8>),
     Named(Vec<(String, Content)>),
 }
@@ -39,9 +45,12 @@ enum Content {
 impl InputArguments {
     pub fn read(&self, signature: &Signature) -> Result<Inputs> {
         let mut inputs = Inputs::new();
-        for argument in &self.inputs {
+        let tensors =
+            self.inputs.iter().map(|it| (it, "--input", open as fn(&str) -> Result<Content>));
+        let examples = self.examples.iter().map(|it| (it, "--example", examples::open as _));
+        for (argument, flag, open) in tensors.chain(examples) {
             let (name, source) = split_name(argument);
-            let place = if is_json(source) { "--input" } else { source };
+            let place = if is_json(source) { flag } else { source };
             let added =
                 open(source).and_then(|content| self.add(name, content, signature, &mut inputs));
             added.map_err(|error| error.within(place))?;
@@ -95,10 +104,13 @@ impl InputArguments {
     ) -> Result<Value> {
         match content {
             Content::Tensor(value) => Ok(value),
-            Content::Json(json) => {
+            Content::Json(text) => {
                 let is_real =
-                    spec.is_some_and(|it| it.quantization().is_some()) && has_float(&json);
-                json::read(&json, if is_real { DType::F64 } else { dtype })
+                    spec.is_some_and(|it| it.quantization().is_some()) && has_float(&text);
+                Json::parse(&text)?.tensor(if is_real { DType::F64 } else { dtype })
+            }
+            Content::Examples(records) => {
+                examples::tensor(records, spec.and_then(TensorSpec::shape))
             }
             Content::Picture(file) => self.picture.read(file, dtype, spec),
             Content::Named(mut parts) => {
@@ -112,8 +124,8 @@ impl InputArguments {
     }
 }
 
-fn has_float(json: &Json) -> bool {
-    json.as_array().map_or(json.is_f64(), |items| items.iter().any(has_float))
+fn has_float(numbers: &str) -> bool {
+    numbers.contains(['.', 'e', 'E'])
 }
 
 /// Whether `text` is meant as JSON rather than as the name of a file.
@@ -131,10 +143,19 @@ fn split_name(argument: &str) -> (Option<&str>, &str) {
     }
 }
 
-/// Files are told apart by their content, so their names do not matter.
-fn open(source: &str) -> Result<Content> {
+fn is_meant_as_json(source: &str) -> bool {
+    is_json(source) || source.ends_with(".json")
+}
+
+fn content_of(source: &str) -> Result<Vec<u8>> {
     let file = if is_json(source) { source.into() } else { std::fs::read(source)? };
     refuse_lfs_pointer(&file)?;
+    Ok(file)
+}
+
+/// Files are told apart by their content, so their names do not matter.
+fn open(source: &str) -> Result<Content> {
+    let file = content_of(source)?;
     if file.starts_with(npy::NPY_MAGIC) {
         return npy::read(&file).map(Content::Tensor);
     }
@@ -147,16 +168,13 @@ fn open(source: &str) -> Result<Content> {
     if picture::is_picture(&file) {
         return Ok(Content::Picture(file));
     }
-    let json = decode_text(&file).and_then(|text| {
-        serde_json::from_str(&text).map_err(|error| err!("not valid JSON: {error}"))
-    });
-    let is_meant_as_json = is_json(source) || source.ends_with(".json");
-    ensure!(json.is_ok() || is_meant_as_json, "not an .npy, .npz, PNG, JPEG or JSON file");
-    let json = json?;
-    Ok(match json {
-        Json::Object(fields) => {
-            Content::Named(fields.into_iter().map(|(k, v)| (k, Content::Json(v))).collect())
-        }
-        json => Content::Json(json),
-    })
+    let text = decode_text(&file);
+    let json = text.as_deref().map_err(Clone::clone).and_then(Json::parse);
+    ensure!(json.is_ok() || is_meant_as_json(source), "not an .npy, .npz, PNG, JPEG or JSON file");
+    let (json, content) = (json?, |json: Json<'_>| Content::Json(json.as_str().into()));
+    if !json.is_record() {
+        return Ok(content(json));
+    }
+    let parts = json.fields()?.map(|field| field.map(|(name, json)| (name, content(json))));
+    parts.collect::<Result<_>>().map(Content::Named)
 }

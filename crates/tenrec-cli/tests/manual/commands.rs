@@ -43,12 +43,25 @@ fn assert_serves(folder: &Folder, line: &str) {
     assert!(first.contains("serving") && first.contains("127.0.0.1:"), "{line}\n{first}");
 }
 
+/// Starts a server, on any free ports of loopback instead of those that `line` shows.
+fn assert_serves_models(folder: &Folder, line: &str) {
+    let mut command = folder.shell(&format!("exec {line} --port=auto --rest_api_port=auto"));
+    let mut server = command.stderr(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(server.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let log = Vec::from_iter(lines.take_while(|line| !line.contains("serving")));
+    let is_running = server.try_wait().unwrap().is_none();
+    _ = (server.kill(), server.wait());
+    assert!(is_running && log.iter().any(|line| line.contains("loaded")), "{line}\n{log:#?}");
+}
+
 fn run_quick(block: &Block) {
     let (folder, mut printed) = (Folder::new(), Vec::new());
     let should_fail = block.output.as_ref().is_some_and(|text| text.starts_with("error:"));
     for line in block.commands() {
         if line.contains("tenrec worker") {
             assert_serves(&folder, line);
+        } else if line.starts_with("tenrec serve") {
+            assert_serves_models(&folder, line);
         } else if let Some(mut shell) = shell(&folder, &line.replace(THROUGH_CARGO, "tenrec ")) {
             let output = shell.output().unwrap();
             let errors = String::from_utf8_lossy(&output.stderr);

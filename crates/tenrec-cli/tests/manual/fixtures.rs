@@ -39,7 +39,7 @@ impl Folder {
     pub fn new() -> Folder {
         // Outside the repository, where npm would look for a project.
         let folder = Folder(TempDir::new().unwrap());
-        for name in ["bin", "encoder", "photos"] {
+        for name in ["bin", "encoder", "photos", "versions"] {
             fs::create_dir(folder.path(name)).unwrap();
         }
         symlink(env!("CARGO_BIN_EXE_tenrec"), folder.path("bin/tenrec")).unwrap();
@@ -58,6 +58,7 @@ impl Folder {
     fn add_models(&self) {
         let digits = repository("examples/digits");
         symlink(digits.join("model"), self.path("model")).unwrap();
+        symlink(digits.join("model"), self.path("versions/1")).unwrap();
         symlink(digits.join("labels.txt"), self.path("classes.txt")).unwrap();
         let lite = repository("crates/tenrec/tests/tflite/recorded/colours.tflite");
         symlink(lite, self.path("colours.tflite")).unwrap();

@@ -1,7 +1,7 @@
 //! Keeps the README and `docs/` true. `docs/extending.md` says how each kind of block is tested.
 
 #![cfg(all(target_os = "linux", feature = "cluster", feature = "debug"))]
-#![cfg(all(feature = "gpu", feature = "segment"))]
+#![cfg(all(feature = "gpu", feature = "segment", feature = "serve"))]
 
 mod commands;
 mod fixtures;

@@ -66,7 +66,7 @@ impl codec::Decoder for Codec {
 }
 
 /// gRPC numbers its codes as TensorFlow does.
-pub(super) fn status(error: &tenrec_core::Error) -> Status {
+pub fn status(error: &tenrec_core::Error) -> Status {
     // The text travels in a header, where a client may refuse a long one.
     let text = error.message();
     Status::new((error.code() as i32).into(), &text[..text.floor_char_boundary(2048)])

@@ -10,11 +10,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 pub use admission::{Admission, Hosts};
+pub use codec::status;
 pub(crate) use codec::{MAX_MESSAGE, Outgoing, checked_length};
 pub(crate) use peer::{Failure, Peer, Route, is_loss};
 pub(crate) use server::{Call, Service, serve};
 use tenrec_core::{Error, Result, ensure, err};
-pub use tls::Tls;
+pub use tls::{Acceptor, Io, Tls};
 use tokio::runtime::{Builder, Handle};
 use tokio::task::{JoinError, JoinHandle};
 
@@ -28,15 +29,15 @@ pub(crate) const ENQUEUE: &str = "/tensorflow.eager.EagerService/Enqueue";
 pub(crate) const STREAMING_ENQUEUE: &str = "/tensorflow.eager.EagerService/StreamingEnqueue";
 pub(crate) const WAIT_QUEUE_DONE: &str = "/tensorflow.eager.EagerService/WaitQueueDone";
 pub(crate) const RUN_COMPONENT: &str = "/tensorflow.eager.EagerService/RunComponentFunction";
-pub(crate) const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
-pub(crate) const HEALTH_WATCH: &str = "/grpc.health.v1.Health/Watch";
+pub const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
+pub const HEALTH_WATCH: &str = "/grpc.health.v1.Health/Watch";
 
 const STREAM_WINDOW: u32 = 8 << 20;
 /// Far above a stream's, so that a queue that is stuck behind a long op holds up no other call.
 const CONNECTION_WINDOW: u32 = 256 << 20;
 const FRAME_SIZE: u32 = 256 << 10;
 /// Ops run on these threads too, and nested calls need as much as a main thread has.
-const STACK_SIZE: usize = 8 << 20;
+pub const STACK_SIZE: usize = 8 << 20;
 
 /// The network thread's runtime.
 pub(crate) fn runtime() -> Result<&'static Handle> {
@@ -82,7 +83,7 @@ fn stopped(error: JoinError) -> Error {
 }
 
 /// Runs `work` where it does not hold up the network.
-pub(crate) async fn run_blocking<T: Send + 'static>(
+pub async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(stopped)?
@@ -90,4 +91,23 @@ pub(crate) async fn run_blocking<T: Send + 'static>(
 
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(std::process::id())
+}
+
+/// Waits for the process to be asked to end. The signal is caught from this call on.
+#[cfg(unix)]
+pub fn termination() -> Result<impl Future<Output = Result<()>>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut term, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = term.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    })
+}
+
+#[cfg(not(unix))]
+pub fn termination() -> Result<impl Future<Output = Result<()>>> {
+    Ok(async { Ok(tokio::signal::ctrl_c().await?) })
 }

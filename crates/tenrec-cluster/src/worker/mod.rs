@@ -94,7 +94,7 @@ impl Worker {
     /// Serves until the process is asked to end.
     pub fn run(options: WorkerOptions) -> Result<()> {
         // Before anyone can see the port, and so might send the signal.
-        let signal = net::block_on(async { termination() })?;
+        let signal = net::block_on(async { net::termination() })?;
         let _worker = Worker::start(options)?;
         net::block_on(signal)
     }
@@ -118,22 +118,4 @@ impl Drop for Worker {
         self.shared.evict(|_| true, "the worker is stopping");
         tracing::info!(task = self.shared.task, "stopped");
     }
-}
-
-#[cfg(unix)]
-fn termination() -> Result<impl Future<Output = Result<()>>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut term, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = term.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn termination() -> Result<impl Future<Output = Result<()>>> {
-    Ok(async { Ok(tokio::signal::ctrl_c().await?) })
 }

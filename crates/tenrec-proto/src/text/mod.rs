@@ -1,7 +1,7 @@
 //! Messages in text format (`.pbtxt`). They are rewritten in binary, and then decoded like any other.
 
 mod scanner;
-mod schema;
+pub mod schema;
 #[cfg(test)]
 mod tests;
 
@@ -46,8 +46,15 @@ impl TextMessage {
 
     /// The binary form of the fields of `text` that Tenrec uses. An error names the line.
     pub fn to_binary(self, text: &[u8]) -> Result<Bytes> {
+        self.schema().to_binary(text)
+    }
+}
+
+impl Schema {
+    /// The binary form of the fields of `text` that this lists. An error names the line.
+    pub fn to_binary(&self, text: &[u8]) -> Result<Bytes> {
         let mut scanner = Scanner::new(text);
-        let binary = fields(&mut scanner, self.schema(), None, 0);
+        let binary = fields(&mut scanner, self, None, 0);
         binary
             .map(Bytes::from)
             .map_err(|error| error.within(format_args!("line {}", scanner.line())))
@@ -57,7 +64,7 @@ impl TextMessage {
 /// The fields up to and including `end`, or to the end of the text.
 fn fields(text: &mut Scanner, schema: &Schema, end: Option<u8>, depth: usize) -> Result<Vec<u8>> {
     ensure!(depth <= MAX_NESTING, "messages are nested more than {MAX_NESTING} deep");
-    let (mut binary, mut seen) = (Vec::new(), 0u32);
+    let (mut binary, mut seen) = (Vec::new(), 0u128);
     while !end.map_or(text.peek().is_none(), |end| text.take(end)) {
         let field = field_named(text, schema)?;
         let bit = 1 << field.number;

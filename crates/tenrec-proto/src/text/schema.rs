@@ -12,7 +12,7 @@ pub struct Schema {
 
 pub struct Field {
     pub name: &'static str,
-    /// Less than 32.
+    /// Less than 128.
     pub number: u32,
     pub kind: Kind,
     pub is_repeated: bool,
@@ -38,23 +38,23 @@ impl Schema {
     }
 }
 
-const fn closed(name: &'static str, fields: &'static [Field]) -> Schema {
+pub const fn closed(name: &'static str, fields: &'static [Field]) -> Schema {
     Schema { name, fields, is_open: false }
 }
 
-const fn open(name: &'static str, fields: &'static [Field]) -> Schema {
+pub const fn open(name: &'static str, fields: &'static [Field]) -> Schema {
     Schema { name, fields, is_open: true }
 }
 
-const fn one(name: &'static str, number: u32, kind: Kind) -> Field {
+pub const fn one(name: &'static str, number: u32, kind: Kind) -> Field {
     Field { name, number, kind, is_repeated: false }
 }
 
-const fn many(name: &'static str, number: u32, kind: Kind) -> Field {
+pub const fn many(name: &'static str, number: u32, kind: Kind) -> Field {
     Field { name, number, kind, is_repeated: true }
 }
 
-const fn ignored(name: &'static str) -> Field {
+pub const fn ignored(name: &'static str) -> Field {
     many(name, 0, Kind::Ignored)
 }
 
@@ -66,8 +66,8 @@ macro_rules! entry {
 }
 
 const INT32: Kind = Kind::Integer(i32::MIN as i128, i32::MAX as i128);
-const INT64: Kind = Kind::Integer(i64::MIN as i128, i64::MAX as i128);
-const UINT32: Kind = Kind::Integer(0, u32::MAX as i128);
+pub const INT64: Kind = Kind::Integer(i64::MIN as i128, i64::MAX as i128);
+pub const UINT32: Kind = Kind::Integer(0, u32::MAX as i128);
 const UINT64: Kind = Kind::Integer(0, u64::MAX as i128);
 
 pub static IGNORED: Field = ignored("");
