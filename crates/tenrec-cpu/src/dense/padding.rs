@@ -6,6 +6,10 @@ use tenrec_core::{Result, ensure};
 use crate::Cpu;
 use crate::io::{Scratch, Shared};
 
+/// Writes a padded row, given its image, its position among the rows of the source, and its three
+/// parts. In a row of padding the middle is empty.
+type WriteRow<'a> = dyn Fn(usize, usize, [&mut [u8]; 3]) + Sync + 'a;
+
 /// One spatial axis: `len` positions that start at `before` among `padded`.
 #[derive(Clone, Copy)]
 pub(super) struct Margin {
@@ -53,13 +57,12 @@ impl Padding {
         })
     }
 
-    /// Makes padded images of elements of `size` bytes. `write` gets each row's image, its position
-    /// among the rows of the source, and its three parts. In a row of padding the middle is empty.
+    /// Makes padded images of elements of `size` bytes.
     pub(super) fn fill<T: Pod>(
         &self,
         cpu: &Cpu,
         size: usize,
-        write: &(dyn Fn(usize, usize, [&mut [u8]; 3]) + Sync),
+        write: &WriteRow<'_>,
     ) -> Result<Scratch<T>> {
         const GRAIN_ELEMENTS: usize = 8 << 10;
         let mut padded = Scratch::new(self.count.saturating_mul(size) / size_of::<T>())?;
