@@ -1,12 +1,12 @@
-//! An allocator for Tenrec's own binaries, which keeps a few freed blocks of middling size.
+//! An allocator for Tenrec's own binaries, which keeps freed blocks of middling size.
 //!
 //! glibc hands such blocks back to the system, and the next run then faults them in again, which can
 //! triple its time. Its thresholds belong to the host process, so they are left alone.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The powers of two between which sizes are kept.
 const SMALLEST: u32 = 15;
@@ -14,15 +14,57 @@ const LARGEST: u32 = 23;
 /// The size classes in each doubling.
 const STEPS: usize = 4;
 const CLASSES: usize = (LARGEST - SMALLEST) as usize * STEPS;
-const BLOCKS_PER_CLASS: usize = 4;
+/// Each thread keeps to one set of lists, since a block from another core's cache is slow to reuse.
+const SETS: usize = 64;
 const MAX_KEPT_BYTES: usize = 16 << 20;
 /// What every `malloc` gives.
 const ALIGNMENT: usize = 2 * size_of::<usize>();
 
-/// The system's allocator, behind a cache that has no lock.
-pub struct RecyclingAllocator {
-    kept: [[AtomicPtr<u8>; BLOCKS_PER_CLASS]; CLASSES],
-    kept_bytes: AtomicUsize,
+/// The system's allocator, behind a cache. A thread that finds the cache busy goes around it.
+pub struct RecyclingAllocator(Mutex<Cache>);
+
+/// Sets of lists of free blocks, with a list for each class.
+struct Cache {
+    lists: [Link; SETS * CLASSES],
+    bytes: usize,
+}
+
+// SAFETY: the cache owns its blocks.
+unsafe impl Send for Cache {}
+
+type Link = Option<NonNull<Free>>;
+
+/// What the start of a free block holds.
+struct Free {
+    next: Link,
+    layout: Layout,
+}
+
+impl Cache {
+    fn pop(&mut self, list: usize) -> Option<(*mut u8, Layout)> {
+        let first = self.lists[list]?;
+        // SAFETY: `keep` wrote it, and the block is the cache's.
+        let Free { next, layout } = unsafe { first.read() };
+        self.lists[list] = next;
+        self.bytes -= layout.size();
+        Some((first.as_ptr().cast(), layout))
+    }
+
+    fn release_all(&mut self) {
+        for list in 0..self.lists.len() {
+            while let Some((data, layout)) = self.pop(list) {
+                // SAFETY: the system made it with that layout.
+                unsafe { System.dealloc(data, layout) };
+            }
+        }
+    }
+}
+
+/// The calling thread's list for `class`.
+fn own_list(class: usize) -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static SET: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SETS);
+    SET.with(|set| set * CLASSES + class)
 }
 
 /// The class of `layout`, and the layout of that class's blocks.
@@ -40,40 +82,41 @@ fn class_of(layout: Layout) -> Option<(usize, Layout)> {
 impl RecyclingAllocator {
     /// Keeps nothing yet.
     pub const fn empty() -> RecyclingAllocator {
-        let kept = [const { [const { AtomicPtr::new(null_mut()) }; BLOCKS_PER_CLASS] }; CLASSES];
-        RecyclingAllocator { kept, kept_bytes: AtomicUsize::new(0) }
+        RecyclingAllocator(Mutex::new(Cache { lists: [None; SETS * CLASSES], bytes: 0 }))
     }
 
-    fn take(&self, class: usize, block: Layout) -> Option<*mut u8> {
-        let mut taken = self.kept[class].iter().map(|slot| slot.swap(null_mut(), AcqRel));
-        let data = taken.find(|data| !data.is_null())?;
-        self.kept_bytes.fetch_sub(block.size(), Relaxed);
-        Some(data)
+    fn take(&self, class: usize) -> Option<*mut u8> {
+        Some(self.0.try_lock().ok()?.pop(own_list(class))?.0)
     }
 
-    /// Returns whether there was room for it.
-    fn keep(&self, class: usize, block: Layout, data: *mut u8) -> bool {
-        let fill =
-            |slot: &AtomicPtr<u8>| slot.compare_exchange(null_mut(), data, AcqRel, Relaxed).is_ok();
-        let fits =
-            self.kept_bytes.fetch_add(block.size(), Relaxed) + block.size() <= MAX_KEPT_BYTES;
-        let is_kept = fits && self.kept[class].iter().any(fill);
-        if !is_kept {
-            self.kept_bytes.fetch_sub(block.size(), Relaxed);
+    /// Returns whether it took the block.
+    ///
+    /// # Safety
+    /// `data` must be an unused block of the system's, with the `layout` of `class`.
+    unsafe fn keep(&self, class: usize, layout: Layout, data: *mut u8) -> bool {
+        let Ok(mut cache) = self.0.try_lock() else { return false };
+        // Starting afresh keeps sizes that are no longer in use from filling the cache.
+        if cache.bytes + layout.size() > MAX_KEPT_BYTES {
+            cache.release_all();
         }
-        is_kept
+        let list = &mut cache.lists[own_list(class)];
+        // SAFETY: the caller's promise, and every class is large and aligned enough.
+        unsafe { data.cast::<Free>().write(Free { next: *list, layout }) };
+        *list = NonNull::new(data.cast());
+        cache.bytes += layout.size();
+        true
     }
 }
 
 // SAFETY: every block comes from the system and goes back to it under one layout, its class's if it
-// has one. That is large and aligned enough for the whole class, and a slot hands a block out once.
+// has one. That is large and aligned enough for the whole class, and a list hands a block out once.
 unsafe impl GlobalAlloc for RecyclingAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.
         unsafe {
             let Some((class, block)) = class_of(layout) else { return System.alloc(layout) };
-            self.take(class, block).unwrap_or_else(|| System.alloc(block))
+            self.take(class).unwrap_or_else(|| System.alloc(block))
         }
     }
 
@@ -82,7 +125,7 @@ unsafe impl GlobalAlloc for RecyclingAllocator {
         // SAFETY: the caller's promise, and a kept block has room for its class.
         unsafe {
             let Some((class, block)) = class_of(layout) else { return System.alloc_zeroed(layout) };
-            let kept = self.take(class, block).inspect(|data| data.write_bytes(0, layout.size()));
+            let kept = self.take(class).inspect(|data| data.write_bytes(0, layout.size()));
             kept.unwrap_or_else(|| System.alloc_zeroed(block))
         }
     }
@@ -152,6 +195,21 @@ mod tests {
             assert_eq!(*grown.add(5), 9);
             HEAP.dealloc(grown, bytes(20 << 20));
         }
-        assert_eq!(HEAP.kept_bytes.load(Relaxed), 112 << 10);
+        assert_eq!(HEAP.0.lock().unwrap().bytes, 112 << 10);
+    }
+
+    #[test]
+    fn many_blocks_of_one_size_are_kept_in_place_of_stale_ones() {
+        static HEAP: RecyclingAllocator = RecyclingAllocator::empty();
+        // SAFETY: each block is freed once, under its layout.
+        let cycle = |count, size| unsafe {
+            let mut blocks = Vec::from_iter((0..count).map(|_| HEAP.alloc(bytes(size))));
+            blocks.iter().for_each(|&block| HEAP.dealloc(block, bytes(size)));
+            blocks.sort();
+            blocks
+        };
+        cycle(2, 8 << 20);
+        assert_eq!(cycle(50, 160 << 10), cycle(50, 160 << 10));
+        assert_eq!(HEAP.0.lock().unwrap().bytes, 50 * (160 << 10));
     }
 }
