@@ -38,9 +38,6 @@ use std::sync::Mutex;
 use clap::{Parser, Subcommand};
 use tenrec::Result;
 
-#[global_allocator]
-static ALLOCATOR: tenrec_core::RecyclingAllocator = tenrec_core::RecyclingAllocator::empty();
-
 #[derive(Parser)]
 #[command(name = "tenrec", version, about = "Runs TensorFlow models.")]
 struct Arguments {
@@ -111,7 +108,19 @@ fn note(text: String) {
     }
 }
 
+/// glibc gives freed blocks back to the system, and the next run or request then faults them in
+/// again. Its thresholds only rise to these values by chance, so start with them.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set thresholds, under the allocator's lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+    }
+}
+
 fn main() -> ExitCode {
+    keep_freed_memory();
     let Arguments { command, json } = Arguments::parse();
     match execute(command, json) {
         Ok(true) => ExitCode::SUCCESS,

@@ -1,4 +1,4 @@
-//! An allocator for Tenrec's own binaries, which keeps freed blocks of middling size.
+//! An allocator for the C library, which keeps freed blocks of middling size.
 //!
 //! glibc hands such blocks back to the system, and the next run then faults them in again, which can
 //! triple its time. Its thresholds belong to the host process, so they are left alone.
@@ -16,7 +16,8 @@ const STEPS: usize = 4;
 const CLASSES: usize = (LARGEST - SMALLEST) as usize * STEPS;
 /// Each thread keeps to one set of lists, since a block from another core's cache is slow to reuse.
 const SETS: usize = 64;
-const MAX_KEPT_BYTES: usize = 16 << 20;
+/// As much as glibc keeps once its own thresholds have risen.
+const MAX_KEPT_BYTES: usize = 64 << 20;
 /// What every `malloc` gives.
 const ALIGNMENT: usize = 2 * size_of::<usize>();
 
@@ -208,7 +209,7 @@ mod tests {
             blocks.sort();
             blocks
         };
-        cycle(2, 8 << 20);
+        cycle(8, 8 << 20);
         assert_eq!(cycle(50, 160 << 10), cycle(50, 160 << 10));
         assert_eq!(HEAP.0.lock().unwrap().bytes, 50 * (160 << 10));
     }

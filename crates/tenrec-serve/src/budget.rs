@@ -10,17 +10,6 @@ use tenrec_core::{Result, ensure};
 const LEAST_TOTAL: usize = 256 << 20;
 const LARGEST_AT_ONCE: usize = 8;
 
-/// By default glibc gives freed requests back to the system, and the next one then spends half a
-/// millisecond on page faults for each image. More are open than the command's allocator keeps.
-pub fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: these only set thresholds, under the allocator's lock.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 32 << 20);
-    }
-}
-
 pub struct Budget {
     max_request: usize,
     total: usize,

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::api::{Prepared, Scope, size_of_value};
-use crate::budget::{Budget, Lease, keep_freed_memory};
+use crate::budget::{Budget, Lease};
 use crate::messages::ModelSpec;
 use crate::metrics::{Metrics, REQUEST_COUNT, REQUEST_LATENCY, code_name};
 use crate::models::{Manager, Models, Reload};
@@ -44,7 +44,6 @@ pub fn run(options: Options) -> Result<()> {
         (Arc::<Models>::default(), Arc::new(Metrics::new(options.metrics_path.is_some())));
     let manager =
         Manager::start(&options.source, options.loading, models.clone(), metrics.clone())?;
-    keep_freed_memory();
     let (reloads, received) = sync_channel(4);
     let thread = std::thread::Builder::new().name("tenrec-models".into()).stack_size(STACK_SIZE);
     thread.spawn(move || manager.run(received))?;
