@@ -61,7 +61,7 @@ fn training_survives_restarts_of_all_workers() {
 #[test]
 fn training_survives_a_freeze() {
     let freeze = |pair: &mut Pair| {
-        signal(pair.workers[1].process.id(), "STOP");
+        freeze(pair.workers[1].process.id());
         |pair: &mut Pair| signal(pair.workers[1].process.id(), "CONT")
     };
     survives(freeze, TIME_LIMIT + Duration::from_millis(500));
@@ -186,7 +186,7 @@ fn without_recovery_a_freeze_and_a_cut_reach_the_time_limit() {
     let context = joined(&pair.cluster());
     let held = [0, 1].map(|index| scalar_on(&context, index, 1.0).unwrap());
     context.wait().unwrap();
-    signal(pair.workers[0].process.id(), "STOP");
+    freeze(pair.workers[0].process.id());
     pair.relays[1].cut();
     for (index, double) in held.each_ref().map(|x| (x + x).unwrap()).iter().enumerate() {
         assert_fails(double.to_vec::<f32>(), Code::DeadlineExceeded, index);

@@ -32,6 +32,18 @@ pub fn signal(process: u32, name: &str) {
     );
 }
 
+/// Returns once every thread has stopped. On a busy machine some outlast the signal.
+pub fn freeze(process: u32) {
+    signal(process, "STOP");
+    let runs = |thread: std::fs::DirEntry| {
+        std::fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| !stat.contains(") T "))
+    };
+    let threads = format!("/proc/{process}/task");
+    while std::fs::read_dir(&threads).is_ok_and(|threads| threads.flatten().any(runs)) {
+        std::thread::yield_now();
+    }
+}
+
 pub struct Worker {
     pub process: Child,
     pub address: String,
