@@ -53,7 +53,7 @@ pub struct Trained {
 pub fn train(arguments: Arguments) -> Result<Trained> {
     let Arguments { images, labels, output, read, size, filters, trees, seed, place } = arguments;
     let (wanted, given) = (images.len(), labels.len());
-    ensure!(wanted == given, "each image needs its own --labels, but {wanted} have {given}");
+    ensure!(wanted == given, "each image needs its own --labels, but got {given} for {wanted}");
     let lists = Vec::from_iter(labels.iter().map(|labels| Labels::list_beside(labels)));
     let inputs = images.iter().chain(&labels).chain(&lists).map(PathBuf::as_path);
     check_outputs(&Vec::from_iter(inputs), &[&output])?;

@@ -231,4 +231,8 @@ fn only_a_zarr_is_replaced_and_only_by_a_whole_one() {
     put(other.join("thesis"), "text");
     assert_refused(write(&good, &other), "no Zarr folder");
     assert!(other.join("thesis").exists());
+    write(&good, &path).unwrap();
+    put(path.join("labels/nuclei"), "annotations");
+    assert_refused(write(&good, &path), "would delete its \"labels\"");
+    assert!(path.join("labels/nuclei").exists());
 }

@@ -49,6 +49,13 @@ fn check_replaceable(path: &Path) -> Result<()> {
     let is_empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     let is_free = !path.exists() || is_empty || is_zarr(path);
     ensure!(is_free, FailedPrecondition, "{} exists, and is no Zarr folder", path.display());
+    // People keep their annotations inside an image's folder.
+    for entry in path.read_dir().into_iter().flatten() {
+        let name = entry.map_err(about(path))?.file_name();
+        let is_ours = name == "0" || name.as_encoded_bytes().starts_with(b".");
+        let path = path.display();
+        ensure!(is_ours, FailedPrecondition, "replacing {path} would delete its {name:?}");
+    }
     Ok(())
 }
 
