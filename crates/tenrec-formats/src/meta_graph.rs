@@ -16,12 +16,6 @@ use crate::{Format, ModelFile, ModelFolder, SetupRun, SignatureDef, graph_from_d
 /// The file in which a saver notes its latest checkpoint.
 const STATE: &str = "checkpoint";
 
-fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
-    let mut path = prefix.as_os_str().to_owned();
-    path.push(suffix);
-    path.into()
-}
-
 /// The prefix of the latest checkpoint beside `file`. The saver may have noted the path that it
 /// had on another machine, so only the last part counts.
 fn latest(file: &Path) -> Option<PathBuf> {
@@ -38,7 +32,7 @@ pub(crate) fn graph_file(path: &Path) -> Option<PathBuf> {
         _ if has_extension(path, "index") => path.with_extension(""),
         _ => Some(path.to_owned()).filter(|path| !path.exists())?,
     };
-    Some(with_suffix(&prefix, ".meta")).filter(|graph| graph.is_file())
+    Some(prefix.with_added_extension("meta")).filter(|graph| graph.is_file())
 }
 
 /// Whether it is a graph, and not one that the state file passes over for a later one.
@@ -57,7 +51,7 @@ pub(crate) fn parse(content: Bytes, path: &Path, folder: ModelFolder) -> Result<
     if let Some(saver) = meta.saver_def.as_ref().filter(|saver| !saver.restore_op_name.is_empty()) {
         // A graph is often written once, and serves all later checkpoints.
         let own = path.with_extension("");
-        let has_index = |prefix: &PathBuf| with_suffix(prefix, ".index").exists();
+        let has_index = |prefix: &PathBuf| prefix.with_added_extension("index").exists();
         let prefix = Some(own.clone()).filter(has_index).or_else(|| latest(path).filter(has_index));
         let is_oldest = prefix.is_none() && own.is_file();
         ensure!(
@@ -66,10 +60,10 @@ pub(crate) fn parse(content: Bytes, path: &Path, folder: ModelFolder) -> Result<
             "checkpoints from before TensorFlow 0.12 are not supported"
         );
         let prefix = prefix.unwrap_or(own);
-        file::open(with_suffix(&prefix, ".index"))
+        file::open(prefix.with_added_extension("index"))
             .map_err(|e| e.within("cannot restore the variables"))?;
-        size_on_disk +=
-            fs::metadata(with_suffix(&prefix, ".data-00000-of-00001")).map_or(0, |it| it.len());
+        size_on_disk += fs::metadata(prefix.with_added_extension("data-00000-of-00001"))
+            .map_or(0, |it| it.len());
         let feeds = vec![(tensor(&graph, &saver.filename_tensor_name)?, path_value(&prefix))];
         setup.push(SetupRun { feeds, targets: vec![tensor(&graph, &saver.restore_op_name)?.node] });
         own_files = Some(folder.with_checkpoint_alone(prefix));

@@ -66,7 +66,7 @@ pub(crate) fn run(mut model: ModelFile, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn zeros(input: &Endpoint) -> Result<Value> {
+fn zeros(input: &Endpoint) -> Result<Value> {
     let dims = input.shape.dims().unwrap_or_default().iter().map(|dim| dim.unwrap_or(2));
     Value::zeros(input.dtype, Vec::from_iter(dims))
 }

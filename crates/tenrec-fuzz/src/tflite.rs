@@ -3,12 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use tenrec_core::{Result, Values};
-use tenrec_formats::{Endpoint, tflite};
-use tenrec_runtime::Session;
+use tenrec_core::Result;
+use tenrec_formats::tflite;
 
-use crate::models::zeros;
-use crate::{Input, in_repository, sound};
+use crate::{Input, in_repository, models};
 
 /// The sound models of the tests, except those that are mostly weights.
 pub(crate) fn seeds() -> Result<Vec<Input>> {
@@ -21,13 +19,5 @@ pub(crate) fn seeds() -> Result<Vec<Input>> {
 }
 
 pub(crate) fn check(input: &Input, folder: &Path) -> Result<()> {
-    let mut model = tflite::parse(input.file(0))?;
-    let session = Session::load(crate::engine(folder), &mut model)?;
-    for signature in model.signatures.values() {
-        let tensors = |side: &[Endpoint]| Vec::from_iter(side.iter().map(|it| it.tensor));
-        let (feeds, fetches) = (tensors(&signature.inputs), tensors(&signature.outputs));
-        let values = signature.inputs.iter().map(zeros).collect::<Result<Values>>()?;
-        _ = sound(session.run(&feeds, values, &fetches, &[]).wait());
-    }
-    Ok(())
+    models::run(tflite::parse(input.file(0))?, folder)
 }

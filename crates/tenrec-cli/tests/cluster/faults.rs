@@ -60,11 +60,11 @@ fn training_survives_restarts_of_all_workers() {
 
 #[test]
 fn training_survives_a_freeze() {
-    let freeze = |pair: &mut Pair| {
+    let fault = |pair: &mut Pair| {
         freeze(pair.workers[1].process.id());
         |pair: &mut Pair| signal(pair.workers[1].process.id(), "CONT")
     };
-    survives(freeze, TIME_LIMIT + Duration::from_millis(500));
+    survives(fault, TIME_LIMIT + Duration::from_millis(500));
 }
 
 #[test]

@@ -32,12 +32,6 @@ fn present<T>(extent: Extent, values: [T; 5]) -> Vec<T> {
     values.into_iter().zip(sizes).filter(|(_, size)| *size > 1).map(|(value, _)| value).collect()
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
 fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut file = File::create(path)?;
@@ -69,9 +63,9 @@ impl ZarrWriter {
         chunk: [usize; 3],
     ) -> Result<ZarrWriter> {
         let path = PathBuf::from_iter(path.components());
-        let (turn, staged) = (Locks::of(&path.as_path().into()), with_suffix(&path, ".tmp0"));
+        let (turn, staged) = (Locks::of(&path.as_path().into()), path.with_added_extension("tmp0"));
         // What a killed run left is removed.
-        [&path, &staged, &with_suffix(&path, ".tmp1")]
+        [&path, &staged, &path.with_added_extension("tmp1")]
             .into_iter()
             .try_for_each(|path| check_replaceable(path))?;
         _ = fs::remove_dir_all(&staged);
@@ -119,7 +113,7 @@ impl ZarrWriter {
 
     /// A folder cannot be replaced in one step, so the old one is moved aside first.
     pub fn publish(self) -> Result<()> {
-        let aside = with_suffix(&self.path, ".tmp1");
+        let aside = self.path.with_added_extension("tmp1");
         [&self.path, &aside].into_iter().try_for_each(|path| check_replaceable(path))?;
         _ = fs::remove_dir_all(&aside);
         if self.path.exists() {
