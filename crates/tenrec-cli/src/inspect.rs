@@ -16,16 +16,20 @@ pub struct Arguments {
     /// Also list the nodes, by the names that `run --output` takes
     #[arg(long)]
     nodes: bool,
+    /// Exit with 1 if a signature cannot run
+    #[arg(long)]
+    check: bool,
 }
 
 pub struct Inspection {
     model: Model,
     signatures: Vec<(Signature, Survey)>,
     lists_nodes: bool,
+    checks: bool,
 }
 
 pub fn inspect(arguments: Arguments) -> Result<Inspection> {
-    let Arguments { model: wanted, nodes } = arguments;
+    let Arguments { model: wanted, nodes, check } = arguments;
     let model = internal::open(Context::global()?, &wanted.model, wanted.tags().as_deref())?;
     wanted.note_choice(&model);
     let names = match &wanted.signature {
@@ -38,7 +42,7 @@ pub fn inspect(arguments: Arguments) -> Result<Inspection> {
         let survey = internal::survey(&signature)?;
         signatures.push((signature, survey));
     }
-    Ok(Inspection { model, signatures, lists_nodes: nodes })
+    Ok(Inspection { model, signatures, lists_nodes: nodes, checks: check })
 }
 
 fn size(bytes: u64) -> String {
@@ -51,6 +55,22 @@ fn size(bytes: u64) -> String {
 fn line(side: &str, spec: &TensorSpec) -> String {
     let quantization = spec.quantization().map(|it| format!(", {}", quantized::describe(it)));
     format!("  {side:8}{spec}{}\n", quantization.unwrap_or_default())
+}
+
+fn verdict(survey: &Survey) -> String {
+    const SHOWN: usize = 5;
+    let mut text = match survey.missing().join(", ") {
+        none if none.is_empty() && survey.faults.is_empty() => {
+            "  Tenrec has all of these ops.\n".into()
+        }
+        none if none.is_empty() => none,
+        missing => format!("  Tenrec lacks these ops: {missing}\n"),
+    };
+    text.extend(survey.faults.iter().take(SHOWN).map(|it| format!("  Tenrec cannot run {it}\n")));
+    if let more @ 1.. = survey.faults.len().saturating_sub(SHOWN) {
+        text += &format!("  It cannot run {more} more nodes.\n");
+    }
+    text
 }
 
 fn specs(specs: &[TensorSpec]) -> Map<String, Json> {
@@ -80,10 +100,7 @@ impl Report for Inspection {
             text += &format!("  ops     {} nodes\n", survey.ops.values().sum::<usize>());
             let rows = survey.ops.iter().map(|(op, count)| vec![count.to_string(), op.clone()]);
             text += &table("    ", "><", &Vec::from_iter(rows));
-            text += &match survey.missing().join(", ") {
-                none if none.is_empty() => "  Tenrec has all of these ops.\n".into(),
-                missing => format!("  Tenrec lacks these ops: {missing}\n"),
-            };
+            text += &verdict(survey);
             if self.lists_nodes {
                 let rows =
                     survey.nodes.iter().map(|node| vec![node.op.into(), node.name.to_string()]);
@@ -93,6 +110,10 @@ impl Report for Inspection {
         Ok(text)
     }
 
+    fn is_success(&self) -> bool {
+        !self.checks || self.signatures.iter().all(|(_, survey)| survey.verdict().is_ok())
+    }
+
     fn json(&self) -> Result<Json> {
         let describe = |(signature, survey): &(Signature, Survey)| {
             let mut fields = json!({
@@ -100,6 +121,7 @@ impl Report for Inspection {
                 "outputs": specs(signature.outputs()),
                 "ops": survey.ops,
                 "missing_ops": survey.missing(),
+                "faults": Vec::from_iter(survey.faults.iter().map(ToString::to_string)),
             });
             if self.lists_nodes {
                 let node = |node: &tenrec_graph::compile::Label| json!({ "name": *node.name, "op": node.op });

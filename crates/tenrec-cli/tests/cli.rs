@@ -170,6 +170,27 @@ fn missing_ops_matter_only_to_the_outputs_that_need_them() {
 }
 
 #[test]
+fn inspect_checks_ops_and_types() {
+    let scratch = tempfile::tempdir().unwrap();
+    let inspect = || {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tenrec"));
+        let output = command.args(["inspect", "--check"]).arg(scratch.path()).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    };
+    for (op, code) in [("Mul", 0), ("Alien", 1)] {
+        write_graph(scratch.path(), &[op]);
+        assert_eq!(inspect().0, Some(code), "{op}");
+    }
+    let graph = r#"
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_STRING } } }
+        node { name: "y" op: "Exp" input: "x" attr { key: "T" value { type: DT_STRING } } }"#;
+    fs::write(scratch.path().join("graph.pb"), graph).unwrap();
+    let (code, text) = inspect();
+    assert!(code == Some(1) && text.contains("Tenrec cannot run node 'y' (Exp)"), "{text}");
+    assert!(!succeeds("inspect {}", scratch.path()).contains("has all of these ops"));
+}
+
+#[test]
 fn json_for_an_inner_tensor_takes_that_tensors_type() {
     let scratch = tempfile::tempdir().unwrap();
     write_graph(scratch.path(), &["Less"]);

@@ -14,6 +14,7 @@ mod serve;
 mod tflite;
 mod weights;
 mod worker;
+mod xla;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -42,6 +43,7 @@ pub const MODELS: Target =
 pub const KERAS: Target = Target { name: "keras", check: keras::check, more_seeds: keras::seeds };
 pub const TFLITE: Target =
     Target { name: "tflite", check: tflite::check, more_seeds: tflite::seeds };
+pub const XLA: Target = Target { name: "xla", check: xla::check, more_seeds: xla::seeds };
 pub const WEIGHTS: Target =
     Target { name: "weights", check: weights::check, more_seeds: weights::seeds };
 pub const SEGMENT: Target =
@@ -51,7 +53,7 @@ pub const OPS: Target = Target { name: "ops", check: ops::check, more_seeds: ops
 pub const WORKER: Target =
     Target { name: "worker", check: worker::check, more_seeds: worker::seeds };
 pub const SERVE: Target = Target { name: "serve", check: serve::check, more_seeds: serve::seeds };
-pub const TARGETS: [Target; 8] = [MODELS, KERAS, TFLITE, WEIGHTS, SEGMENT, OPS, WORKER, SERVE];
+pub const TARGETS: [Target; 9] = [MODELS, KERAS, TFLITE, XLA, WEIGHTS, SEGMENT, OPS, WORKER, SERVE];
 
 impl Target {
     /// Whether the input is accepted. A fault panics, or worse.

@@ -49,6 +49,11 @@ fn tflite() {
 }
 
 #[test]
+fn xla() {
+    replay(&XLA, 600);
+}
+
+#[test]
 fn weights() {
     replay(&WEIGHTS, 1000);
 }

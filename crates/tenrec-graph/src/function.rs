@@ -13,6 +13,15 @@ pub struct Parameter {
     pub dtype: Option<DType>,
 }
 
+impl Parameter {
+    /// `prefix_0`, `prefix_1` and so on.
+    pub fn numbered(prefix: &str, dtypes: impl Iterator<Item = DType>) -> Vec<Parameter> {
+        let named =
+            |(index, dtype)| Parameter { name: format!("{prefix}_{index}"), dtype: Some(dtype) };
+        dtypes.enumerate().map(named).collect()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Function {
     pub name: String,

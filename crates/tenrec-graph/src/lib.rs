@@ -5,6 +5,7 @@
 pub mod compile;
 mod custom_gradient;
 pub mod edit;
+pub mod formula;
 mod function;
 mod graph;
 mod library;

@@ -23,11 +23,14 @@ impl Library {
 
     /// The function that `node` calls, through an op for calls or by naming it as its op.
     pub(crate) fn callee(&self, node: &Node) -> Option<&Arc<Function>> {
-        self.get(match tenrec_ops::find(&node.op) {
-            Some(op) if op.flow == Some(Flow::Call) => &node.attrs.function("f").ok()?.name,
-            Some(_) => return None,
-            None => &node.op,
-        })
+        match tenrec_ops::find(&node.op) {
+            Some(op) if op.flow == Some(Flow::Call) => match node.attrs.function("f") {
+                Ok(callee) => self.get(&callee.name),
+                Err(_) => self.get(&op.bind(&node.attrs).ok()?.callee().ok()?.name),
+            },
+            Some(_) => None,
+            None => self.get(&node.op),
+        }
     }
 }
 

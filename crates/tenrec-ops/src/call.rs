@@ -1,10 +1,12 @@
 //! An op with its attrs completed and checked, so that its inputs and outputs are known.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
+use rustc_hash::FxBuildHasher;
 use tenrec_core::{Code, DType, Error, Result, Value, bail, ensure};
 
-use crate::{ArgDef, ArgType, AttrValue, Attrs, OpDef, Run};
+use crate::{ArgDef, ArgType, AttrValue, Attrs, FunctionRef, OpDef, Run};
 
 /// More tensors than any real op takes or gives, and few enough to allocate.
 const MAX_LIST_LENGTH: usize = 1 << 20;
@@ -238,6 +240,18 @@ impl Call {
         );
         // A branch or a loop can also reach a variable by its name.
         takes_handle && !only_reads || self.op.flow.is_some() && self.op.is_stateful
+    }
+
+    /// The function that an op for calls runs. That of an `XlaCallModule` is the translation of its
+    /// module, which is named after all that it depends on.
+    pub fn callee(&self) -> Result<FunctionRef> {
+        let Ok(module) = self.attrs.bytes("module") else {
+            return self.attrs.function("f").cloned();
+        };
+        let others = self.attrs.iter().filter(|(name, _)| *name != "module");
+        let others = Vec::from_iter(others.map(|(_, value)| value.to_string()));
+        let name = format!("xla_module_{:016x}", FxBuildHasher.hash_one((module, others)));
+        Ok(FunctionRef { name, attrs: Attrs::default() })
     }
 
     /// The value of a `Const`.

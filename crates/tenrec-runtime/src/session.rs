@@ -7,8 +7,8 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
 use tenrec_core::{Precision, Result, Values, ensure, err};
-use tenrec_formats::{ModelFile, SetupRun, Tuning};
-use tenrec_graph::compile::{self, Filter, Request};
+use tenrec_formats::{Endpoint, ModelFile, SetupRun, SignatureDef, Tuning};
+use tenrec_graph::compile::{self, Filter, Request, Survey};
 use tenrec_graph::{Graph, Library, NodeId, Output, Parameter};
 
 use crate::cache::{Cache, Key};
@@ -54,9 +54,8 @@ impl Session {
     /// A session with the model's variables restored and its tables filled. It takes the model's
     /// graph, library and setup, and leaves the rest. Its ops get `Options::model_files`.
     pub fn load(engine: Arc<Engine>, model: &mut ModelFile) -> Result<Session> {
-        let (graph, library) = (take(&mut model.graph), take(&mut model.library));
-        let mut session = Session::new(engine, Arc::new(graph), Arc::new(library));
-        session.files = session.engine.options.model_files.for_model(model.folder.clone());
+        let session = Session::open(engine, model);
+        session.check_modules(model)?;
         // Weights that start on the host can be folded and packed for any device.
         let session = session.on(DeviceId::CPU);
         for SetupRun { feeds, targets } in take(&mut model.setup) {
@@ -65,6 +64,31 @@ impl Session {
         }
         session.requests.clear();
         Ok(Session { device: None, ..session })
+    }
+
+    /// Like [`load`](Self::load), but nothing is run or refused.
+    pub fn open(engine: Arc<Engine>, model: &mut ModelFile) -> Session {
+        let (graph, library) = (take(&mut model.graph), take(&mut model.library));
+        let files = engine.options.model_files.for_model(model.folder.clone());
+        Session { files, ..Session::new(engine, Arc::new(graph), Arc::new(library)) }
+    }
+
+    /// Translates the XLA modules. One that cannot be ends the load, unless a signature can run.
+    fn check_modules(&self, model: &ModelFile) -> Result<()> {
+        self.space.linked(self.graph().nodes());
+        if !self.space.has_refused_module() {
+            return Ok(());
+        }
+        let verdicts = model.signatures.values().map(|it| self.survey(it)?.verdict());
+        verdicts.reduce(|first, next| first.or_else(|error| next.or(Err(error)))).unwrap_or(Ok(()))
+    }
+
+    /// What a signature would run.
+    pub fn survey(&self, signature: &SignatureDef) -> Result<Survey> {
+        let tensors = |side: &[Endpoint]| side.iter().map(|endpoint| endpoint.tensor).collect();
+        let (feeds, fetches) = (tensors(&signature.inputs), tensors(&signature.outputs));
+        let (graph, request) = (self.graph(), Request { feeds, fetches, ..Request::default() });
+        compile::survey(&graph, &self.space.linked(graph.nodes()), &request)
     }
 
     /// The same session, computing on `device` wherever its nodes are placed.
@@ -253,7 +277,8 @@ impl Session {
         }
         let wanted = request.fetches.len() + request.inner_fetches.len() + request.targets.len();
         ensure!(wanted > 0, "a run must fetch a tensor or name a target");
-        let (library, sources) = (self.space.library(), scope.recorder.map(Recorder::sources));
+        let library = self.space.linked(graph.nodes());
+        let sources = scope.recorder.map(Recorder::sources);
         Ok((compile::graph(&graph, &library, request, &scope, filter, sources)?, parameters))
     }
 }

@@ -64,6 +64,6 @@ pub fn survey(signature: &Signature) -> Result<Survey> {
 /// Reads a model without restoring it, so that even one that cannot start can be looked at.
 pub fn open(context: &Context, path: &std::path::Path, tags: Option<&[&str]>) -> Result<Model> {
     let mut file = tenrec_formats::load(path, tags)?;
-    file.setup.clear();
-    Model::start(context, file)
+    let session = Session::open(context.0.engine().clone(), &mut file);
+    Ok(Model::of(context, session, file))
 }

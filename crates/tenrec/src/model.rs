@@ -36,12 +36,16 @@ impl Model {
 
     pub(crate) fn start(context: &Context, mut file: ModelFile) -> Result<Model> {
         let session = Session::load(context.0.engine().clone(), &mut file)?;
+        Ok(Model::of(context, session, file))
+    }
+
+    pub(crate) fn of(context: &Context, session: Session, mut file: ModelFile) -> Model {
         let session = session.on(context.0.default_device());
         let is_hosted = session.engine().is_hosted();
         let session = if is_hosted { session.without_downloads() } else { session };
         let (loaded, trainable) =
             (Value::string("").stamped().stamp(), Trainable::of(file.meta_graph.take()));
-        Ok(Model(Arc::new(Loaded { context: context.clone(), session, file, loaded, trainable })))
+        Model(Arc::new(Loaded { context: context.clone(), session, file, loaded, trainable }))
     }
 
     /// Gives each layer the precision that `tenrec tune` chose for it, in place of the context's.

@@ -201,13 +201,7 @@ impl Signature {
     }
 
     pub(crate) fn survey(&self) -> Result<Survey> {
-        let (feeds, fetches) = (tensors(&self.inputs), tensors(&self.outputs));
-        let session = &self.model.0.session;
-        compile::survey(
-            &session.graph(),
-            &session.library(),
-            &Request { feeds, fetches, ..Request::default() },
-        )
+        self.model.0.session.survey(&self.model.0.file.signatures[&self.name])
     }
 }
 

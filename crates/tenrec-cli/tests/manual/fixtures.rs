@@ -62,6 +62,7 @@ impl Folder {
         symlink(digits.join("labels.txt"), self.path("classes.txt")).unwrap();
         let lite = repository("crates/tenrec/tests/tflite/recorded/colours.tflite");
         symlink(lite, self.path("colours.tflite")).unwrap();
+        symlink(repository("crates/tenrec/tests/xla/exported"), self.path("exported")).unwrap();
         let keras = repository("crates/tenrec/tests/keras/recorded");
         symlink(keras.join("small.keras"), self.path("small.keras")).unwrap();
         symlink(keras.join("tf1"), self.path("training")).unwrap();

@@ -18,6 +18,7 @@ const TESTED: &[&str] = &[
     "crates/tenrec-cli/tests/cluster/manual.rs",
     "crates/tenrec-ops/src/families/nn/softmax.rs",
     "crates/tenrec-shader/src/lib.rs",
+    "crates/tenrec/tests/xla/export.py",
     "examples/cluster/data_parallel.py",
     "web/test/manual.test.js",
     "web/test/scenarios.js",

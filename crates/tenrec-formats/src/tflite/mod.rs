@@ -3,7 +3,6 @@
 //! `schema` and `tensor` read and check the file. `translator`, `scope` and `operation` walk the
 //! model, a subgraph and an operator, and `ops` says what each operator means.
 
-mod builder;
 mod flatbuffer;
 mod flexbuffer;
 mod metadata;
@@ -25,12 +24,12 @@ use tenrec_core::{Code, Error, Result, Value, ensure, err};
 use tenrec_graph::{NodeId, Output};
 pub use tensor::{Granularity, Quantization, Tensor, decode_strings, encode_strings};
 
-use self::builder::Builder;
 use self::flatbuffer::FlatBuffer;
 use self::schema::Model;
 use self::translator::Translator;
 use crate::file::{self, damaged, has_extension};
 use crate::{Annotation, DEFAULT_SIGNATURE, Endpoint, Format, ModelFile, SetupRun, SignatureDef};
+use tenrec_graph::formula::Builder;
 
 /// A model, with what TensorFlow Lite's own API shows of it.
 pub struct LiteModel {

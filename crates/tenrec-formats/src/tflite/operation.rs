@@ -4,12 +4,12 @@ use tenrec_core::{DType, Result, ensure, err};
 use tenrec_graph::NodeId;
 use tenrec_ops::{ArgType, Attrs, attrs};
 
-use super::builder::{Builder, Wire};
 use super::flatbuffer::Table;
 use super::quantized::{Activation, Quantizer, Scaled};
 use super::schema::Operator;
 use super::scope::{Forms, Scope};
 use super::tensor::{Granularity, Tensor};
+use tenrec_graph::formula::{Builder, Wire};
 
 pub(super) struct Operation<'a> {
     pub scope: &'a Scope<'a>,

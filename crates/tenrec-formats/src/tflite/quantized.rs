@@ -8,8 +8,8 @@
 use tenrec_core::{DType, Result, Value, bail};
 use tenrec_ops::attrs;
 
-use super::builder::Wire;
 use super::tensor::{Granularity, Quantization, Tensor};
+use tenrec_graph::formula::Wire;
 
 /// What an op does to its result before that is stored.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,12 +7,12 @@ use tenrec_core::{DType, Result, Value, bail, check_cancellation};
 use tenrec_graph::{NodeId, Output};
 use tenrec_ops::{Attrs, attrs};
 
-use super::builder::{Builder, Wire};
 use super::operation::Operation;
 use super::ops;
 use super::quantized::Quantizer;
 use super::schema::Subgraph;
 use super::translator::Translator;
+use tenrec_graph::formula::{Builder, Wire};
 
 /// The forms of a tensor that the graph has so far. Each is made when it is first needed.
 #[derive(Clone, Copy, Default)]

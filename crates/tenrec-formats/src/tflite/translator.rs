@@ -10,11 +10,11 @@ use tenrec_core::{DType, Result, Value};
 use tenrec_graph::{Function, Library, NodeId, Output};
 use tenrec_ops::{AttrValue, FunctionRef, attrs};
 
-use super::builder::{Builder, Wire};
 use super::ops;
 use super::schema::{Model, checked};
 use super::scope::{Scope, variable_handle};
 use super::{CustomOps, Entry};
+use tenrec_graph::formula::{Builder, Wire};
 
 pub(super) struct Translator<'a> {
     pub model: &'a Model<'a>,

@@ -247,7 +247,7 @@ impl<'a> Inliner<'a> {
         ensure!(wanted == given, "expected {wanted} inputs, got {given}");
         match call.run {
             Run::Flow(Flow::Call) => {
-                let callee = call.attrs.function("f")?;
+                let callee = call.callee()?;
                 called(&callee.name, &callee.attrs)
             }
             Run::Flow(Flow::Placeholder) if is_fed => Ok(Meaning::Other(Kind::Forward)),

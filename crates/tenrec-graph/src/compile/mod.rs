@@ -21,7 +21,7 @@ mod watch;
 pub use block::{Block, Frame, Label, Member, Probe, Source, Stretch, Unit, Work};
 pub use projections::{Projection, Weights};
 pub use recording::{Sources, carries_gradient};
-pub use survey::{Survey, survey};
+pub use survey::{Survey, functions_named_in, survey};
 use tenrec_core::Result;
 use tenrec_ops::{Attrs, FunctionRef, Host};
 pub use watch::{Filter, Interest, Interests, Passages, TensorName, Watched};

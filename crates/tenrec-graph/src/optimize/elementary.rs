@@ -1,7 +1,9 @@
 //! Reading a step as one float32 operation, for the passes that match arithmetic.
 
-use tenrec_core::prim::{BinaryOp, Map, Prim, Term, UnaryOp, View};
+use tenrec_core::prim::{Axis, BinaryOp, Map, Prim, ReduceOp, Term, UnaryOp, View};
 use tenrec_core::{DType, Program, Scalar, Slot, SlotId, Step};
+
+use super::dataflow::Dataflow;
 
 /// Writes scalar constants into the expressions that use them, and squares by multiplying.
 pub(super) fn inline_scalars(program: &mut Program) {
@@ -117,6 +119,38 @@ impl Array<'_> {
         let wanted = View::dense(self.shape).through(self.shape, &wanted, &[rows, len])?;
         let mut axes = self.shape.iter().zip(self.view.strides.iter().zip(&wanted.strides));
         (self.view.offset == 0 && axes.all(|(&dim, (a, b))| dim == 1 || a == b)).then_some(rows)
+    }
+}
+
+/// Looks at how a slot was computed.
+pub(super) struct Matcher<'a> {
+    pub program: &'a Program,
+    pub flow: &'a Dataflow,
+}
+
+impl<'a> Matcher<'a> {
+    pub fn operands(&self, op: BinaryOp, slot: SlotId) -> Option<[Operand<'a>; 2]> {
+        match operation(self.program, &self.program.steps[self.flow.writer(slot)?])? {
+            Operation::Binary(found, a, b) if found == op => Some([a, b]),
+            _ => None,
+        }
+    }
+
+    /// The operands of a commutative `op` between an array and a number.
+    pub fn with_number(&self, op: BinaryOp, slot: SlotId) -> Option<(SlotId, f32)> {
+        let ([array, Operand::Number(number)] | [Operand::Number(number), array]) =
+            self.operands(op, slot)?
+        else {
+            return None;
+        };
+        Some((array.whole()?, number))
+    }
+
+    /// The array that `slot` is the `op` of.
+    pub fn reduction(&self, op: ReduceOp, slot: SlotId) -> Option<(SlotId, Axis)> {
+        let step = &self.program.steps[self.flow.writer(slot)?];
+        let Prim::Reduce(found, axis) = step.prim else { return None };
+        (found == op).then(|| (step.inputs[0], axis))
     }
 }
 

@@ -12,7 +12,7 @@ use tenrec_core::prim::{Axis, BinaryOp, Prim, ReduceOp, UnaryOp};
 use tenrec_core::{Program, Result, SlotId};
 
 use super::dataflow::{Dataflow, credit, sources_between};
-use super::elementary::{Operand, Operation, add_vector, are_finite, operation};
+use super::elementary::{Matcher, Operand, Operation, add_vector, are_finite, operation};
 
 /// The statistics of the rows of `x`.
 struct Moments {
@@ -114,39 +114,14 @@ fn moments_ending_at(program: &Program, flow: &Dataflow, index: usize) -> Option
     (len > 1).then_some(Moments { x, means, deviation, is_inverse, rows, len, epsilon })
 }
 
-/// Looks at how a slot was computed.
-struct Matcher<'a> {
-    program: &'a Program,
-    flow: &'a Dataflow,
-}
-
-impl<'a> Matcher<'a> {
-    fn operands(&self, op: BinaryOp, slot: SlotId) -> Option<[Operand<'a>; 2]> {
-        match operation(self.program, &self.program.steps[self.flow.writer(slot)?])? {
-            Operation::Binary(found, a, b) if found == op => Some([a, b]),
-            _ => None,
-        }
-    }
-
-    /// The operands of a commutative `op` between an array and a number.
-    fn with_number(&self, op: BinaryOp, slot: SlotId) -> Option<(SlotId, f32)> {
-        let ([array, Operand::Number(number)] | [Operand::Number(number), array]) =
-            self.operands(op, slot)?
-        else {
-            return None;
-        };
-        Some((array.whole()?, number))
-    }
-
+impl Matcher<'_> {
     fn square(&self, slot: SlotId) -> Option<SlotId> {
         let [a, b] = self.operands(BinaryOp::Mul, slot)?;
         a.whole().filter(|&a| Some(a) == b.whole())
     }
 
     fn row_mean(&self, slot: SlotId) -> Option<(SlotId, Axis)> {
-        let step = &self.program.steps[self.flow.writer(slot)?];
-        let Prim::Reduce(ReduceOp::Mean, axis) = step.prim else { return None };
-        (axis.inner == 1).then(|| (step.inputs[0], axis))
+        self.reduction(ReduceOp::Mean, slot).filter(|(_, axis)| axis.inner == 1)
     }
 
     fn mean_square(&self, slot: SlotId) -> Option<(SlotId, Axis)> {

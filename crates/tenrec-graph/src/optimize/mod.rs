@@ -10,6 +10,7 @@ mod elementary;
 mod epilogue;
 mod fold;
 mod fuse;
+mod idioms;
 mod layer_norm;
 mod slicing;
 mod stages;
@@ -29,9 +30,11 @@ pub fn optimize(program: &mut Program, results: &[SlotId], folder: &mut Folder<'
     folder.fold_constants(program, &Dataflow::of(program, results))?;
     elementary::inline_scalars(program);
     // The passes that match one operation per step come before `fuse_maps`.
-    let passes: [fn(&mut Program, &Dataflow) -> Result<()>; 6] = [
+    let passes: [fn(&mut Program, &Dataflow) -> Result<()>; 8] = [
+        idioms::skip_identities,
         views::look_through_copies,
         views::absorb_padding,
+        idioms::recognise,
         activation::recognise,
         layer_norm::recognise,
         epilogue::absorb,

@@ -10,6 +10,8 @@ mod nn;
 #[cfg(feature = "image")]
 mod pixels;
 mod sparse;
+#[cfg(feature = "xla")]
+mod stablehlo;
 mod state;
 pub(crate) mod text;
 
@@ -27,6 +29,8 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Op> {
         #[cfg(feature = "image")]
         pixels::OPS,
         sparse::OPS,
+        #[cfg(feature = "xla")]
+        stablehlo::OPS,
         state::OPS,
         text::OPS,
     ];

@@ -122,7 +122,8 @@ impl LazyFunction {
 
     fn executable(&self, scope: Scope<'_>) -> Result<Arc<Executable>> {
         self.compiled.get(scope, |filter| {
-            let (FunctionRef { name, attrs }, library) = (&self.function, scope.space.library());
+            let FunctionRef { name, attrs } = &self.function;
+            let library = scope.space.linked_for(name);
             let function = library.require(name)?;
             let block = compile::function(
                 function,
@@ -141,7 +142,9 @@ impl LazyFunction {
 pub(super) fn callees(call: &Call, sources: Option<&Sources>) -> Result<Vec<LazyFunction>> {
     let named = |names: &[&str]| names.iter().map(|name| call.attrs.function(name)).collect();
     let functions: Result<Vec<&FunctionRef>> = match call.run {
-        tenrec_ops::Run::Flow(Flow::Call) => named(&["f"]),
+        tenrec_ops::Run::Flow(Flow::Call) => {
+            return Ok(vec![LazyFunction::new(call.callee()?, sources)]);
+        }
         tenrec_ops::Run::Flow(Flow::If) => named(&["else_branch", "then_branch"]),
         tenrec_ops::Run::Flow(Flow::While) => named(&["cond", "body"]),
         tenrec_ops::Run::Flow(Flow::Case) => call.attrs.functions("branches"),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tenrec_core::{DType, Result, Value, Values, VersionCache, ensure, err};
 use tenrec_cpu::Cpu;
-use tenrec_graph::Function;
 use tenrec_graph::compile::Label;
 use tenrec_graph::optimize::FoldCache;
+use tenrec_graph::{Function, Node};
 use tenrec_ops::{Attrs, Flow, FunctionRef, OpDef, Run};
 
 use super::control::LazyFunction;
@@ -224,6 +224,10 @@ impl Engine {
             Some(site) => site,
             None => {
                 let site = eager_site(op, attrs, inputs)?;
+                if op.flow == Some(Flow::Call) {
+                    let attrs = site.call.attrs.clone();
+                    scope.space.linked(&[Node { op: op.name.into(), attrs, ..Node::default() }]);
+                }
                 // A site with functions is tied to one library, and a constant is made only once.
                 let is_shareable = match site.call.run {
                     Run::Flow(Flow::Const) => false,

@@ -25,8 +25,8 @@ pub(super) struct Projected {
 impl Projected {
     /// `None` if the loop has no projection.
     pub fn compile(functions: [&FunctionRef; 2], scope: Scope<'_>) -> Result<Option<Projected>> {
-        let Some((body, projections)) =
-            compile::projected_body(functions, &scope.space.library(), &scope)?
+        let library = scope.space.linked_for(&functions[1].name);
+        let Some((body, projections)) = compile::projected_body(functions, &library, &scope)?
         else {
             return Ok(None);
         };

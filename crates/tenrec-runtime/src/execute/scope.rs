@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tenrec_core::{Bytes, Object, Result, Value, Values, ensure};
-use tenrec_graph::Library;
+use tenrec_graph::{Library, Node};
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor, Variable};
 
 use super::{Engine, FileAccess, LazyFunction, Options, Recorder, Rendezvous};
@@ -25,6 +25,8 @@ const MAX_CALL_DEPTH: usize = 32;
 pub(crate) struct Space {
     resources: Arc<Mutex<FxHashMap<ResourceKey, Arc<dyn Object>>>>,
     library: Mutex<Arc<Library>>,
+    #[cfg(feature = "xla")]
+    modules: Arc<Mutex<tenrec_xla::Modules>>,
     pub rendezvous: Option<Arc<dyn Rendezvous>>,
     /// Those of a session. An engine keeps its own, which hear its sessions too.
     pub observers: Arc<Listeners<dyn Observer>>,
@@ -33,7 +35,12 @@ pub(crate) struct Space {
 impl Space {
     /// A space with the same resources, and no functions.
     pub fn sharing_resources(&self) -> Space {
-        Space { resources: self.resources.clone(), ..Space::default() }
+        Space {
+            resources: self.resources.clone(),
+            #[cfg(feature = "xla")]
+            modules: self.modules.clone(),
+            ..Space::default()
+        }
     }
 
     /// The same names, for one call whose `_Send` and `_Recv` nodes use `rendezvous`.
@@ -44,6 +51,27 @@ impl Space {
 
     pub fn library(&self) -> Arc<Library> {
         self.library.lock().clone()
+    }
+
+    /// The library to compile `nodes` with. It also has the translations of their XLA modules.
+    pub fn linked(&self, nodes: &[Node]) -> Arc<Library> {
+        std::cfg_select! {
+            feature = "xla" => self.modules.lock().link(self.library(), nodes),
+            _ => (nodes, self.library()).1,
+        }
+    }
+
+    /// The same for the function called `name`.
+    pub fn linked_for(&self, name: &str) -> Arc<Library> {
+        self.linked(self.library().get(name).map_or(&[], |function| function.body.nodes()))
+    }
+
+    /// Whether an XLA module could not be translated.
+    pub fn has_refused_module(&self) -> bool {
+        std::cfg_select! {
+            feature = "xla" => self.modules.lock().has_refusal(),
+            _ => false,
+        }
     }
 
     pub fn set_library(&self, library: Arc<Library>) {

@@ -15,19 +15,19 @@ pub(super) use flow::variable_types;
 use tenrec_core::Result;
 use tenrec_ops::{AttrValue, Attrs};
 
-use super::builder::Wire;
 use super::operation::Operation;
 use super::quantized::{Activation, Scaled};
 use super::schema::Operator;
+use tenrec_graph::formula::Wire;
 
 /// What nearly every file of operators needs.
 mod prelude {
     pub(super) use tenrec_core::{DType, Result, Value, bail, ensure, err};
     pub(super) use tenrec_ops::{Attrs, attrs};
 
-    pub(super) use super::super::builder::{Builder, Wire};
     pub(super) use super::super::operation::Operation;
     pub(super) use super::super::quantized::{Activation, Layer, Quantizer, Scaled};
+    pub(super) use tenrec_graph::formula::{Builder, Wire};
 }
 
 /// How an operator is translated. The first four name the one op that does its work, and differ in

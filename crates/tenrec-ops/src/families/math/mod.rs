@@ -13,7 +13,7 @@ pub(crate) mod formula;
 mod gamma;
 mod histogram;
 #[cfg(feature = "linalg")]
-mod linalg;
+pub(super) mod linalg;
 mod matmul;
 mod quantize;
 mod random;

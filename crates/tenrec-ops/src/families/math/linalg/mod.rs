@@ -23,6 +23,9 @@ macro_rules! each_matrix {
     };
 }
 
+#[cfg(feature = "xla")]
+pub(in crate::families) mod lapack;
+
 const UNARY: &str = "input: T -> output: T";
 const SYSTEM: &str = "matrix: T, rhs: T -> output: T";
 const TYPES: &str = "T: {complexes, float16, float32, float64}";

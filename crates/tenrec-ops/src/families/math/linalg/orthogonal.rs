@@ -45,17 +45,33 @@ impl<T: Field> Reflection<T> {
     }
 }
 
+/// Makes `a` upper triangular, and keeps each reflection's `v` below the diagonal. Gives the `tau`
+/// of each one's inverse.
+pub fn pack_reflections<T: Field>(a: &mut Matrix<T>) -> Vec<T> {
+    let count = a.rows.min(a.columns);
+    let clear = |k: usize| {
+        let reflection = Reflection::clearing(a, k, k);
+        reflection.apply(a, k);
+        (k..).zip(&reflection.v).skip(1).for_each(|(i, &v)| a[i][k] = v);
+        reflection.inverse().tau
+    };
+    (0..count).map(clear).collect()
+}
+
+/// The first `width` columns of the product of such reflections.
+pub fn multiply_reflections<T: Field>(a: &Matrix<T>, tau: &[T], width: usize) -> Result<Matrix<T>> {
+    let mut q = Matrix::identity(a.rows, width)?;
+    for (start, &tau) in tau.iter().enumerate().rev() {
+        let v = (start..a.rows).map(|i| if i == start { T::one() } else { a[i][start] }).collect();
+        Reflection { start, v, tau }.apply(&mut q, start);
+    }
+    Ok(q)
+}
+
 /// `[q, r]`, where `q` has `width` orthonormal columns and `r` is upper triangular.
 pub fn qr<T: Field>(mut a: Matrix<T>, width: usize) -> Result<[Matrix<T>; 2]> {
-    let mut reflections = Vec::new();
-    for k in 0..a.rows.min(a.columns) {
-        reflections.push(Reflection::clearing(&a, k, k));
-        reflections[k].apply(&mut a, k);
-    }
-    let mut q = Matrix::identity(a.rows, width)?;
-    for (k, reflection) in reflections.into_iter().enumerate().rev() {
-        reflection.inverse().apply(&mut q, k);
-    }
+    let tau = pack_reflections(&mut a);
+    let q = multiply_reflections(&a, &tau, width)?;
     Ok([q, Matrix::from_fn(width, a.columns, |i, j| if i <= j { a[i][j] } else { T::zero() })?])
 }
 

@@ -60,7 +60,7 @@ pub struct Lu<T> {
 impl<T: Field> Lu<T> {
     pub fn of(mut a: Matrix<T>) -> Lu<T> {
         let (mut order, mut parity): (Vec<usize>, _) = ((0..a.rows).collect(), T::one());
-        for k in 0..a.rows {
+        for k in 0..a.rows.min(a.columns) {
             let larger =
                 |best: usize, i: usize| if a[i][k].abs() > a[best][k].abs() { i } else { best };
             let pivot = (k + 1..a.rows).fold(k, larger);

@@ -2,18 +2,31 @@
 //!
 //! A node that cannot be made gives a stand-in, and [`Builder::check`] reports the first such.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::ops::{Add, Div, Mul, Sub};
 
 use rustc_hash::FxHashMap;
 use tenrec_core::{DType, Error, Result, Value, err};
-use tenrec_graph::limits::check_node_count;
-use tenrec_graph::{Function, Graph, Node, NodeId, Output, Parameter};
 use tenrec_ops::{Attrs, attrs};
 
+use crate::limits::check_node_count;
+use crate::{Function, Graph, Node, NodeId, Output, Parameter};
+
+/// Larger constants are not worth comparing.
+const MAX_SHARED_BYTES: usize = 256;
+/// How many different nodes with one op and the same inputs a later one is compared with.
+const MAX_CANDIDATES: usize = 32;
+
+/// An op, its inputs, and the content of a constant.
+type Likeness = (String, Vec<Output>, Vec<u8>);
+
 #[derive(Default)]
-pub(super) struct Builder {
+pub struct Builder {
     nodes: RefCell<Vec<Node>>,
+    /// Of each node's outputs.
+    dtypes: RefCell<Vec<Vec<DType>>>,
+    /// The pure nodes, if it is [`sharing`](Self::sharing).
+    shared: Option<RefCell<FxHashMap<Likeness, Vec<NodeId>>>>,
     /// What the names of new nodes start with.
     prefix: RefCell<String>,
     error: RefCell<Option<Error>>,
@@ -21,10 +34,16 @@ pub(super) struct Builder {
 
 /// A tensor of the graph.
 #[derive(Clone, Copy)]
-pub(super) struct Wire<'a> {
+pub struct Wire<'a> {
     pub builder: &'a Builder,
     pub output: Output,
     pub dtype: DType,
+}
+
+impl PartialEq for Wire<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.output == other.output
+    }
 }
 
 /// A node's name cannot hold a colon, and a first output needs no index.
@@ -33,6 +52,21 @@ fn node_name(tensor: &str) -> String {
 }
 
 impl Builder {
+    /// A builder that gives the node it already has when it is asked to compute the same again.
+    pub fn sharing() -> Builder {
+        Builder { shared: Some(RefCell::default()), ..Builder::default() }
+    }
+
+    /// Each comes after its inputs.
+    pub fn nodes(&self) -> Ref<'_, Vec<Node>> {
+        self.nodes.borrow()
+    }
+
+    pub fn wire(&self, output: Output) -> Wire<'_> {
+        let dtype = self.dtypes.borrow()[output.node].get(output.index).copied();
+        Wire { builder: self, output, dtype: dtype.unwrap_or(DType::F32) }
+    }
+
     pub fn check(&self) -> Result<()> {
         self.error.take().map_or_else(|| check_node_count(self.next_id()), Err)
     }
@@ -61,17 +95,39 @@ impl Builder {
         attrs: Attrs,
         outputs: &[DType],
     ) -> Vec<Wire<'_>> {
-        let (node, name) = (self.next_id(), format!("{}{}", self.prefix.borrow(), node_name(op)));
-        let inputs = inputs.iter().map(|input| input.output).collect();
-        self.nodes.borrow_mut().push(Node {
-            name,
-            op: op.into(),
-            inputs,
-            attrs,
-            ..Node::default()
+        self.add(op, inputs, attrs, outputs).1
+    }
+
+    fn add(
+        &self,
+        op: &str,
+        inputs: &[Wire<'_>],
+        attrs: Attrs,
+        outputs: &[DType],
+    ) -> (NodeId, Vec<Wire<'_>>) {
+        let inputs = Vec::from_iter(inputs.iter().map(|input| input.output));
+        let node = self.twin(op, &inputs, &attrs).unwrap_or_else(|| {
+            let (id, name) = (self.next_id(), format!("{}{}", self.prefix.borrow(), node_name(op)));
+            let node = Node { name, op: op.into(), inputs, attrs, ..Node::default() };
+            self.nodes.borrow_mut().push(node);
+            self.dtypes.borrow_mut().push(outputs.to_vec());
+            id
         });
-        let wire = |(index, &dtype)| Wire { builder: self, output: Output { node, index }, dtype };
-        outputs.iter().enumerate().map(wire).collect()
+        (node, (0..outputs.len()).map(|index| self.wire(Output { node, index })).collect())
+    }
+
+    /// An earlier node that computes the same. If there is none, the next node is noted as that.
+    fn twin(&self, op: &str, inputs: &[Output], attrs: &Attrs) -> Option<NodeId> {
+        let mut shared = self.shared.as_ref()?.borrow_mut();
+        tenrec_ops::find(op).filter(|op| !op.is_stateful)?;
+        let content = if op == "Const" { attrs.tensor("value").ok()?.bytes().ok()? } else { &[] };
+        let content = (content.len() <= MAX_SHARED_BYTES).then(|| content.to_vec())?;
+        let candidates = shared.entry((op.into(), inputs.to_vec(), content)).or_default();
+        let twin = candidates.iter().copied().find(|&id| self.nodes()[id].attrs == *attrs);
+        if twin.is_none() && candidates.len() < MAX_CANDIDATES {
+            candidates.push(self.next_id());
+        }
+        twin
     }
 
     /// A node and its outputs. The attrs that follow from the inputs' types need not be given.
@@ -85,7 +141,7 @@ impl Builder {
                 (attrs, Vec::new())
             }
         };
-        (self.next_id(), self.unchecked(op, inputs, attrs, &outputs))
+        self.add(op, inputs, attrs, &outputs)
     }
 
     /// The first `N` outputs of a new node.
@@ -145,6 +201,7 @@ impl Builder {
     /// Takes the nodes, and numbers the names that come more than once.
     pub fn graph(&self) -> Result<Graph> {
         self.check()?;
+        self.dtypes.take();
         let (mut graph, mut uses) = (Graph::default(), FxHashMap::<String, usize>::default());
         for mut node in self.nodes.take() {
             if graph.find(&node.name).is_some() {
@@ -166,17 +223,10 @@ impl Builder {
         arguments: &[Wire<'_>],
         results: &[Wire<'_>],
     ) -> Result<Function> {
-        let parameters = |prefix: &str, wires: &[Wire<'_>]| {
-            let parameter = |(index, wire): (usize, &Wire<'_>)| Parameter {
-                name: format!("{prefix}_{index}"),
-                dtype: Some(wire.dtype),
-            };
-            wires.iter().enumerate().map(parameter).collect()
-        };
         Ok(Function {
             name,
-            inputs: parameters("input", arguments),
-            outputs: parameters("output", results),
+            inputs: Parameter::numbered("input", arguments.iter().map(|it| it.dtype)),
+            outputs: Parameter::numbered("output", results.iter().map(|it| it.dtype)),
             body: self.graph()?,
             results: results.iter().map(|result| result.output).collect(),
             ..Function::default()
@@ -185,7 +235,7 @@ impl Builder {
 }
 
 /// The second operand of an elementwise op. A number takes the type of the first.
-pub(super) trait Operand<'a> {
+pub trait Operand<'a> {
     fn beside(self, first: Wire<'a>) -> Wire<'a>;
 }
 
@@ -216,6 +266,18 @@ macro_rules! operators {
 operators!(Add add "AddV2", Sub sub "Sub", Mul mul "Mul", Div div "Div");
 
 impl<'a> Wire<'a> {
+    /// The inputs of its node, if that is an `op`.
+    pub fn made_by(self, op: &str) -> Option<Vec<Wire<'a>>> {
+        let node = &self.builder.nodes()[self.output.node];
+        (node.op == op).then(|| node.inputs.iter().map(|&input| self.builder.wire(input)).collect())
+    }
+
+    /// Its value, if it is a constant.
+    pub fn value(self) -> Option<Value> {
+        self.made_by("Const")?;
+        self.builder.nodes()[self.output.node].attrs.tensor("value").ok().cloned()
+    }
+
     /// Gives its node the name of a tensor, if that has one.
     pub fn named(self, tensor: &str) -> Wire<'a> {
         if !tensor.is_empty() {
@@ -243,9 +305,14 @@ impl<'a> Wire<'a> {
         ends.filter(|(_, end)| end.is_finite()).fold(self, |x, (op, end)| x.binary(op, end))
     }
 
+    /// `then` where this holds, and `otherwise` elsewhere.
+    pub fn select(self, then: Wire<'a>, otherwise: Wire<'a>) -> Wire<'a> {
+        self.op("SelectV2", &[then, otherwise], attrs! {})
+    }
+
     /// This where `condition` holds, and 0 elsewhere.
     pub fn masked(self, condition: Wire<'a>) -> Wire<'a> {
-        condition.op("SelectV2", &[self, 0.0.beside(self)], attrs! {})
+        condition.select(self, 0.0.beside(self))
     }
 
     pub fn cast(self, dtype: DType) -> Wire<'a> {
