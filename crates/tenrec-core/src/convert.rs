@@ -1,6 +1,7 @@
 //! Reading and making values through the widest number types, so that host code need not be
 //! generic over every dtype.
 
+use crate::float8::{E4M3, E5M2};
 use crate::{Bytes, Complex32, Complex64, DType, Element, Result, Shape, Value, bf16, f16};
 use crate::{bail, ensure, err, try_with_capacity};
 
@@ -43,17 +44,22 @@ impl Value {
     /// Integers or bools. A `uint64` above `i64::MAX` wraps, and [`from_i64s`](Self::from_i64s)
     /// wraps it back.
     pub fn to_i64s(&self) -> Result<Vec<i64>> {
-        if self.dtype() == DType::Bool {
-            return widen(self.as_slice::<u8>()?, |byte| i64::from(byte != 0));
+        match self.dtype() {
+            DType::Bool => widen(self.bytes()?, |byte| i64::from(byte != 0)),
+            DType::I4 => widen(self.bytes()?, |byte| i64::from((byte << 4) as i8 >> 4)),
+            DType::U4 => widen(self.bytes()?, |byte| i64::from(byte & 0xf)),
+            DType::F8E5M2 | DType::F8E4M3 => bail!("expected integers, got {self}"),
+            dtype => match_integer!(dtype.in_kernels(),
+                T => widen(self.as_slice::<T>()?, |number| number as i64),
+                _ => bail!("expected integers, got {self}")),
         }
-        match_integer!(self.dtype().in_kernels(),
-            T => widen(self.as_slice::<T>()?, |number| number as i64),
-            _ => bail!("expected integers, got {self}"))
     }
 
     /// Real numbers of any type.
     pub fn to_f64s(&self) -> Result<Vec<f64>> {
         match self.dtype() {
+            DType::F8E5M2 => widen(self.bytes()?, |bits| E5M2.decode(bits)),
+            DType::F8E4M3 => widen(self.bytes()?, |bits| E4M3.decode(bits)),
             DType::F16 => widen(self.as_slice()?, f16::to_f64),
             DType::BF16 => widen(self.as_slice()?, bf16::to_f64),
             DType::F32 => widen(self.as_slice::<f32>()?, f64::from),
@@ -121,7 +127,10 @@ impl Value {
     /// Not generic, like [`narrow_f64s`](Self::narrow_f64s), so that its loops are compiled once.
     fn narrow_i64s(dtype: DType, shape: Shape, numbers: &[i64]) -> Result<Value> {
         ensure!(!dtype.is_opaque(), "{dtype} holds no numbers");
-        match_integer!(dtype.in_kernels(),
+        if matches!(dtype, DType::I4 | DType::U4) {
+            return narrow(dtype, shape, numbers, |number| number as u8 & 0xf);
+        }
+        match_integer!(if dtype.is_compact() { dtype } else { dtype.in_kernels() },
             T => narrow(dtype, shape, numbers, |number| number as T),
             _ => Value::from_f64s(dtype, shape, &widen(numbers, |number| number as f64)?))
     }
@@ -134,6 +143,10 @@ impl Value {
     fn narrow_f64s(dtype: DType, shape: Shape, numbers: &[f64]) -> Result<Value> {
         ensure!(!dtype.is_opaque(), "{dtype} holds no numbers");
         match dtype {
+            DType::F8E5M2 => narrow(dtype, shape, numbers, |number| E5M2.encode(number)),
+            DType::F8E4M3 => narrow(dtype, shape, numbers, |number| E4M3.encode(number)),
+            DType::I4 => narrow(dtype, shape, numbers, |x| (x as i8).clamp(-8, 7) as u8 & 0xf),
+            DType::U4 => narrow(dtype, shape, numbers, |number| (number as u8).min(15)),
             DType::F16 => narrow(dtype, shape, numbers, f16::from_f64),
             DType::BF16 => narrow(dtype, shape, numbers, bf16::from_f64),
             DType::F32 => narrow(dtype, shape, numbers, |number| number as f32),
@@ -189,7 +202,9 @@ impl Value {
             DType::F64 => show(self.as_slice::<f64>()?),
             DType::C64 => show(self.as_slice::<Complex32>()?),
             DType::C128 => show(self.as_slice::<Complex64>()?),
-            dtype if dtype.is_float() => show(&widen(&self.to_f64s()?, |number| number as f32)?),
+            dtype if dtype.is_float() || dtype.is_compact() => {
+                show(&widen(&self.to_f64s()?, |number| number as f32)?)
+            }
             _ => show(&self.to_i64s()?),
         })
     }
@@ -202,9 +217,9 @@ mod tests {
     #[test]
     fn small_integers_survive_every_number_type() {
         for &dtype in DType::ALL.iter().filter(|d| !d.is_opaque() && **d != DType::Bool) {
-            let value = Value::from_i64s(dtype, [3], &[0, 1, 100]).unwrap();
+            let value = Value::from_i64s(dtype, [3], &[0, 1, 7]).unwrap();
             let parts: Vec<f64> = value.to_complexes().unwrap().iter().map(|z| z.re).collect();
-            assert_eq!((value.dtype(), parts), (dtype, vec![0.0, 1.0, 100.0]));
+            assert_eq!((value.dtype(), parts), (dtype, vec![0.0, 1.0, 7.0]));
         }
     }
 

@@ -59,6 +59,10 @@ dtypes! {
     Variant = 21, "variant", 0;
     U32 = 22, "uint32", 4;
     U64 = 23, "uint64", 8;
+    F8E5M2 = 24, "float8_e5m2", 1;
+    F8E4M3 = 25, "float8_e4m3fn", 1;
+    I4 = 29, "int4", 1;
+    U4 = 30, "uint4", 1;
 }
 
 impl DType {
@@ -67,7 +71,7 @@ impl DType {
         DType::ALL.iter().copied().find(|dtype| dtype.name() == name)
     }
 
-    /// Real floating point, of any width.
+    /// Real floating point, of 16 bits or more.
     #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
@@ -77,13 +81,20 @@ impl DType {
         matches!(self, DType::C64 | DType::C128)
     }
 
-    /// Signed or unsigned, but neither bool nor quantized.
+    /// Signed or unsigned, of 8 bits or more, but neither bool nor quantized.
     pub const fn is_integer(self) -> bool {
         self.is_unsigned() || matches!(self, DType::I8 | DType::I16 | DType::I32 | DType::I64)
     }
 
     pub const fn is_unsigned(self) -> bool {
         matches!(self, DType::U8 | DType::U16 | DType::U32 | DType::U64)
+    }
+
+    /// 8-bit floats and 4-bit integers, which take a byte each. They can be moved and cast, but
+    /// have no arithmetic.
+    #[inline]
+    pub const fn is_compact(self) -> bool {
+        matches!(self, DType::F8E5M2 | DType::F8E4M3 | DType::I4 | DType::U4)
     }
 
     /// Strings, resources and variants: elements that are not plain bytes.
@@ -102,13 +113,13 @@ impl DType {
         }
     }
 
-    /// The type that kernels see. Quantized types are their integers, and opaque elements pass
-    /// through primitives as indices into a table that the runtime keeps.
+    /// The type that kernels see. Quantized types are their integers, compact ones their bytes,
+    /// and opaque elements pass through primitives as indices into a table that the runtime keeps.
     #[doc(hidden)]
     pub const fn in_kernels(self) -> DType {
         match self {
             DType::QI8 => DType::I8,
-            DType::QU8 => DType::U8,
+            DType::QU8 | DType::F8E5M2 | DType::F8E4M3 | DType::I4 | DType::U4 => DType::U8,
             DType::QI16 => DType::I16,
             DType::QU16 => DType::U16,
             DType::QI32 => DType::I32,

@@ -10,6 +10,7 @@ mod denormals;
 mod device;
 mod dtype;
 mod error;
+mod float8;
 mod memory;
 mod objects;
 mod precision;

@@ -18,11 +18,13 @@ pub fn npy_kind(dtype: DType) -> Option<char> {
     })
 }
 
-/// Writes `value` as an `.npy` file. NumPy has no bfloat16, so that becomes float32.
+/// Writes `value` as an `.npy` file. NumPy lacks bfloat16 and the 8-bit floats, which become
+/// float32, and the 4-bit integers, which become int8.
 pub fn write_npy(value: &Value, file: &mut dyn Write) -> Result<()> {
     let dtype = value.dtype();
-    if dtype == DType::BF16 {
-        return write_npy(&Value::from_f64s(DType::F32, value.shape(), &value.to_f64s()?)?, file);
+    if dtype == DType::BF16 || dtype.is_compact() {
+        let wider = if matches!(dtype, DType::I4 | DType::U4) { DType::I8 } else { DType::F32 };
+        return write_npy(&Value::from_f64s(wider, value.shape(), &value.to_f64s()?)?, file);
     }
     if let Ok(strings) = value.strings() {
         let width = strings.iter().map(Bytes::len).max().unwrap_or(0).max(1);

@@ -141,11 +141,13 @@ impl OpDef {
             inputs.extend(arg.ports(&attrs)?);
             roles.resize(inputs.len(), self.role(arg.name));
         }
-        let is_opaque = inputs.iter().chain(&outputs).any(|port| port.carried().is_opaque());
+        let is_plain = |port: &Port| !port.carried().is_opaque() && !port.dtype.is_compact();
         let run = match (self.flow, self.lower, self.host) {
             (Some(flow), ..) => Run::Flow(flow),
             (_, Some(lower), None) => Run::Lower(lower),
-            (_, Some(lower), Some(_)) if !is_opaque => Run::Lower(lower),
+            (_, Some(lower), Some(_)) if inputs.iter().chain(&outputs).all(is_plain) => {
+                Run::Lower(lower)
+            }
             (.., Some(host)) => Run::Host(host),
             (None, None, None) => bail!(Internal, "the op has no implementation"),
         };
@@ -238,8 +240,10 @@ impl Call {
                 | "ResourceGatherNd"
                 | "VariableShape"
         );
+        // A dataset holds the handles that its functions use.
+        let runs_dataset = matches!(self.op.name, "ReduceDataset" | "DatasetToSingleElement");
         // A branch or a loop can also reach a variable by its name.
-        takes_handle && !only_reads || self.op.flow.is_some() && self.op.is_stateful
+        takes_handle && !only_reads || runs_dataset || self.op.flow.is_some() && self.op.is_stateful
     }
 
     /// The function that an op for calls runs. That of an `XlaCallModule` is the translation of its

@@ -123,9 +123,8 @@ impl Op {
         Op { lower: Some(Lowering::Any(lower)), ..self }
     }
 
-    /// An op that also has a lowering uses this only when an input or output is a string, resource
-    /// or variant. Few need both, since primitives can move, select and test such elements for
-    /// equality.
+    /// An op that also has a lowering uses this only when an input or output is a string, resource,
+    /// variant or compact number. Few need both, since primitives can move and select such elements.
     pub(crate) const fn host(self, host: HostFn) -> Op {
         Op { host: Some(host), ..self }
     }

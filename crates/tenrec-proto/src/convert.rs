@@ -106,6 +106,12 @@ impl TensorProto {
                 check_repeated_size(&shape, size_of::<Bytes>())?;
                 Value::zeros(dtype, shape)
             }
+            _ if matches!(dtype, DType::F8E5M2 | DType::F8E4M3) => {
+                filled(dtype, shape, &self.float8_val)
+            }
+            _ if dtype.is_compact() => {
+                filled(dtype, shape, &Vec::from_iter(self.int_val.iter().map(|&n| n as u8 & 0xf)))
+            }
             DType::F32 => filled(dtype, shape, &self.float_val),
             DType::F64 => filled(dtype, shape, &self.double_val),
             DType::C64 => filled(dtype, shape, &self.scomplex_val),

@@ -13,6 +13,8 @@ mod config;
 mod convert;
 mod event;
 mod example;
+#[cfg(feature = "flatbuffer")]
+pub mod flatbuffer;
 mod graph;
 mod op;
 mod saved_model;

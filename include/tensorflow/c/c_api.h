@@ -19,6 +19,7 @@ typedef enum TF_DataType {
   TF_FLOAT = 1, TF_DOUBLE, TF_INT32, TF_UINT8, TF_INT16, TF_INT8, TF_STRING, TF_COMPLEX64, TF_INT64,
   TF_BOOL, TF_QINT8, TF_QUINT8, TF_QINT32, TF_BFLOAT16, TF_QINT16, TF_QUINT16, TF_UINT16,
   TF_COMPLEX128, TF_HALF, TF_RESOURCE, TF_VARIANT, TF_UINT32, TF_UINT64,
+  TF_FLOAT8_E5M2, TF_FLOAT8_E4M3FN, TF_INT4 = 29, TF_UINT4,
   TF_COMPLEX = TF_COMPLEX64,
 } TF_DataType;
 
@@ -1274,17 +1275,18 @@ void TF_GraphGetOpDef(struct TF_Graph *graph,
                       struct TF_Buffer *output_op_def,
                       struct TF_Status *status);
 
-// Always `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
-struct TF_Library *TF_LoadLibrary(const char *_library_filename, struct TF_Status *status);
+// Succeeds, without opening the file, for the name of one of TensorFlow Text's libraries whose ops
+// Tenrec has. Any other is `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
+struct TF_Library *TF_LoadLibrary(const char *library_filename, struct TF_Status *status);
 
-// Always `TF_UNIMPLEMENTED`, like `TF_LoadLibrary`.
-struct TF_Library *TF_LoadPluggableDeviceLibrary(const char *library_filename,
+// Always `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
+struct TF_Library *TF_LoadPluggableDeviceLibrary(const char *_library_filename,
                                                  struct TF_Status *status);
 
-// Always `TF_UNIMPLEMENTED`, like `TF_LoadLibrary`.
+// Always `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
 void TF_RegisterFilesystemPlugin(const char *_plugin_filename, struct TF_Status *status);
 
-// Always empty, since no plug-in can be loaded.
+// Always empty, since no plug-in adds an op.
 struct TF_Buffer TF_GetOpList(struct TF_Library *_lib_handle);
 
 void TF_DeleteLibraryHandle(struct TF_Library *_lib_handle);

@@ -1,5 +1,6 @@
 //! The ops and kernels that there are, and the plug-ins that there cannot be.
 
+use std::path::Path;
 use std::ptr;
 
 use tenrec_formats::{function_to_def, op_to_def, op_to_kernel_def};
@@ -10,8 +11,23 @@ use super::{TF_Graph, graph_arg};
 use crate::buffer::TF_GetBuffer;
 use crate::prelude::*;
 
-/// A plug-in. There never is one.
+/// A plug-in whose ops are built in.
 pub struct TF_Library;
+
+/// The libraries of TensorFlow Text whose ops are all there.
+const BUILT_IN: &[&str] = &[
+    "_fast_bert_normalizer",
+    "_fast_sentencepiece_tokenizer",
+    "_fast_wordpiece_tokenizer",
+    "_normalize_ops",
+    "_regex_split_ops",
+    "_sentencepiece_tokenizer",
+    "_trimmer_ops",
+    "_unicode_script_tokenizer",
+    "_whitespace_tokenizer",
+    "_whitespace_tokenizer_v2",
+    "_wordpiece_tokenizer",
+];
 
 fn buffer(message: &impl Message) -> *mut TF_Buffer {
     create(TF_Buffer::new(message.encode_to_vec()))
@@ -74,25 +90,31 @@ fn no_plugins<T>() -> Result<T> {
     bail!(Unimplemented, "Tenrec cannot load plug-ins, which link against TensorFlow's C++ code")
 }
 
-/// Always `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
+/// Succeeds, without opening the file, for the name of one of TensorFlow Text's libraries whose ops
+/// Tenrec has. Any other is `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_LoadLibrary(
+    library_filename: *const c_char,
+    status: *mut TF_Status,
+) -> *mut TF_Library {
+    guard(status, || {
+        let path = Path::new(text(library_filename, "the library's name")?);
+        let is_built_in =
+            path.file_stem().is_some_and(|name| BUILT_IN.iter().any(|it| name == *it));
+        if is_built_in { Ok(ptr::dangling_mut()) } else { no_plugins() }
+    })
+}
+
+/// Always `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_LoadPluggableDeviceLibrary(
     _library_filename: *const c_char,
     status: *mut TF_Status,
 ) -> *mut TF_Library {
     guard(status, no_plugins)
 }
 
-/// Always `TF_UNIMPLEMENTED`, like `TF_LoadLibrary`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn TF_LoadPluggableDeviceLibrary(
-    library_filename: *const c_char,
-    status: *mut TF_Status,
-) -> *mut TF_Library {
-    TF_LoadLibrary(library_filename, status)
-}
-
-/// Always `TF_UNIMPLEMENTED`, like `TF_LoadLibrary`.
+/// Always `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_RegisterFilesystemPlugin(
     _plugin_filename: *const c_char,
@@ -101,7 +123,7 @@ pub unsafe extern "C" fn TF_RegisterFilesystemPlugin(
     guard(status, no_plugins)
 }
 
-/// Always empty, since no plug-in can be loaded.
+/// Always empty, since no plug-in adds an op.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_GetOpList(_lib_handle: *mut TF_Library) -> TF_Buffer {
     TF_GetBuffer(ptr::null_mut())

@@ -201,3 +201,11 @@ CASE(a_custom_device_may_lack_callbacks) {
   TFE_DeleteContext(context);
   FAILS(TF_FAILED_PRECONDITION, TFE_TensorHandleResolve(there, st));
 }
+
+CASE(only_the_plug_ins_that_are_built_in_load) {
+  TF_Library *library = GET(TF_LoadLibrary("tensorflow_text/_sentencepiece_tokenizer.so", st));
+  EXPECT(library && TF_GetOpList(library).length == 0);
+  TF_DeleteLibraryHandle(library);
+  FAILS(TF_UNIMPLEMENTED, TF_LoadLibrary("tensorflow_text/_mst_ops.so", st));
+  FAILS(TF_INVALID_ARGUMENT, TF_LoadLibrary(NULL, st));
+}

@@ -20,7 +20,7 @@ pub type Inputs = BTreeMap<String, Tensor>;
 
 #[derive(Args)]
 pub struct InputArguments {
-    /// An .npy, .npz, PNG, JPEG or JSON file, or JSON itself. The name may be left out if the model
+    /// An .npy, .npz, PNG, JPEG, WebP or JSON file, or JSON itself. The name may be left out if the model
     /// has one input, or if an .npz file or JSON object names its arrays
     #[arg(long = "input", short, value_name = "[NAME=]FILE", allow_negative_numbers = true)]
     #[arg(value_hint = ValueHint::FilePath)]
@@ -170,7 +170,10 @@ fn open(source: &str) -> Result<Content> {
     }
     let text = decode_text(&file);
     let json = text.as_deref().map_err(Clone::clone).and_then(Json::parse);
-    ensure!(json.is_ok() || is_meant_as_json(source), "not an .npy, .npz, PNG, JPEG or JSON file");
+    ensure!(
+        json.is_ok() || is_meant_as_json(source),
+        "not an .npy, .npz, PNG, JPEG, WebP or JSON file"
+    );
     let (json, content) = (json?, |json: Json<'_>| Content::Json(json.as_str().into()));
     if !json.is_record() {
         return Ok(content(json));

@@ -1,4 +1,4 @@
-//! PNG and JPEG files as tensors.
+//! PNG, JPEG and WebP files as tensors.
 
 use std::io::Cursor;
 
@@ -41,7 +41,11 @@ fn range(text: &str) -> Result<[f64; 2], &'static str> {
 }
 
 pub fn is_picture(file: &[u8]) -> bool {
-    file.starts_with(PNG_START) || file.starts_with(JPEG_START)
+    file.starts_with(PNG_START) || file.starts_with(JPEG_START) || is_webp(file)
+}
+
+fn is_webp(file: &[u8]) -> bool {
+    file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WEBP")
 }
 
 /// How an input's shape arranges a picture.
@@ -162,10 +166,14 @@ fn scaled(samples: &Value, ranges: &[[f64; 2]], run: usize, dtype: DType) -> Res
 /// `[1, height, width, channels]` floats from 0 to 65535, turned as the picture is meant to be seen.
 fn decode(file: Vec<u8>, channels: usize) -> Result<Tensor> {
     let (is_png, orientation) = (file.starts_with(PNG_START), orientation(&file));
+    let is_jpeg = file.starts_with(JPEG_START);
     let decoder = match is_png {
         true => {
             Op::new("DecodePng").attr("dtype", DType::U16).attr("channels", channels.max(3) as i64)
         }
+        false if !is_jpeg => Op::new("DecodeImage")
+            .attr("expand_animations", false)
+            .attr("channels", channels.max(3) as i64),
         // As Pillow and OpenCV decode it.
         false => Op::new("DecodeJpeg").attr("dct_method", "INTEGER_ACCURATE").attr("channels", 3),
     };
@@ -179,7 +187,7 @@ fn decode(file: Vec<u8>, channels: usize) -> Result<Tensor> {
     let colours = || samples.as_chunks::<3>().0.iter();
     let samples = match channels {
         1 => colours().map(grey).collect(),
-        4 if !is_png => {
+        4 if is_jpeg => {
             colours().flat_map(|&[red, green, blue]| [red, green, blue, u16::MAX]).collect()
         }
         _ => samples,
@@ -195,6 +203,12 @@ fn grey(colour: &[u16; 3]) -> u16 {
 
 /// The EXIF orientation. Cameras record a rotation instead of making it.
 fn orientation(file: &[u8]) -> Option<u8> {
+    if is_webp(file) {
+        let mut decoder = image_webp::WebPDecoder::new(Cursor::new(file)).ok()?;
+        decoder.set_memory_limit(file.len());
+        let metadata = decoder.exif_metadata().ok()??;
+        return exif::parse_orientation(metadata.strip_prefix(b"Exif\0\0").unwrap_or(&metadata));
+    }
     if file.starts_with(PNG_START) {
         let reader = png::Decoder::new(Cursor::new(file)).read_info().ok()?;
         return exif::parse_orientation(reader.info().exif_metadata.as_ref()?);

@@ -145,6 +145,11 @@ fn a_picture_is_turned_as_its_exif_says() {
         outcome("run model -i {}/x.png -o serving_default_image", scratch.path()).0
     };
     (2..=8).for_each(|orientation| assert_eq!(pixels(orientation), pixels(1), "{orientation}"));
+    write(image::codecs::webp::WebPEncoder::new_lossless(file("x.webp")), 6);
+    assert_eq!(
+        outcome("run model -i {}/x.webp -o serving_default_image", scratch.path()).0,
+        pixels(1)
+    );
     write(JpegEncoder::new_with_quality(file("x.jpg"), 100), 6);
     assert!(outcome("run model -i {}/x.jpg", scratch.path()).0[0][7].as_f64().unwrap() > 0.999);
 }

@@ -2,8 +2,8 @@
 //! TensorFlow Lite's `metadata_schema.fbs`.
 
 use tenrec_core::{Result, ensure};
+use tenrec_proto::flatbuffer::{FlatBuffer, Table};
 
-use super::flatbuffer::{FlatBuffer, Table};
 use crate::{Annotation, Normalization};
 
 pub(super) const NAME: &str = "TFLITE_METADATA";

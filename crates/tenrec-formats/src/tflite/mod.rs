@@ -3,7 +3,6 @@
 //! `schema` and `tensor` read and check the file. `translator`, `scope` and `operation` walk the
 //! model, a subgraph and an operator, and `ops` says what each operator means.
 
-mod flatbuffer;
 mod flexbuffer;
 mod metadata;
 mod operation;
@@ -22,9 +21,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use schema::Signature;
 use tenrec_core::{Code, Error, Result, Value, ensure, err};
 use tenrec_graph::{NodeId, Output};
+use tenrec_proto::flatbuffer::FlatBuffer;
 pub use tensor::{Granularity, Quantization, Tensor, decode_strings, encode_strings};
 
-use self::flatbuffer::FlatBuffer;
 use self::schema::Model;
 use self::translator::Translator;
 use crate::file::{self, damaged, has_extension};

@@ -3,8 +3,8 @@
 use tenrec_core::{DType, Result, ensure, err};
 use tenrec_graph::NodeId;
 use tenrec_ops::{ArgType, Attrs, attrs};
+use tenrec_proto::flatbuffer::Table;
 
-use super::flatbuffer::Table;
 use super::quantized::{Activation, Quantizer, Scaled};
 use super::schema::Operator;
 use super::scope::{Forms, Scope};

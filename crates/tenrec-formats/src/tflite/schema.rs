@@ -6,8 +6,8 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 use tenrec_core::{Result, Value, ensure, err};
+use tenrec_proto::flatbuffer::{FlatBuffer, Table};
 
-use super::flatbuffer::{FlatBuffer, Table};
 use super::tensor::Tensor;
 
 const SCHEMA_VERSION: u32 = 3;

@@ -4,8 +4,8 @@
 //! or lists for each position of the levels above which of its indices are there.
 
 use tenrec_core::{Result, Shape, Value, ensure, try_with_capacity};
+use tenrec_proto::flatbuffer::Table;
 
-use super::flatbuffer::Table;
 use super::schema::checked;
 
 struct Level {

@@ -1,8 +1,8 @@
 //! A tensor as a file declares it: its type, shape, quantization and content.
 
 use tenrec_core::{Bytes, DType, PartialShape, Result, Shape, Value, bail, ensure, err};
+use tenrec_proto::flatbuffer::Table;
 
-use super::flatbuffer::Table;
 use super::schema::{Buffers, checked};
 use super::sparse;
 

@@ -18,7 +18,8 @@ use self::values::Generator;
 use crate::{Input, sound};
 
 /// Ops with one of these in their names make and use the same kind of resource or variant.
-const FAMILIES: [&str; 9] = [
+const FAMILIES: [&str; 10] = [
+    "Dataset",
     "Table",
     "TensorArray",
     "TensorList",

@@ -32,9 +32,18 @@ macro_rules! shorthands {
     )+};
 }
 
+/// Kernels would take the bits of a compact number for a `uint8`.
+fn check_arithmetic(dtype: DType) -> Result<()> {
+    ensure!(!dtype.is_compact(), Unimplemented, "{dtype} has no arithmetic: cast it first");
+    Ok(())
+}
+
 impl Emitter {
     /// Applies `term`, whose operands are numbered like `inputs`.
     fn map(&mut self, inputs: &[Val], term: Term) -> Result<Val> {
+        if !matches!(term, Term::Select(..)) {
+            inputs.iter().try_for_each(|&x| check_arithmetic(self.dtype(x)))?;
+        }
         let shape = inputs.iter().try_fold(Shape::scalar(), |s, &x| s.broadcast(&self.shape(x)))?;
         let views = inputs.iter().map(|&x| View::broadcast(&self.shape(x), shape.rank())).collect();
         let expr = Expr { terms: (0..inputs.len()).map(Term::Input).chain([term]).collect() };
@@ -111,6 +120,7 @@ impl Emitter {
             return Ok(x);
         }
         ensure!(!from.is_opaque() && !to.is_opaque(), Unimplemented, "cannot cast {from} to {to}");
+        check_arithmetic(from).and(check_arithmetic(to))?;
         let cast = Term::Cast(to.in_kernels(), 0);
         let (shape, expr) = (self.shape(x), Expr { terms: vec![Term::Input(0), cast] });
         let map = Map { views: vec![View::dense(&shape)], shape: shape.clone(), expr };

@@ -3,6 +3,8 @@
 pub(crate) mod array;
 #[cfg(feature = "callback")]
 pub(crate) mod callback;
+#[cfg(feature = "datasets")]
+mod data;
 mod flow;
 mod image;
 pub(crate) mod math;
@@ -14,6 +16,8 @@ mod sparse;
 mod stablehlo;
 mod state;
 pub(crate) mod text;
+#[cfg(feature = "tokenizers")]
+mod tokenizers;
 
 use crate::Op;
 
@@ -22,6 +26,8 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Op> {
         array::OPS,
         #[cfg(feature = "callback")]
         &[callback::OPS],
+        #[cfg(feature = "datasets")]
+        data::OPS,
         &[flow::OPS],
         image::OPS,
         math::OPS,
@@ -33,6 +39,8 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Op> {
         stablehlo::OPS,
         state::OPS,
         text::OPS,
+        #[cfg(feature = "tokenizers")]
+        tokenizers::OPS,
     ];
     families.into_iter().flatten().copied().flatten()
 }

@@ -158,8 +158,8 @@ static TENSOR: Schema = closed(
         many("variant_val", 15, Message(&VARIANT)),
         many("uint32_val", 16, UINT32),
         many("uint64_val", 17, UINT64),
+        one("float8_val", 18, Text),
         ignored("version_number"),
-        ignored("float8_val"),
     ],
 );
 

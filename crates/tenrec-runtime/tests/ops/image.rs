@@ -123,6 +123,32 @@ fn files_that_end_early_are_refused() {
 }
 
 #[test]
+fn a_webp_file_gains_or_loses_alpha_and_survives_damage() {
+    let files = recorded::calls_of_tensors().into_iter().filter(|(op, ..)| op == "DecodeImage");
+    let files = files.map(|(.., inputs)| inputs[0].to_bytes().unwrap().clone());
+    let (files, mut random) =
+        (Vec::from_iter(files.filter(|it| it.starts_with(b"RIFF"))), fastrand::Rng::with_seed(1));
+    assert_eq!(files.len(), 3);
+    for file in files {
+        let decode = |file: Bytes, channels: i32| {
+            try_run("DecodeImage", attrs! { "channels" => channels }, &[Value::string(file)])
+        };
+        let [rgb, rgba] = [3, 4].map(|channels| decode(file.clone(), channels).unwrap().remove(0));
+        let colours = rgba.bytes().unwrap().chunks(4).map(|pixel| &pixel[..3]);
+        assert!(colours.eq(rgb.bytes().unwrap().chunks(3)));
+        assert_eq!(decode(file.slice(..file.len() / 2), 0).unwrap_err().code(), InvalidArgument);
+        // The sizes at its start are left alone, since large pictures take long.
+        for at in 30..file.len() {
+            let mut damaged = file.to_vec();
+            damaged[at] = random.u8(..);
+            assert!(
+                decode(damaged.into(), 0).err().is_none_or(|error| error.code() == InvalidArgument)
+            );
+        }
+    }
+}
+
+#[test]
 fn partial_shapes_give_what_is_certain() {
     let inputs = [Known::Shape(DType::U8, &[-1, -1, -1, 3]), Known::Value(vector(&[7, 8]))];
     assert_eq!(infer("ResizeBilinear", attrs! {}, &inputs), ["[?,7,8,3]"]);

@@ -3,6 +3,7 @@
 mod array;
 mod containers;
 mod counterparts;
+mod datasets;
 mod effects;
 mod examples;
 mod flow;
@@ -14,6 +15,7 @@ mod queues;
 mod recorded;
 mod sparse;
 mod text;
+mod tokenizers;
 mod variables;
 
 use std::sync::{Arc, LazyLock};

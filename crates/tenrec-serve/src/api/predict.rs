@@ -72,7 +72,7 @@ fn listed(value: &Value) -> Result<TensorProto> {
         Ok(value.bytes()?.as_chunks().0.iter().copied().map(read).collect())
     }
     match dtype.in_kernels() {
-        _ if dtype.is_opaque() => return TensorProto::from_value(value),
+        _ if dtype.is_opaque() || dtype.is_compact() => return TensorProto::from_value(value),
         DType::F32 => proto.float_val = each(value, f32::from_ne_bytes)?,
         DType::F64 => proto.double_val = each(value, f64::from_ne_bytes)?,
         DType::C64 => proto.scomplex_val = each(value, f32::from_ne_bytes)?,
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn every_type_of_number_goes_both_ways() {
-        for &dtype in DType::ALL.iter().filter(|dtype| !dtype.is_opaque()) {
+        for &dtype in DType::ALL.iter().filter(|dtype| !dtype.is_opaque() && !dtype.is_compact()) {
             let byte =
                 |at: usize| if dtype == DType::Bool { at as u8 % 2 } else { 0xa0 + at as u8 };
             let value =

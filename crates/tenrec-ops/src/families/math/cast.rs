@@ -16,6 +16,7 @@ pub(super) const OPS: &[Op] = &[
     Op::new("Cast", "x: SrcT -> y: DstT", "SrcT: type; DstT: type; Truncate: bool = false")
         .infer(infer::like_input)
         .lower_one(cast)
+        .host(cast_compact)
         .gradient(|cx| {
             derive(cx, &|f| {
                 let (from, to) = (f.inputs[0].dtype(), f.output.dtype());
@@ -98,6 +99,29 @@ fn cast(cx: &mut Lower<'_>) -> Result<Val> {
         _ => x,
     };
     cx.cast(y, to)
+}
+
+/// Kernels know compact numbers only as bytes.
+fn cast_compact(cx: &mut HostCall<'_>) -> Result<Values> {
+    let (x, from, to) = (cx.input(0), cx.input(0).dtype(), cx.output_dtype(0));
+    if from == to {
+        return Ok(smallvec![x.clone()]);
+    }
+    ensure!(!from.is_opaque() && !to.is_opaque(), Unimplemented, "cannot cast {from} to {to}");
+    let is_integer = |dtype: DType| dtype.is_integer() || matches!(dtype, DType::I4 | DType::U4);
+    if is_integer(from) && is_integer(to) {
+        return Ok(smallvec![Value::from_i64s(to, x.shape(), &x.to_i64s()?)?]);
+    }
+    let mut numbers = x.to_f64s()?;
+    if !to.is_compact() {
+        let wide = Value::from_f64s(DType::F32, x.shape(), &numbers)?;
+        return cx.host.run("Cast", &attrs! { "DstT" => to }, smallvec![wide]);
+    }
+    if cx.attrs.bool("Truncate")? && from.is_float() && !is_integer(to) {
+        let dropped = if to == DType::F8E5M2 { 50 } else { 49 };
+        numbers.iter_mut().for_each(|x| *x = f64::from_bits(x.to_bits() >> dropped << dropped));
+    }
+    Ok(smallvec![Value::from_f64s(to, x.shape(), &numbers)?])
 }
 
 /// Narrows a float by dropping its last bits: rounds it, and steps back where that went outward.

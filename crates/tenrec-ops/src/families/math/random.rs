@@ -59,11 +59,7 @@ pub(super) const OPS: &[Op] = &[
         "T: {reals}; Tseed: {int32, int64} = int64; output_dtype: {int32, int64} = int64",
     )
     .infer(|cx| check_seed(cx, 2).and(multinomial_shape(cx)))
-    .host(|cx| {
-        let seed = smallvec![cx.input(2).clone()];
-        let state = cx.host.run("StatelessRandomGetKeyCounter", &attrs! {}, seed)?;
-        multinomial(cx, Position::at(&state[0], &state[1])?)
-    }),
+    .host(|cx| multinomial(cx, Position::of_seed(cx, cx.input(2))?)),
 ];
 
 /// A place in the Philox sequence.
@@ -75,14 +71,20 @@ pub(super) struct Position {
 }
 
 impl Position {
-    fn at(key: &Value, counter: &Value) -> Result<Position> {
+    pub fn of_seed(cx: &HostCall<'_>, seed: &Value) -> Result<Position> {
+        let state =
+            cx.host.run("StatelessRandomGetKeyCounter", &attrs! {}, smallvec![seed.clone()])?;
+        Position::at(&state[0], &state[1])
+    }
+
+    pub fn at(key: &Value, counter: &Value) -> Result<Position> {
         let (key, counter) = (key.as_slice::<u64>()?, counter.as_slice::<u64>()?);
         Ok(Position { key: key[0], counter: u128::from(counter[1]) << 64 | u128::from(counter[0]) })
     }
 
     /// The start of the next `blocks` of the node's stream. As in TensorFlow, eager calls with
     /// equal attrs share one stream.
-    fn reserve(cx: &HostCall<'_>, blocks: u128) -> Result<Position> {
+    pub fn reserve(cx: &HostCall<'_>, blocks: u128) -> Result<Position> {
         let [seed, seed2] = [cx.attrs.int("seed")? as u64, cx.attrs.int("seed2")? as u64];
         let seeds = Some([seed, seed2]).filter(|&seeds| seeds != [0, 0]);
         let mut name = format!("{} {} {seed} {seed2}", cx.node, cx.call.op.name);

@@ -8,15 +8,15 @@ mod list;
 mod lookup;
 #[cfg(feature = "training")]
 mod optimizer;
-mod optional;
+pub(super) mod optional;
 #[cfg(feature = "training")]
 mod queue;
-mod resource;
+pub(super) mod resource;
 mod slices;
 mod stack;
 #[cfg(feature = "training")]
 mod summary;
-mod table;
+pub(super) mod table;
 mod tensor_array;
 mod tensor_list;
 #[cfg(feature = "training")]

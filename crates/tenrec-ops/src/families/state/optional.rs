@@ -3,7 +3,7 @@
 use super::resource::scalar_inputs;
 use crate::prelude::*;
 
-pub(super) struct Optional(pub Option<Values>);
+pub(crate) struct Optional(pub Option<Values>);
 
 impl Object for Optional {
     fn describe(&self) -> String {

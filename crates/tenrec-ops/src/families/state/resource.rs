@@ -19,7 +19,7 @@ pub(super) const fn resource_op(signature: [&'static str; 3], infer: InferFn, ho
 }
 
 /// Every input and output is a scalar.
-pub(super) fn scalar_inputs(cx: &Infer<'_>) -> Result<Shapes> {
+pub(crate) fn scalar_inputs(cx: &Infer<'_>) -> Result<Shapes> {
     // A graph may describe a TF1 reference by the shape of its content.
     for input in (0..cx.inputs.len()).filter(|&input| !cx.call.inputs[input].is_ref) {
         cx.check_scalar(input)?;
@@ -28,7 +28,7 @@ pub(super) fn scalar_inputs(cx: &Infer<'_>) -> Result<Shapes> {
 }
 
 /// The op's `shared_name` or else its node's name. `None` if the resource is not to be shared.
-pub(super) fn name_or_node<'a>(cx: &HostCall<'a>) -> Result<Option<&'a str>> {
+pub(crate) fn name_or_node<'a>(cx: &HostCall<'a>) -> Result<Option<&'a str>> {
     let shared_name = if cx.attrs.contains("shared_name") {
         cx.attrs.str("shared_name")?
     } else {
@@ -38,7 +38,7 @@ pub(super) fn name_or_node<'a>(cx: &HostCall<'a>) -> Result<Option<&'a str>> {
 }
 
 /// The resource called `name` in the op's container, which `create` makes if need be.
-pub(super) fn find_or_create<T: Object>(
+pub(crate) fn find_or_create<T: Object>(
     cx: &HostCall<'_>,
     name: Option<&str>,
     create: impl Fn() -> Result<T>,

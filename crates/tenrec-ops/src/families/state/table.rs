@@ -27,8 +27,8 @@ pub(super) struct Schema {
     pub value_shape: Shape,
 }
 
-pub(super) struct Table {
-    pub schema: Schema,
+pub(crate) struct Table {
+    pub(super) schema: Schema,
     /// `None` until a static table is filled.
     entries: RwLock<Option<Entries>>,
 }
@@ -38,6 +38,8 @@ pub(super) struct Table {
 #[derive(Default)]
 struct Entries {
     rows: FxHashMap<Box<[u8]>, usize>,
+    /// The length of the longest key that there has been.
+    longest_key: usize,
     free_rows: Vec<usize>,
     strings: Vec<Bytes>,
     numbers: Vec<u8>,
@@ -128,6 +130,7 @@ impl Entries {
             let row = self.rows.get(key).copied().unwrap_or_else(|| {
                 let row = self.free_rows.pop().unwrap_or(self.rows.len());
                 self.rows.insert(key.into(), row);
+                self.longest_key = self.longest_key.max(key.len());
                 row
             });
             match values.dtype() {
@@ -171,7 +174,7 @@ impl Entries {
 }
 
 impl Table {
-    pub fn new(schema: Schema) -> Table {
+    pub(super) fn new(schema: Schema) -> Table {
         let entries = (schema.kind != Kind::Static).then(Entries::default);
         Table { schema, entries: RwLock::new(entries) }
     }
@@ -208,6 +211,23 @@ impl Table {
 
     pub fn find(&self, keys: &Value, defaults: &Value) -> Result<Value> {
         self.read(|entries| entries.find(&self.schema, keys, defaults))
+    }
+
+    /// Calls `read` with a test for whether a string has an id other than -1, and with a bound on the
+    /// length of those that do.
+    #[cfg(feature = "tokenizers")]
+    pub fn as_vocabulary<T>(
+        &self,
+        read: impl FnOnce(&dyn Fn(&[u8]) -> bool, usize) -> Result<T>,
+    ) -> Result<T> {
+        let Schema { key_dtype, value_dtype, value_shape, .. } = &self.schema;
+        let fits =
+            (*key_dtype, *value_dtype, value_shape.count()) == (DType::String, DType::I64, 1);
+        ensure!(fits, "expected a table from string to int64, got {}", self.describe());
+        self.read(|Entries { rows, numbers, longest_key, .. }| {
+            let has_id = |&row: &usize| numbers.as_chunks().0[row] != (-1i64).to_le_bytes();
+            read(&|key| rows.get(key).is_some_and(has_id), *longest_key)
+        })
     }
 
     pub fn insert(&self, keys: &Value, values: &Value) -> Result<()> {

@@ -14,11 +14,11 @@ mod hash;
 mod join;
 mod number;
 #[cfg(feature = "parsing")]
-mod pattern;
+pub(super) mod pattern;
 #[cfg(feature = "parsing")]
 mod regex;
 #[cfg(feature = "parsing")]
-mod script;
+pub(super) mod script;
 mod split;
 mod unicode;
 

@@ -17,12 +17,12 @@ const CACHE_SIZE: usize = 64;
 const MAX_REPEAT: u32 = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Extent {
+pub(crate) enum Extent {
     Anywhere,
     WholeText,
 }
 
-pub(super) fn compile(pattern: &Bytes, extent: Extent) -> Result<Rc<Regex>> {
+pub(crate) fn compile(pattern: &Bytes, extent: Extent) -> Result<Rc<Regex>> {
     thread_local! {
         static CACHE: RefCell<FxHashMap<(Bytes, Extent), Rc<Regex>>> = RefCell::default();
     }

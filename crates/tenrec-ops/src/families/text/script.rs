@@ -32,7 +32,7 @@ pub(super) const OPS: &[Op] = &[Op::new("UnicodeScript", "input: int32 -> output
     })];
 
 /// -1 for a number that is not a code point.
-fn script(&code: &i32) -> i32 {
+pub(crate) fn script(&code: &i32) -> i32 {
     if !(0..=char::MAX as i32).contains(&code) {
         return -1;
     }

@@ -8,6 +8,7 @@ mod quantize;
 mod random;
 mod reduce;
 mod signal;
+mod special;
 
 use tenrec_core::Complex64;
 use tenrec_ops::attrs;

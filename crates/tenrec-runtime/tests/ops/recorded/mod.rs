@@ -43,7 +43,7 @@ fn decode(json: &Json) -> Result<Value> {
     } else if dtype.is_complex() {
         let numbers = Vec::from_iter(floats().chunks(2).map(|z| Complex64::new(z[0], z[1])));
         Value::from_complexes(dtype, shape, &numbers)
-    } else if dtype.is_float() {
+    } else if dtype.is_float() || dtype.is_compact() {
         Value::from_f64s(dtype, shape, &floats())
     } else {
         let bytes = |x: i64| x.to_le_bytes().into_iter().take(dtype.size());
@@ -174,6 +174,21 @@ impl Replay {
         }
         Ok(())
     }
+}
+
+/// The op, attrs and inputs of each call that takes nothing from another.
+pub(super) fn calls_of_tensors() -> Vec<(String, Attrs, Vec<Value>)> {
+    let calls = |case: Json| {
+        let replay = Replay::of(&case).unwrap();
+        let fed =
+            |input: &Output| replay.feeds.iter().find(|it| it.0 == *input).map(|it| it.1.clone());
+        Vec::from_iter(replay.calls.iter().filter_map(|(node, call)| {
+            let inputs =
+                replay.graph.node(*node).unwrap().inputs.iter().map(fed).collect::<Option<_>>()?;
+            Some((call.op.name.into(), call.attrs.clone(), inputs))
+        }))
+    };
+    cases().flat_map(calls).collect()
 }
 
 fn partly_known<'a>(value: &'a Value, random: &mut fastrand::Rng) -> Fact<'a> {

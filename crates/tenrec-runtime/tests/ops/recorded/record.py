@@ -1,6 +1,6 @@
 """Runs `cases.txt` in TensorFlow and writes `values.jsonl`, so that the tests need no TensorFlow.
 
-pip install tensorflow pillow && python record.py
+pip install tensorflow tensorflow-text sentencepiece pillow && python record.py
 """
 
 import base64
@@ -22,7 +22,13 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 import numpy as np
 import tensorflow as tf
 from PIL import Image
+from sentencepiece import SentencePieceTrainer
 from tensorflow.python.framework import op_def_library, op_def_registry
+from tensorflow_text.core.pybinds import (
+    pywrap_fast_bert_normalizer_model_builder,
+    pywrap_fast_wordpiece_tokenizer_model_builder,
+    pywrap_model_converter,
+)
 
 HERE = Path(__file__).resolve().parent
 AS_WRITTEN = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
@@ -40,7 +46,7 @@ class Variable:
 def element(x: Any) -> Any:
     if isinstance(x, bytes):
         return x.decode("latin-1")
-    if isinstance(x, np.bool_ | np.integer):
+    if isinstance(x, np.bool_ | np.integer) or "int4" in type(x).__name__:
         return int(x)
     shortest = float(str(x)) if isinstance(x, np.float32) else float(f"{float(x):.9g}")
     return shortest if np.isfinite(shortest) else str(shortest)
@@ -55,6 +61,36 @@ def encoded(dtype: Any, value: Any) -> list[Any]:
     return [dtype.name, array.shape, [element(x) for x in flat]]
 
 
+def registered(op: str) -> str:
+    """TensorFlow Text's newer ops have a prefix, which `cases.txt` leaves out."""
+    return op if op_def_registry.get(op) else f"TFText>{op}"
+
+
+def sentencepiece(lines: Sequence[str], **options: Any) -> bytes:
+    """A small model, whose only rules turn "ﬁ" into "fi" and a tab into a space."""
+    Path("rules.tsv").write_text("FB01\t66 69\n9\t20\n")
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(lines),
+        model_writer=model,
+        normalization_rule_tsv="rules.tsv",
+        hard_vocab_limit=False,
+        minloglevel=2,
+        **options,
+    )
+    return model.getvalue()
+
+
+def wordpiece(pieces: Sequence[str], splits_words: bool) -> Any:
+    """A model that splits words would list all Chinese characters, so only its flag is set."""
+    build = pywrap_fast_wordpiece_tokenizer_model_builder.build_fast_wordpiece_model
+    model = np.frombuffer(build(pieces, 12, "##", "[UNK]", True, True), np.uint8).copy()
+    root = model[:4].view(np.int32)[0]
+    fields = model[root - model[root : root + 4].view(np.int32)[0] :][4:28].view(np.uint16)
+    fields[10] = fields[11] if splits_words else 0
+    return model
+
+
 class Case:
     """A graph whose calls run one after another."""
 
@@ -66,6 +102,7 @@ class Case:
 
     def call(self, op: str, *inputs: Any, keep: Sequence[int] | None = None, **attrs: Any) -> Any:
         """`keep` lists the outputs to check, where the others are dead or may differ."""
+        op = registered(op)
         definition = op_def_registry.get(op)
         if definition.deprecation.version:
             older = tf.compat.v1.GraphDef(versions={"producer": definition.deprecation.version - 1})
@@ -105,9 +142,10 @@ class Case:
         return made, partial(self.call, "ReadVariableOp", made, dtype=value.dtype)
 
     def function(self, body: Callable[..., Any]) -> Any:
-        """Of one float32 tensor."""
+        """Of float32 tensors."""
         body.__name__ = f"f{len(self.functions)}"
-        traced = tf.function(body, autograph=False).get_concrete_function(tf.TensorSpec(None))
+        inputs = [tf.TensorSpec(None)] * body.__code__.co_argcount
+        traced = tf.function(body, autograph=False).get_concrete_function(*inputs)
         traced.add_to_graph()
         definition = traced.function_def.SerializeToString(deterministic=True)
         self.functions[traced.function_def.signature.name] = base64.b64encode(definition).decode()
@@ -122,11 +160,12 @@ class Case:
     def integers(self, high: int, *shape: int) -> Any:
         return self.random.integers(0, high, shape).astype(np.int32)
 
-    def picture(self, kind: str) -> bytes:
+    def picture(self, kind: str, depth: int = 3, frames: int = 1, **options: Any) -> bytes:
         file = io.BytesIO()
-        Image.fromarray(self.integers(256, 3, 4, 3).astype(np.uint8)).save(
-            file, kind, optimize=True
+        first, *rest = (
+            Image.fromarray(self.integers(256, 3, 4, depth).astype(np.uint8)) for _ in range(frames)
         )
+        first.save(file, kind, optimize=True, save_all=bool(rest), append_images=rest, **options)
         return file.getvalue()
 
     def names(self) -> dict[str, Any]:
@@ -141,6 +180,10 @@ class Case:
             "V": Variable,
             "fn": self.function,
             "picture": self.picture,
+            "sentencepiece": sentencepiece,
+            "wordpiece": wordpiece,
+            "converter": pywrap_model_converter,
+            "normalizer": pywrap_fast_bert_normalizer_model_builder,
             "np": np,
             "tf": tf,
         }
@@ -196,7 +239,11 @@ class Case:
 def record(code: str, op: str, definitions: Sequence[str]) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), tf.Graph().as_default():
         case, program = Case(op + code), "\n".join([*definitions, code])
-        ops = {word for word in re.findall(r"(\w+)\(", program) if op_def_registry.get(word)}
+        ops = {
+            word
+            for word in re.findall(r"(\w+)\(", program)
+            if op_def_registry.get(registered(word))
+        }
         calls = {word: partial(case.call, word) for word in ops} | {"op": partial(case.call, op)}
         exec(program, calls | case.names())  # noqa: S102 - the table is part of this script
         return case.run()

@@ -5,6 +5,7 @@ mod bmp;
 mod gif;
 mod jpeg;
 mod png;
+mod webp;
 
 use crate::prelude::*;
 
@@ -29,6 +30,11 @@ pub(super) const OPS: &[Op] = &[
     ),
     decoder("DecodeBmp", "contents: string -> image: uint8", "channels: int = 0"),
     decoder("DecodeGif", "contents: string -> image: uint8", ""),
+    decoder(
+        "DecodeWebP",
+        "contents: string -> image: dtype",
+        "channels: int = 0; dtype: {uint8} = uint8",
+    ),
     decoder("DecodeJpeg", "contents: string -> image: uint8", JPEG_ATTRS),
     decoder(
         "DecodeAndCropJpeg",
@@ -99,6 +105,7 @@ fn decoded_shape(cx: &Infer<'_>) -> Result<Shapes> {
     let channels = wanted_channels(cx.call)?;
     match cx.call.op.name {
         "DecodeGif" => infer::one([None, None, None, channels]),
+        "DecodeWebP" => Ok(Shapes::new()),
         "DecodeImage" if cx.attrs.bool("expand_animations")? => Ok(Shapes::new()),
         "DecodeAndCropJpeg" => {
             infer::same_dim("the numbers in a crop window", cx.dims::<1>(1)?[0], Some(4))?;
@@ -117,12 +124,15 @@ fn decode(cx: &mut HostCall<'_>) -> Result<Values> {
         [0x89, b'P', b'N', b'G', ..] => "PNG",
         [b'G', b'I', b'F', b'8', ..] => "GIF",
         [b'B', b'M', ..] => "BMP",
-        _ => bail!("the contents ({} bytes) are not a JPEG, PNG, GIF or BMP file", file.len()),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "WebP",
+        _ => {
+            bail!("the contents ({} bytes) are not a JPEG, PNG, WebP, GIF or BMP file", file.len())
+        }
     };
     let can_read = match name {
         "DecodeImage" => true,
         "DecodeAndCropJpeg" => format == "JPEG",
-        _ => (name == "DecodeBmp") == (format == "BMP"),
+        _ => format == "WebP" || (name == "DecodeBmp") == (format == "BMP"),
     };
     ensure!(can_read, "the contents are a {format} file; use DecodeImage");
 
@@ -131,6 +141,8 @@ fn decode(cx: &mut HostCall<'_>) -> Result<Values> {
         "JPEG" => jpeg::decode(file, channels, cx.attrs)?,
         "PNG" => png::decode(file, channels, dtype != DType::U8)?,
         "BMP" => bmp::decode(file, channels)?,
+        "WebP" if keeps_frames || name == "DecodeWebP" => webp::decode(file, channels, usize::MAX)?,
+        "WebP" => webp::decode(file, channels, 1)?.row(0)?,
         _ => {
             let is_first_enough = name == "DecodeImage" && !keeps_frames;
             let frames = gif::decode(file, channels, is_first_enough)?;
@@ -142,7 +154,7 @@ fn decode(cx: &mut HostCall<'_>) -> Result<Values> {
     if let Some(window) = cx.inputs.get(1) {
         image = cropped(&image, &Shape::from_i64s(&window.to_i64s()?)?)?;
     }
-    if name == "DecodeGif" && format != "GIF" {
+    if name == "DecodeGif" && image.shape().rank() == 3 {
         let shape = [&[1], &image.shape()[..]].concat();
         image = image.reshaped(shape)?;
     }

@@ -3,8 +3,10 @@
 mod backward;
 mod matrix;
 mod orthogonal;
+pub(super) mod schur;
 mod shapes;
 mod triangular;
+pub(super) mod tridiagonal;
 
 use tenrec_core::Complex64;
 

@@ -10,17 +10,38 @@ use tenrec_core::{Error, Result, err};
 /// one. No writer shares so much that reading takes this many times the file's size.
 const MAX_REREADING: usize = 16;
 
-pub(super) struct FlatBuffer<'a> {
+pub struct FlatBuffer<'a> {
     pub bytes: &'a [u8],
     /// How many more bytes may be read.
     budget: Cell<usize>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Table<'a> {
+pub struct Table<'a> {
     file: &'a FlatBuffer<'a>,
     /// `None` for a table that is absent, and whose fields therefore all are.
     position: Option<usize>,
+}
+
+/// A vector of strings, of which only those that are asked for are read.
+pub struct Strings<'a> {
+    bytes: &'a [u8],
+    start: usize,
+    count: usize,
+}
+
+impl<'a> Strings<'a> {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// `None` if there is no such string, or it is damaged.
+    pub fn get(&self, index: usize) -> Option<&'a [u8]> {
+        let number = |bytes: &[u8]| Some(u32::from_le_bytes(*bytes.first_chunk()?) as usize);
+        let offset = &self.bytes[(index < self.count).then(|| self.start + 4 * index)?..];
+        let string = offset.get(number(offset)?..)?;
+        string.get(4..)?.get(..number(string)?)
+    }
 }
 
 fn invalid(error: InvalidFlatbuffer) -> Error {
@@ -98,7 +119,22 @@ impl<'a> Table<'a> {
     }
 
     pub fn bytes(&self, field: u16) -> Result<&'a [u8]> {
-        Ok(self.items(field, 1)?.1)
+        self.records(field, 1)
+    }
+
+    /// The bytes of a vector whose items have this `size`.
+    pub fn records(&self, field: u16, size: usize) -> Result<&'a [u8]> {
+        Ok(self.items(field, size)?.1)
+    }
+
+    /// The bytes of a vector of 32-bit numbers.
+    pub fn words(&self, field: u16) -> Result<&'a [u8]> {
+        self.records(field, size_of::<u32>())
+    }
+
+    pub fn strings(&self, field: u16) -> Result<Strings<'a>> {
+        let (start, offsets) = self.items(field, size_of::<u32>())?;
+        Ok(Strings { bytes: self.file.bytes, start, count: offsets.len() / size_of::<u32>() })
     }
 
     pub fn text(&self, field: u16) -> Result<String> {
