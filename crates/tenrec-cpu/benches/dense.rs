@@ -16,6 +16,7 @@ const RELU: Epilogue = Epilogue {
     bias: true,
     residual: false,
     activation: Some(Activation::Clamp { low: 0.0, high: f32::INFINITY }),
+    narrow: None,
 };
 
 #[derive(Clone, Copy, PartialEq)]

@@ -28,7 +28,8 @@ fn cores() -> usize {
     CORES.load(Ordering::Relaxed)
 }
 
-/// The host's processors as a [`Device`]. It supports every primitive.
+/// The host's processors as a [`Device`]. It supports every primitive, but narrow operands only where
+/// they save time.
 #[derive(Clone, Debug)]
 pub struct Cpu {
     threads: usize,
@@ -89,8 +90,8 @@ impl Device for Cpu {
         Ok(Buffer::Host(bytes.clone()))
     }
 
-    fn supports(&self, _: &KernelSpec<'_>) -> bool {
-        true
+    fn supports(&self, spec: &KernelSpec<'_>) -> bool {
+        dense::supports(self, spec)
     }
 
     fn side_by_side(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {

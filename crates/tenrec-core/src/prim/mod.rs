@@ -6,12 +6,14 @@
 //! 16-bit floats are computed through float32, and integer arithmetic wraps.
 
 mod display;
+mod epilogue;
 mod expr;
 mod pixels;
 mod validate;
 mod view;
 mod window;
 
+pub use epilogue::{Activation, Addition, Epilogue, Narrow, ZeroPoints};
 pub use expr::{BinaryOp, CompareOp, Expr, Term, TermId, UnaryOp};
 pub use pixels::{Filter, FilterKind, Forest, Split};
 pub use view::{Strides, View};
@@ -90,6 +92,21 @@ impl Prim {
                 stays && base.input == input && patches.iter().all(|piece| piece.input != input)
             }
             _ => false,
+        }
+    }
+
+    /// That of a matmul or convolution.
+    pub fn epilogue(&self) -> Option<&Epilogue> {
+        match self {
+            Prim::MatMul(MatMul { epilogue, .. }) | Prim::Conv(_, epilogue) => Some(epilogue),
+            _ => None,
+        }
+    }
+
+    pub fn epilogue_mut(&mut self) -> Option<&mut Epilogue> {
+        match self {
+            Prim::MatMul(MatMul { epilogue, .. }) | Prim::Conv(_, epilogue) => Some(epilogue),
+            _ => None,
         }
     }
 
@@ -202,27 +219,6 @@ pub struct MatMul {
     /// Over `[batch.., k, n]`.
     pub b: View,
     pub epilogue: Epilogue,
-}
-
-/// What a float32 matmul or convolution does to each sum before it stores it:
-/// `activation(sum * scale[channel] + bias[channel] + residual[index])`.
-///
-/// The channel is the output's innermost axis. The operands that are present follow the kernel's
-/// own inputs, in this order.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Epilogue {
-    pub scale: bool,
-    pub bias: bool,
-    pub residual: bool,
-    pub activation: Option<Activation>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Activation {
-    /// ReLU and its relatives. NaN stays NaN.
-    Clamp { low: f32, high: f32 },
-    /// Any function from float32 to float32.
-    Unary(UnaryOp),
 }
 
 /// Picks slices by index: `table [batch, outer, bounds.., inner]` and int32 or int64

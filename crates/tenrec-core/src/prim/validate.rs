@@ -65,12 +65,14 @@ impl KernelSpec<'_> {
                     let is_forward = view.strides.iter().all(|&stride| stride >= 0);
                     ensure!(is_forward, Internal, "{view:?} has a negative stride");
                 }
-                let output = data(&[count(batch), m, n]);
-                (with_epilogue([input(0), (dtype, input(1).1)], epilogue, n, output), output)
+                self.with_epilogue(
+                    [input(0).1, input(1).1, count(&[count(batch), m, n])],
+                    epilogue,
+                    n,
+                )
             }
             Prim::Conv(ref conv, epilogue) => {
-                let [x, filter, y] = conv_counts(conv)?.map(|count| (dtype, count));
-                (with_epilogue([x, filter], epilogue, conv.out_channels, y), y)
+                self.with_epilogue(conv_counts(conv)?, epilogue, conv.out_channels)
             }
             Prim::ConvInputGrad(ref conv) => {
                 let [x, filter, y] = conv_counts(conv)?.map(|count| (dtype, count));
@@ -137,6 +139,27 @@ impl KernelSpec<'_> {
         };
         Ok((inputs, smallvec![output]))
     }
+
+    /// The inputs and the output of a product, given the counts of its factors and its output.
+    fn with_epilogue(
+        &self,
+        [a, b, output]: [usize; 3],
+        epilogue: Epilogue,
+        channels: usize,
+    ) -> (Operands, (DType, usize)) {
+        use DType::{BF16, F32, I8, U8};
+        let (is_narrow, first) = (epilogue.narrow.is_some(), self.inputs.first());
+        let dtype = first.filter(|_| !is_narrow).map_or(F32, |x| x.dtype);
+        let stored = |given: Option<&Operand<'_>>, count| match given {
+            Some(x) if is_narrow && matches!(x.dtype, BF16 | I8 | U8) => (x.dtype, count),
+            _ => (dtype, count),
+        };
+        let mut inputs: Operands = smallvec![stored(first, a), stored(self.inputs.get(1), b)];
+        let by_channel = [epilogue.scale, epilogue.bias, epilogue.has_slopes()];
+        inputs.extend(by_channel.into_iter().filter(|&it| it).map(|_| (dtype, channels)));
+        inputs.extend(epilogue.residual.then(|| stored(self.inputs.last(), output)));
+        (inputs, stored(self.outputs.first(), output))
+    }
 }
 
 /// It saturates, so that no absurd shape passes for a small one.
@@ -184,17 +207,6 @@ fn check_pieces(pieces: &[Piece], inputs: &[Operand<'_>], output: usize) -> Resu
     }
     ensure!(written >= output, Internal, "it writes {written} of {output} elements");
     Ok(())
-}
-
-fn with_epilogue(
-    factors: [(DType, usize); 2],
-    Epilogue { scale, bias, residual, .. }: Epilogue,
-    channels: usize,
-    output: (DType, usize),
-) -> Operands {
-    let channels = (output.0, channels);
-    let more = [scale.then_some(channels), bias.then_some(channels), residual.then_some(output)];
-    factors.into_iter().chain(more.into_iter().flatten()).collect()
 }
 
 fn check_windows(windows: &[Window]) -> Result<()> {

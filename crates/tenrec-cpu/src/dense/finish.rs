@@ -2,28 +2,37 @@
 
 use tenrec_core::prim::{Activation, Epilogue, UnaryOp};
 
+use super::store::Store;
 use crate::simd::{Isa, Simd};
 
 /// An [`Epilogue`] with its operands.
 #[derive(Clone, Copy)]
 pub(super) struct Finish<'a> {
-    scale: Option<&'a [f32]>,
-    bias: Option<&'a [f32]>,
+    /// The scales, the biases and the slopes.
+    pub by_channel: [Option<&'a [f32]>; 3],
     pub residual: Option<&'a [f32]>,
     low: Option<f32>,
     high: Option<f32>,
     unary: Option<UnaryOp>,
+    /// If there is one, it takes the results in place of a float32 output.
+    pub store: Option<&'a Store>,
 }
 
 impl<'a> Finish<'a> {
-    pub(super) const NOTHING: Self =
-        Finish { scale: None, bias: None, residual: None, low: None, high: None, unary: None };
+    pub(super) const NOTHING: Self = Finish {
+        by_channel: [None; 3],
+        residual: None,
+        low: None,
+        high: None,
+        unary: None,
+        store: None,
+    };
 
     #[inline]
     pub(super) fn new(epilogue: Epilogue, mut operands: impl Iterator<Item = &'a [f32]>) -> Self {
         let mut next = |present: bool| if present { operands.next() } else { None };
-        let (scale, bias) = (next(epilogue.scale), next(epilogue.bias));
-        let finish = Finish { scale, bias, residual: next(epilogue.residual), ..Finish::NOTHING };
+        let by_channel = [next(epilogue.scale), next(epilogue.bias), next(epilogue.has_slopes())];
+        let finish = Finish { by_channel, residual: next(epilogue.residual), ..Finish::NOTHING };
         match epilogue.activation {
             Some(Activation::Clamp { low, high }) => Finish {
                 low: (low != f32::NEG_INFINITY).then_some(low),
@@ -31,7 +40,7 @@ impl<'a> Finish<'a> {
                 ..finish
             },
             Some(Activation::Unary(op)) => Finish { unary: Some(op), ..finish },
-            None => finish,
+            Some(Activation::Leaky) | None => finish,
         }
     }
 
@@ -47,42 +56,53 @@ impl<'a> Finish<'a> {
         at: &[isize; R],
         channel: usize,
     ) {
+        // SAFETY: the caller's promise.
+        unsafe { self.apply_to::<V, R, W>(sums, at, channel, Whole) }
+    }
+
+    /// Like [`apply`](Self::apply), for as much of each row as `extent` says.
+    #[inline(always)]
+    pub(super) unsafe fn apply_to<V: Simd, const R: usize, const W: usize>(
+        &self,
+        sums: &mut [[V; W]; R],
+        at: &[isize; R],
+        channel: usize,
+        extent: impl Extent,
+    ) {
         macro_rules! each {
-            (|$sum:ident, $row:pat_param, $lane:pat_param| $value:expr) => {
-                for vector in 0..W {
+            ($(let $name:ident = $operand:ident;)* |$sum:ident, $row:pat_param, $vector:ident| $value:expr) => {
+                for $vector in 0..W {
+                    $(let $name = extent.read::<V, W>($operand.as_ptr().add(channel), $vector);)*
                     for row in 0..R {
-                        let ($sum, $row, $lane) = (sums[row][vector], row, vector * V::LANES);
-                        sums[row][vector] = $value;
+                        let ($sum, $row) = (sums[row][$vector], row);
+                        sums[row][$vector] = $value;
                     }
                 }
             };
         }
+        let [scales, biases, slopes] = self.by_channel;
         // SAFETY: the operands cover every channel and every element of the output.
         unsafe {
-            match (self.scale, self.bias) {
-                (Some(scale), Some(bias)) => {
-                    each!(|sum, _, lane| sum.mul_add(
-                        V::read(scale.as_ptr().add(channel + lane)),
-                        V::read(bias.as_ptr().add(channel + lane))
-                    ));
+            match (scales, biases) {
+                (Some(scales), Some(biases)) => {
+                    each!(let scale = scales; let bias = biases; |sum, _, v| sum.mul_add(scale, bias));
                 }
-                (Some(scale), None) => {
-                    each!(|sum, _, lane| sum * V::read(scale.as_ptr().add(channel + lane)))
-                }
-                (None, Some(bias)) => {
-                    each!(|sum, _, lane| sum + V::read(bias.as_ptr().add(channel + lane)))
-                }
+                (Some(scales), None) => each!(let scale = scales; |sum, _, v| sum * scale),
+                (None, Some(biases)) => each!(let bias = biases; |sum, _, v| sum + bias),
                 (None, None) => {}
             }
             if let Some(residual) = self.residual {
-                each!(|sum, row, lane| sum + V::read(residual.as_ptr().offset(at[row]).add(lane)));
+                each!(|sum, row, v| sum + extent.read::<V, W>(residual.as_ptr().offset(at[row]), v));
+            }
+            if let Some(slopes) = slopes {
+                each!(let slope = slopes; |sum, _, v| leak(sum, slope));
             }
         }
         if let Some(low) = self.low {
-            each!(|sum, _, _| sum.at_least(V::splat(low)));
+            each!(|sum, _, v| sum.at_least(V::splat(low)));
         }
         if let Some(high) = self.high {
-            each!(|sum, _, _| sum.at_most(V::splat(high)));
+            each!(|sum, _, v| sum.at_most(V::splat(high)));
         }
     }
 
@@ -90,15 +110,17 @@ impl<'a> Finish<'a> {
     #[inline(always)]
     pub(super) fn for_channels<V: Simd>(&self, channel: usize, count: usize) -> Channels<'a, V> {
         // Adding a negative zero changes nothing, not even the sign of a zero.
-        let mut factors = [V::splat(1.0), V::splat(-0.0)];
-        for (lanes, operand) in factors.iter_mut().zip([self.scale, self.bias]) {
+        let mut factors = [V::splat(1.0), V::splat(-0.0), V::splat(1.0)];
+        for (lanes, operand) in factors.iter_mut().zip(self.by_channel) {
             if let Some(operand) = operand {
                 *lanes = V::load_partial(&operand[channel..channel + count]);
             }
         }
         let low = V::splat(self.low.unwrap_or(f32::NEG_INFINITY));
         let high = V::splat(self.high.unwrap_or(f32::INFINITY));
-        Channels { scale: factors[0], bias: factors[1], residual: self.residual, low, high, count }
+        let [scale, bias, slope] = factors;
+        let slope = self.by_channel[2].map(|_| slope);
+        Channels { scale, bias, slope, residual: self.residual, low, high, count }
     }
 
     /// Applies a unary activation to `len` stored elements from each of `starts`. It is too long
@@ -128,10 +150,72 @@ impl<'a> Finish<'a> {
     }
 }
 
+#[inline(always)]
+fn leak<V: Simd>(x: V, slope: V) -> V {
+    V::select(V::zero().lt(x), x, x * slope)
+}
+
+/// How much of the last of a row's `W` vectors lies inside the output.
+pub(super) trait Extent: Copy {
+    /// # Safety
+    /// That much of the row must be readable.
+    unsafe fn read<V: Simd, const W: usize>(self, row: *const f32, vector: usize) -> V;
+}
+
+#[derive(Clone, Copy)]
+struct Whole;
+
+/// So many lanes, where [masks](Simd::HAS_MASKS) make that free. Elsewhere it must be all.
+#[derive(Clone, Copy)]
+pub(super) struct Masked(pub usize);
+
+impl Extent for Whole {
+    #[inline(always)]
+    unsafe fn read<V: Simd, const W: usize>(self, row: *const f32, vector: usize) -> V {
+        // SAFETY: as the caller promises.
+        unsafe { V::read(row.add(vector * V::LANES)) }
+    }
+}
+
+impl Extent for Masked {
+    #[inline(always)]
+    unsafe fn read<V: Simd, const W: usize>(self, row: *const f32, vector: usize) -> V {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let from = row.add(vector * V::LANES);
+            if V::HAS_MASKS && vector + 1 == W {
+                V::read_first(from, self.0)
+            } else {
+                V::read(from)
+            }
+        }
+    }
+}
+
+impl Masked {
+    /// # Safety
+    /// That much of the row must be writable.
+    #[inline(always)]
+    pub(super) unsafe fn write<V: Simd, const W: usize>(self, lanes: &[V; W], row: *mut f32) {
+        for (vector, lanes) in lanes.iter().enumerate() {
+            // SAFETY: as the caller promises.
+            unsafe {
+                let to = row.add(vector * V::LANES);
+                if V::HAS_MASKS && vector + 1 == W {
+                    lanes.write_first(to, self.0)
+                } else {
+                    lanes.write(to)
+                }
+            }
+        }
+    }
+}
+
 /// [`Finish::apply`] for a few channels, where they do not fill a vector or a tile.
 pub(super) struct Channels<'a, V> {
     scale: V,
     bias: V,
+    slope: Option<V>,
     residual: Option<&'a [f32]>,
     low: V,
     high: V,
@@ -149,55 +233,10 @@ impl<V: Simd> Channels<'_, V> {
             if let Some(residual) = self.residual {
                 value = value + V::read_first(residual.as_ptr().offset(at), self.count);
             }
-            value.at_least(self.low).at_most(self.high).write_first(out.offset(at), self.count);
-        }
-    }
-}
-
-/// Turns sums of integer codes into float32, where `a = code * scale + offset` in each row, and
-/// `b = code * scale` in each column.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Dequantize<'a> {
-    pub rows: &'a [Affine],
-    /// These two are padded to whole vectors.
-    pub column_scales: &'a [f32],
-    /// Of the codes.
-    pub column_sums: &'a [f32],
-}
-
-#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(super) struct Affine {
-    pub scale: f32,
-    pub offset: f32,
-}
-
-impl Dequantize<'_> {
-    /// Converts a tile. The offsets go into the first block of each sum.
-    ///
-    /// # Safety
-    /// The tile's rows and vectors must lie inside the tables.
-    #[inline(always)]
-    pub(super) unsafe fn apply<V: Simd, const R: usize, const W: usize>(
-        &self,
-        sums: &mut [[V; W]; R],
-        first_row: usize,
-        column: usize,
-        is_first: bool,
-    ) {
-        for (row, sums) in sums.iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
-            let Affine { scale, offset } = unsafe { *self.rows.get_unchecked(first_row + row) };
-            let (scale, offset) = (V::splat(scale), V::splat(if is_first { offset } else { 0.0 }));
-            for (vector, sum) in sums.iter_mut().enumerate() {
-                let at = column + vector * V::LANES;
-                // SAFETY: as above.
-                unsafe {
-                    let shift = offset * V::read(self.column_sums.as_ptr().add(at));
-                    let scaled = sum.int_to_float().mul_add(scale, shift);
-                    *sum = scaled * V::read(self.column_scales.as_ptr().add(at));
-                }
+            if let Some(slope) = self.slope {
+                value = leak(value, slope);
             }
+            value.at_least(self.low).at_most(self.high).write_first(out.offset(at), self.count);
         }
     }
 }

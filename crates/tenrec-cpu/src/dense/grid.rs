@@ -36,6 +36,11 @@ impl Grid {
         Grid::new([(len, stride)])
     }
 
+    /// The same offsets, `times` over.
+    pub(super) fn repeated(&self, times: usize) -> Grid {
+        Grid::new([(times, 0)].into_iter().chain(self.axes.iter().rev().copied()))
+    }
+
     /// The same offsets in units of `size`, if they are all multiples of that.
     pub(super) fn divided(&self, size: usize) -> Option<Grid> {
         let divide = |&(len, stride): &(usize, isize)| {

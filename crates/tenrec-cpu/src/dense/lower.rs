@@ -27,6 +27,13 @@ impl Matrices {
         self.start + self.batch.offset(batch)
     }
 
+    /// The matrices of words of `size` neighbouring columns, if all of those are aligned.
+    pub(super) fn in_words(&self, size: usize) -> Option<Matrices> {
+        let (rows, columns) = (self.rows.divided(size)?, self.columns.grouped(size)?);
+        let (start, batch) = (self.start / size as isize, self.batch.divided(size)?);
+        (self.start % size as isize == 0).then_some(Matrices { start, batch, rows, columns })
+    }
+
     pub(super) fn transposed(&self) -> Matrices {
         Matrices { rows: self.columns.clone(), columns: self.rows.clone(), ..self.clone() }
     }

@@ -4,19 +4,23 @@
 //! of offsets, so no convolution is ever unrolled into a matrix. float32 products run on
 //! [register tiles](tile), and the other dtypes on [plain] loops. [Depthwise](depthwise) and
 //! [Winograd](winograd) convolutions have kernels of their own. Where a precision allows it, the
-//! same tiles multiply [narrow] numbers.
+//! same tiles multiply [narrow] numbers, and operands may be [stored](mixed) in narrow types.
 
 mod blocking;
 mod depthwise;
+mod dequantize;
 mod dot;
 mod finish;
 mod gemm;
 mod grid;
 mod lower;
+mod mixed;
 mod narrow;
 mod pack;
 mod padding;
 mod plain;
+mod storage;
+mod store;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -24,6 +28,7 @@ mod weights;
 mod widened;
 mod winograd;
 
+use bytemuck::Pod;
 use tenrec_core::prim::{Epilogue, Prim};
 use tenrec_core::{
     Complex32, Complex64, DType, Kernel, KernelSpec, Precision, Region, Result, Value, bail, bf16,
@@ -34,19 +39,21 @@ use self::blocking::Known;
 use self::finish::Finish;
 use self::lower::{Lowered, Product};
 use self::padding::Padding;
+use self::storage::Storage;
 use crate::Cpu;
 use crate::io::{self, Shared};
 
 /// The vector multiply-adds for which it pays to involve another thread.
 const GRAIN: usize = 8192;
 
-/// A way to compute a float32 primitive from its two main operands.
-trait Method: Send + Sync {
+/// A way to compute a float32 primitive from its two main operands. One that takes bytes was told
+/// how they are stored.
+trait Method<A = f32>: Send + Sync {
     /// # Safety
     /// The operands, and those of `finish`, must have the sizes that the method was planned for.
     unsafe fn run(
         &self,
-        a: &[f32],
+        a: &[A],
         b: &[f32],
         out: Shared<'_, f32>,
         finish: &Finish<'_>,
@@ -57,13 +64,17 @@ trait Method: Send + Sync {
     }
 }
 
+/// Only a product with narrow operands may be refused.
+pub(crate) fn supports(cpu: &Cpu, spec: &KernelSpec<'_>) -> bool {
+    spec.prim.epilogue().is_none_or(|it| it.narrow.is_none()) || mixed::pays(cpu, spec)
+}
+
 pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
     let (prim, dtype) = (spec.prim, spec.outputs[0].dtype);
-    let epilogue = match prim {
-        Prim::MatMul(matmul) => matmul.epilogue,
-        Prim::Conv(_, epilogue) => *epilogue,
-        _ => Epilogue::default(),
-    };
+    let epilogue = prim.epilogue().copied().unwrap_or_default();
+    if epilogue.narrow.is_some() {
+        return mixed::prepare(cpu, spec);
+    }
     let fits = dtype == DType::F32 || epilogue == Epilogue::default();
     ensure!(fits, Unimplemented, "a {} of {dtype} cannot have an epilogue", prim.name());
     Ok(match dtype {
@@ -99,11 +110,12 @@ fn choose(
     if let Some(method) = depthwise::plan(cpu, prim) {
         return Ok(method);
     }
-    let narrow = constant.and_then(|weights| Some((narrow::best(cpu, prim, precision)?, weights)));
+    let narrow = constant
+        .and_then(|weights| Some((narrow::best(cpu, prim, Storage::Float32, precision)?, weights)));
     let to_beat = narrow.as_ref().map_or(1.0, |(choice, _)| choice.share);
     match (winograd::plan(cpu, prim, constant, to_beat)?, narrow) {
         (Some(method), _) => Ok(method),
-        (None, Some((choice, weights))) => choice.plan(cpu, weights),
+        (None, Some((choice, weights))) => Ok(Box::new(choice.plan(cpu, weights)?)),
         (None, None) => Ok(Box::new(Direct::new(cpu, prim, constant, Known::Constant)?)),
     }
 }
@@ -128,23 +140,25 @@ struct Direct {
 impl Direct {
     fn new(cpu: &Cpu, prim: &Prim, constant: Option<&Value>, known: Known) -> Result<Direct> {
         let Lowered { padding, products } = lower::lower(prim)?;
-        let plan = |product: Product| match dot::plan(cpu, &product) {
-            Some(method) => Ok(method),
-            None => gemm::plan(cpu, product, constant, known),
+        let plan = |product: Product| match constant.filter(|_| known == Known::OnlyNow) {
+            Some(constant) => gemm::plan_packed(cpu, product, constant, None),
+            None => dot::plan(cpu, &product)
+                .map_or_else(|| gemm::plan(cpu, product, constant, known), Ok),
         };
         let products = products.into_iter().map(plan).collect::<Result<_>>()?;
         Ok(Direct { cpu: cpu.clone(), padding, products })
     }
 }
 
-impl Method for Direct {
+impl<A: Pod> Method<A> for Direct {
     unsafe fn run(
         &self,
-        a: &[f32],
+        a: &[A],
         b: &[f32],
         out: Shared<'_, f32>,
         finish: &Finish<'_>,
     ) -> Result<()> {
+        let a: &[f32] = bytemuck::cast_slice(a);
         let padded = self.padding.as_ref().map(|pad| pad.apply(&self.cpu, a)).transpose()?;
         let a = padded.as_deref().unwrap_or(a);
         // SAFETY: the products were lowered for these operands, with `a` padded.

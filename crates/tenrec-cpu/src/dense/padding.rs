@@ -44,6 +44,12 @@ impl Padding {
         (step as isize, strides)
     }
 
+    /// Images that need no border.
+    pub(super) fn none(pixels: &[usize], channels: usize) -> Result<Padding> {
+        let margin = |&len| Margin { before: 0, len, padded: len };
+        Padding::new(pixels[0], pixels[1..].iter().map(margin).collect(), channels)
+    }
+
     pub(super) fn if_needed(self) -> Option<Padding> {
         (self.count > 0 && self.margins.iter().any(|axis| axis.padded > axis.len)).then_some(self)
     }

@@ -6,7 +6,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::finish::{Dequantize, Finish};
+use super::dequantize::Dequantize;
+use super::finish::{Extent, Finish, Masked};
 use crate::simd::{Isa, MAX_LANES, Simd, prefetch, with_simd};
 
 /// The most vectors in a row of a tile.
@@ -232,10 +233,11 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
             strip.dequantize.apply(&mut sums, first, strip.channel, !strip.accumulate);
         }
 
-        if strip.columns < W * V::LANES {
+        let extent = Masked(strip.columns - (W - 1) * V::LANES);
+        if !V::HAS_MASKS && strip.columns < W * V::LANES {
             let mut spilled = [[MaybeUninit::<f32>::uninit(); MAX_WIDTH * MAX_LANES]; R];
             for (sums, to) in sums.iter().zip(&mut spilled) {
-                write_row(sums, to.as_mut_ptr().cast());
+                extent.write(sums, to.as_mut_ptr().cast());
             }
             return store_ragged(isa, strip, first, &spilled);
         }
@@ -246,15 +248,15 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
         if strip.accumulate {
             for (sums, &at) in sums.iter_mut().zip(&at) {
                 for (vector, sum) in sums.iter_mut().enumerate() {
-                    *sum = *sum + V::read(strip.out.offset(at).add(vector * V::LANES));
+                    *sum = *sum + extent.read::<V, W>(strip.out.offset(at), vector);
                 }
             }
         }
         if let Some(finish) = strip.finish {
-            finish.apply(&mut sums, &at, strip.channel);
+            finish.apply_to(&mut sums, &at, strip.channel, extent);
         }
         for (sums, &at) in sums.iter().zip(&at) {
-            write_row(sums, strip.out.offset(at));
+            extent.write(sums, strip.out.offset(at));
         }
     }
 }
@@ -273,18 +275,10 @@ unsafe fn step<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
     }
     for (sums, row) in sums.iter_mut().zip(rows) {
         // SAFETY: a row's offset plus a column's is an element of `a`.
-        let a = V::splat(unsafe { *row.wrapping_offset(column) });
+        let a = V::splat(unsafe { row.wrapping_offset(column).read_unaligned() });
         for (sum, &factor) in sums.iter_mut().zip(&factors) {
             *sum = M::multiply_add(a, factor, *sum).settled();
         }
-    }
-}
-
-#[inline(always)]
-unsafe fn write_row<V: Simd, const W: usize>(sums: &[V; W], to: *mut f32) {
-    for (vector, sum) in sums.iter().enumerate() {
-        // SAFETY: the caller has room for the whole row.
-        unsafe { sum.write(to.add(vector * V::LANES)) }
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use tenrec_core::{HostBuffer, Region, Result, Stamp, Value};
 
 use super::lower::Matrices;
+use super::narrow::Integral;
 use super::pack::Panels;
 use crate::io::Shared;
 
@@ -21,6 +22,7 @@ pub(super) enum Form {
     /// Rounded for a [narrow](super::narrow) microkernel of this name.
     Narrow {
         source: Matrices,
+        integral: Option<Integral>,
         panels: Panels,
         kernel: &'static str,
     },
@@ -77,12 +79,21 @@ impl Weights {
         form: Form,
         make: impl FnOnce(&[f32]) -> Result<Weights>,
     ) -> Result<Arc<Weights>> {
+        Weights::shared_from(constant, form, || make(constant.as_slice()?))
+    }
+
+    /// The same for a constant of any type.
+    pub(super) fn shared_from(
+        constant: &Value,
+        form: Form,
+        make: impl FnOnce() -> Result<Weights>,
+    ) -> Result<Arc<Weights>> {
         let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
         let key = constant.stamp().map(|stamp| (stamp, form));
         if let Some(weights) = key.as_ref().and_then(|key| cache().get(key)?.upgrade()) {
             return Ok(weights);
         }
-        let weights = Arc::new(make(constant.as_slice()?)?);
+        let weights = Arc::new(make()?);
         if let Some(key) = key {
             let mut cache = cache();
             if cache.len() == cache.capacity() {

@@ -20,7 +20,7 @@ mod tests;
 mod top_k;
 mod widen;
 
-use tenrec_core::prim::{Prim, ReduceOp, ScanOp};
+use tenrec_core::prim::{PoolKind, Prim, ReduceOp, ScanOp};
 use tenrec_core::{DType, Kernel, KernelSpec, Result, bail, ensure};
 
 use crate::Cpu;
@@ -44,6 +44,9 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
         }
         Prim::Reduce(op, axis) if axis.len == 0 => reduce::of_nothing(cpu, op, axis, dtype),
         Prim::Random(distribution) => random::prepare(cpu, distribution, dtype),
+        Prim::Pool(PoolKind::Max, ref pool) if dtype == DType::U8 => {
+            pooling::largest_bytes(cpu, pool)
+        }
         _ if widen::computed_as(spec.prim, dtype) != dtype => widen::prepare(&cpu, spec),
         Prim::Reduce(op, axis) => Ok(reduce::prepare(cpu, op, axis, dtype)),
         Prim::Scan(scan) => Ok(scan::prepare(cpu, scan, dtype)),

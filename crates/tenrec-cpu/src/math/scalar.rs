@@ -167,6 +167,7 @@ pub(super) fn binary(op: BinaryOp, dtype: DType) -> Option<Loop> {
         (_, I32) => integer_binary!(op, i32),
         (_, I64) => integer_binary!(op, i64),
         (_, U64) => integer_binary!(op, u64),
+        (Add, I8 | U8) => each!(|x: u8, y: u8| x.wrapping_add(y)),
         (And | Min, Bool) => each!(|x: u8, y: u8| (x != 0) & (y != 0)),
         (Or | Max, Bool) => each!(|x: u8, y: u8| (x | y) != 0),
         (Xor, Bool) => compare(CompareOp::NotEqual, Bool)?,

@@ -113,6 +113,22 @@ impl Simd for Vector {
                 _mm_store_ss(to, rest);
             }
         }
+        unsafe fn read_bytes(from: *const u8) -> Self {
+            Self::of_ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)))
+        }
+        unsafe fn write_bytes(self, to: *mut u8) {
+            let fours = _mm256_shuffle_epi8(self.ints(), _mm256_set1_epi32(0x0c08_0400));
+            let (low, high) = (_mm256_castsi256_si128(fours), _mm256_extracti128_si256::<1>(fours));
+            _mm_storeu_si64(to, _mm_unpacklo_epi32(low, high))
+        }
+        unsafe fn read_halves(from: *const u16) -> Self {
+            Self::of_ints(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))).int_shift_left(16)
+        }
+        unsafe fn write_halves(self, to: *mut u16) {
+            let upper = self.int_shift_right(16).ints();
+            let (low, high) = (_mm256_castsi256_si128(upper), _mm256_extracti128_si256::<1>(upper));
+            _mm_storeu_si128(to.cast(), _mm_packs_epi32(low, high))
+        }
         fn mul_add(self, factor: Self, addend: Self) -> Self {
             Self(_mm256_fmadd_ps(self.0, factor.0, addend.0))
         }

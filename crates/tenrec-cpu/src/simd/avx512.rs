@@ -31,6 +31,16 @@ fn settle(mut lanes: __m512) -> __m512 {
     lanes
 }
 
+/// For a permutation of 16-bit lanes.
+const fn half_indices(first: u16, repeats: u16, shift: u32) -> [u16; 32] {
+    let (mut indices, mut lane) = ([0; 32], 0);
+    while lane < 32 {
+        indices[lane as usize] = first + ((lane / repeats) << shift);
+        lane += 1;
+    }
+    indices
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Vector(__m512);
 
@@ -66,6 +76,7 @@ impl Simd for Vector {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
     const FUSED: bool = true;
+    const HAS_MASKS: bool = true;
     type Mask = __mmask16;
 
     /// Gathers are slow, so small tables are permuted instead.
@@ -100,6 +111,22 @@ impl Simd for Vector {
         }
         unsafe fn write_first(self, to: *mut f32, count: usize) {
             _mm512_mask_storeu_ps(to, Self::first(count), self.0)
+        }
+        unsafe fn read_bytes(from: *const u8) -> Self {
+            Self::of_ints(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())))
+        }
+        unsafe fn write_bytes(self, to: *mut u8) {
+            _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(self.ints()))
+        }
+        unsafe fn read_halves(from: *const u16) -> Self {
+            let halves = _mm512_castsi256_si512(_mm256_loadu_si256(from.cast()));
+            let sources = _mm512_loadu_si512(const { half_indices(0, 2, 0) }.as_ptr().cast());
+            Self::of_ints(_mm512_maskz_permutexvar_epi16(0xaaaa_aaaa, sources, halves))
+        }
+        unsafe fn write_halves(self, to: *mut u16) {
+            let sources = _mm512_loadu_si512(const { half_indices(1, 1, 1) }.as_ptr().cast());
+            let upper = _mm512_permutexvar_epi16(sources, self.ints());
+            _mm256_storeu_si256(to.cast(), _mm512_castsi512_si256(upper))
         }
         fn mul_add(self, factor: Self, addend: Self) -> Self {
             Self(_mm512_fmadd_ps(self.0, factor.0, addend.0))

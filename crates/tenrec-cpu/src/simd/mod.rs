@@ -112,6 +112,8 @@ pub(crate) trait Simd:
     const REGISTERS: usize;
     /// Whether [`mul_add`](Self::mul_add) rounds only once.
     const FUSED: bool;
+    /// Whether reading or writing the first lanes costs no more than a whole vector.
+    const HAS_MASKS: bool = false;
     /// One truth value per lane.
     type Mask: Copy;
 
@@ -226,6 +228,58 @@ pub(crate) trait Simd:
                 // SAFETY: the lane is among the first `count`.
                 unsafe { *to.add(index) = lane }
             }
+        }
+    }
+
+    /// Reads bytes into int32 lanes.
+    ///
+    /// # Safety
+    /// `LANES` of them must be readable.
+    #[inline(always)]
+    unsafe fn read_bytes(from: *const u8) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        for (index, lane) in lanes.iter_mut().enumerate().take(Self::LANES) {
+            // SAFETY: as the caller promises.
+            *lane = f32::from_bits(unsafe { *from.add(index) }.into());
+        }
+        Self::load(&lanes)
+    }
+
+    /// Writes the lowest byte of each lane.
+    ///
+    /// # Safety
+    /// `LANES` bytes must be writable.
+    #[inline(always)]
+    unsafe fn write_bytes(self, to: *mut u8) {
+        for (index, lane) in self.to_array().iter().enumerate().take(Self::LANES) {
+            // SAFETY: as the caller promises.
+            unsafe { *to.add(index) = lane.to_bits() as u8 }
+        }
+    }
+
+    /// Reads bfloat16 numbers.
+    ///
+    /// # Safety
+    /// `LANES` of them must be readable. They need no alignment.
+    #[inline(always)]
+    unsafe fn read_halves(from: *const u16) -> Self {
+        let mut lanes = [0.0; MAX_LANES];
+        for (index, lane) in lanes.iter_mut().enumerate().take(Self::LANES) {
+            // SAFETY: as the caller promises.
+            *lane = f32::from_bits(u32::from(unsafe { from.add(index).read_unaligned() }) << 16);
+        }
+        Self::load(&lanes)
+    }
+
+    /// Writes the upper half of each lane, which is its bfloat16 rounded toward zero.
+    ///
+    /// # Safety
+    /// `LANES` halves must be writable. They need no alignment.
+    #[inline(always)]
+    unsafe fn write_halves(self, to: *mut u16) {
+        for (index, lane) in self.to_array().iter().enumerate().take(Self::LANES) {
+            // SAFETY: as the caller promises.
+            unsafe { to.add(index).write_unaligned((lane.to_bits() >> 16) as u16) }
         }
     }
 

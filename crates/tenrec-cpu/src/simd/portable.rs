@@ -49,6 +49,7 @@ impl Simd for Vector {
     const LANES: usize = LANES;
     const REGISTERS: usize = if cfg!(test) { 32 } else { 16 };
     const FUSED: bool = false;
+    const HAS_MASKS: bool = cfg!(test);
     type Mask = [bool; LANES];
 
     intrinsics! {

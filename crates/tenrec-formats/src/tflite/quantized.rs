@@ -1,9 +1,9 @@
-//! Quantized arithmetic, in float32.
+//! Quantized arithmetic, written in float32.
 //!
 //! Between layers a quantized tensor is held as *steps*: its integers less their zero point, as
 //! floats. Products of steps are whole numbers, so a layer's sums are those of an integer kernel,
-//! and zero padding is right as it is. Scales and clamping move into the layer's epilogue, and
-//! weights are converted once, when a plan folds its constants.
+//! and zero padding is right as it is. Any device can compute that. Where one has integer kernels,
+//! the optimiser recognises these forms, and keeps weights and activations in bytes.
 
 use tenrec_core::{DType, Result, Value, bail};
 use tenrec_ops::attrs;
@@ -105,6 +105,7 @@ impl<'a> Layer<'a> {
     }
 }
 
+/// The optimiser knows this very spelling.
 fn rounded_to_own_range<'a>(x: Wire<'a>, axes: &[i32]) -> Wire<'a> {
     let extreme = |op| x.op(op, &[x.builder.ints(axes)], attrs! { "keep_dims" => true });
     let range = extreme("Max").binary("Maximum", 0.0) - extreme("Min").binary("Minimum", 0.0);
@@ -181,7 +182,13 @@ impl<'t> Quantizer<'t> {
         let bound = |real: f64| (real / f64::from(scale)).round();
         let (low, high) =
             (bound(low).max(least - zero as f64), bound(high).min(most - zero as f64));
-        x.times(|own| own / scale).real().clamp(low, high).unary("Round")
+        x.times(|own| own / scale)
+            .real()
+            .clamp(low, high)
+            .unary("Round")
+            // This tells the optimiser that nothing but whole numbers is kept, not even a NaN.
+            .cast(DType::I32)
+            .cast(DType::F32)
     }
 
     /// The nearest real numbers that the tensor can hold.

@@ -58,19 +58,28 @@ pub(super) enum Operation<'a> {
 
 /// What `step` computes, if it is a single operation from float32 to float32.
 pub(super) fn operation<'a>(program: &Program, step: &'a Step) -> Option<Operation<'a>> {
+    let Prim::Map(Map { expr, .. }) = &step.prim else { return None };
+    let is_float = |slot: SlotId| program.slots[slot].dtype == DType::F32;
+    let operand = |term| match operand(program, step, term)? {
+        Operand::Array(array) if !is_float(array.slot) => None,
+        operand => Some(operand),
+    };
+    match *expr.terms.last().filter(|_| is_float(step.outputs[0]))? {
+        Term::Unary(op, x) => Some(Operation::Unary(op, operand(x)?)),
+        Term::Binary(op, x, y) => Some(Operation::Binary(op, operand(x)?, operand(y)?)),
+        _ => None,
+    }
+}
+
+/// A term of a map, if it is a float32 number or an input of any type.
+pub(super) fn operand<'a>(program: &Program, step: &'a Step, term: usize) -> Option<Operand<'a>> {
     let Prim::Map(Map { shape, views, expr }) = &step.prim else { return None };
-    let operand = |term: usize| match expr.terms[term] {
+    match expr.terms[term] {
         Term::Constant(scalar) => scalar.get().map(Operand::Number),
         Term::Input(input) => {
             let (slot, view) = (step.inputs[input], &views[input]);
-            let Slot { dtype, count, .. } = program.slots[slot];
-            (dtype == DType::F32).then_some(Operand::Array(Array { slot, view, shape, count }))
+            Some(Operand::Array(Array { slot, view, shape, count: program.slots[slot].count }))
         }
-        _ => None,
-    };
-    match *expr.terms.last().filter(|_| program.slots[step.outputs[0]].dtype == DType::F32)? {
-        Term::Unary(op, x) => Some(Operation::Unary(op, operand(x)?)),
-        Term::Binary(op, x, y) => Some(Operation::Binary(op, operand(x)?, operand(y)?)),
         _ => None,
     }
 }
@@ -80,6 +89,11 @@ impl<'a> Operand<'a> {
     pub fn whole(self) -> Option<SlotId> {
         let Operand::Array(Array { slot, view, shape, count }) = self else { return None };
         (view.is_dense(shape) && count == shape.iter().product()).then_some(slot)
+    }
+
+    /// The slot, if it has just one element.
+    pub fn only_element(self) -> Option<SlotId> {
+        self.array().filter(|array| array.count == 1).map(|array| array.slot)
     }
 
     /// The slot, if the step's output has rows of `len` and it holds one value per row.

@@ -8,6 +8,7 @@ use tenrec_core::{DType, Program, Result, SlotId};
 
 use super::dataflow::{Dataflow, credit};
 use super::elementary::{Operand, Operation, add_vector, are_finite, operation};
+use super::leaky;
 
 /// An epilogue that is being put together.
 #[derive(Clone, Default)]
@@ -16,6 +17,7 @@ struct Tail {
     bias: Option<Vec<f64>>,
     /// A bias that is not constant, as in training. It excludes `bias`.
     variable_bias: Option<SlotId>,
+    slopes: Option<Vec<f64>>,
     residual: Option<SlotId>,
     activation: Option<Activation>,
 }
@@ -39,6 +41,17 @@ pub(super) fn absorb(program: &mut Program, flow: &Dataflow) -> Result<()> {
             is_taken[reader] = true;
             sources.extend_from_slice(&program.steps[reader].sources);
             (tail, last, output) = (longer, reader, program.steps[reader].outputs[0]);
+        }
+        if tail.activation.is_none()
+            && let Some((steps, slopes)) = leaky::after(program, flow, output, channels)
+            && !steps.iter().any(|&step| is_taken[step])
+        {
+            (tail.activation, tail.slopes) = (Some(Activation::Leaky), Some(slopes));
+            for reader in steps {
+                is_taken[reader] = true;
+                sources.extend_from_slice(&program.steps[reader].sources);
+                (last, output) = (reader, program.steps[reader].outputs[0]);
+            }
         }
         if last != first {
             // It takes the place of the last step, where the residual has been computed.
@@ -109,7 +122,7 @@ impl Tail {
         let (low, high) = match self.activation {
             None => (new_low, new_high),
             Some(Activation::Clamp { low, high }) => (low.max(new_low), high.min(new_high)),
-            Some(Activation::Unary(_)) => return None,
+            Some(_) => return None,
         };
         let activation = Some(Activation::Clamp { low, high });
         (new_low <= new_high && low <= high).then(|| Tail { activation, ..self.clone() })
@@ -148,9 +161,10 @@ impl Tail {
     fn finish(self, program: &mut Program, add_input: impl FnMut(SlotId)) -> Result<Epilogue> {
         let mut slot =
             |numbers: Option<Vec<f64>>| numbers.map(|n| add_vector(program, &n)).transpose();
-        let operands = [slot(self.scale)?, slot(self.bias)?.or(self.variable_bias), self.residual];
+        let (scale, bias) = (slot(self.scale)?, slot(self.bias)?.or(self.variable_bias));
+        let operands = [scale, bias, slot(self.slopes)?, self.residual];
         operands.into_iter().flatten().for_each(add_input);
-        let [scale, bias, residual] = operands.map(|operand| operand.is_some());
-        Ok(Epilogue { scale, bias, residual, activation: self.activation })
+        let [scale, bias, _, residual] = operands.map(|operand| operand.is_some());
+        Ok(Epilogue { scale, bias, residual, activation: self.activation, narrow: None })
     }
 }

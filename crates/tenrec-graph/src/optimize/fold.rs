@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenrec_core::{Program, Result, SlotId, Step, Value, Values, err};
 
 use super::dataflow::Dataflow;
@@ -81,8 +81,23 @@ impl<'a> Folder<'a> {
         self.fold(program, slot, writer)
     }
 
-    /// Folds the steps whose inputs are all constant. They stay in the program, dead.
-    pub(super) fn fold_constants(&mut self, program: &mut Program, flow: &Dataflow) -> Result<()> {
+    /// Folds a step that is not in the program, and whose inputs are all constant.
+    pub(super) fn fold_step(&mut self, program: &mut Program, step: Step) -> Result<()> {
+        let (slot, index) = (step.outputs[0], program.steps.len());
+        program.steps.push(step);
+        self.fold(program, slot, |_, _| Some(index))?;
+        program.steps.pop();
+        Ok(())
+    }
+
+    /// Folds the steps whose inputs are all constant, unless they write a slot that is `deferred`.
+    /// They stay in the program, dead.
+    pub(super) fn fold_constants(
+        &mut self,
+        program: &mut Program,
+        flow: &Dataflow,
+        deferred: &FxHashSet<SlotId>,
+    ) -> Result<()> {
         let mut is_constant =
             Vec::from_iter(program.slots.iter().map(|slot| slot.constant.is_some()));
         let size = |slots: &[SlotId]| {
@@ -90,7 +105,8 @@ impl<'a> Folder<'a> {
         };
         let mut folded = Vec::new();
         for Step { inputs, outputs, .. } in &program.steps {
-            let is_known = inputs.iter().all(|&slot| is_constant[slot]);
+            let is_known =
+                inputs.iter().all(|&slot| is_constant[slot]) && !deferred.contains(&outputs[0]);
             if is_known && size(outputs) <= size(inputs).max(FREE_GROWTH) {
                 outputs.iter().for_each(|&slot| is_constant[slot] = true);
                 folded.extend_from_slice(outputs);

@@ -10,8 +10,11 @@ mod elementary;
 mod epilogue;
 mod fold;
 mod fuse;
+mod halves;
 mod idioms;
 mod layer_norm;
+mod leaky;
+mod quantized;
 mod slicing;
 mod stages;
 mod views;
@@ -21,16 +24,37 @@ pub use arena::{Arena, lay_out};
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
 pub use stages::{Sliced, Stage, stages};
-use tenrec_core::{Program, Result, SlotId};
+use tenrec_core::{Program, Result, SlotId, Step};
 pub use widen::widen_halves;
 
-/// Makes `program` cheaper without changing what it writes to `results`, beyond rounding.
-pub fn optimize(program: &mut Program, results: &[SlotId], folder: &mut Folder<'_>) -> Result<()> {
-    remove_dead_steps(program, results);
-    folder.fold_constants(program, &Dataflow::of(program, results))?;
+/// Whether the device has a kernel for a product with narrow operands.
+pub type Supports<'a> = &'a dyn Fn(&Program, &Step) -> bool;
+
+type Pass = fn(&mut Program, &Dataflow) -> Result<()>;
+
+/// Makes `program` cheaper without changing what it writes to `results`, beyond rounding. Without
+/// `supports`, no operand is made narrow.
+pub fn optimize(
+    program: &mut Program,
+    results: &[SlotId],
+    folder: &mut Folder<'_>,
+    supports: Option<Supports<'_>>,
+) -> Result<()> {
+    let flow = |program: &mut Program| {
+        remove_dead_steps(program, results);
+        Dataflow::of(program, results)
+    };
+    let run = |program: &mut Program, pass: Pass| {
+        let flow = flow(program);
+        if program.steps.len() > 1 { pass(program, &flow) } else { Ok(()) }
+    };
+    let supports = supports.filter(|_| !cfg!(target_family = "wasm"));
+    let first = flow(program);
+    let integer_weights = supports.map(|_| quantized::weights(program, &first)).unwrap_or_default();
+    folder.fold_constants(program, &first, &integer_weights)?;
     elementary::inline_scalars(program);
     // The passes that match one operation per step come before `fuse_maps`.
-    let passes: [fn(&mut Program, &Dataflow) -> Result<()>; 8] = [
+    let passes: [Pass; _] = [
         idioms::skip_identities,
         views::look_through_copies,
         views::absorb_padding,
@@ -38,14 +62,18 @@ pub fn optimize(program: &mut Program, results: &[SlotId], folder: &mut Folder<'
         activation::recognise,
         layer_norm::recognise,
         epilogue::absorb,
-        fuse::fuse_maps,
     ];
-    for pass in passes {
-        remove_dead_steps(program, results);
-        if program.steps.len() > 1 {
-            pass(program, &Dataflow::of(program, results))?;
-        }
+    passes.into_iter().try_for_each(|pass| run(program, pass))?;
+    if let Some(supports) = supports.filter(|_| !integer_weights.is_empty()) {
+        let before = flow(program);
+        quantized::keep_in_bytes(program, &before, folder, supports)?;
+        let after = flow(program);
+        folder.fold_constants(program, &after, &Default::default())?;
     }
-    remove_dead_steps(program, results);
+    run(program, fuse::fuse_maps)?;
+    let last = flow(program);
+    if let Some(supports) = supports {
+        halves::pass_between_products(program, &last, supports);
+    }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What happens to finished sums: the epilogue, and putting partial results together.
 
 use tenrec_core::prim::{Activation, Epilogue, UnaryOp, View};
-use tenrec_shader::{Input, Kind, Val, each_word, for_range, input, params, var};
+use tenrec_shader::{Input, Kind, Val, each_word, for_range, input, params, select, var};
 
 use crate::index::{Dims, Strided};
 use crate::math::float;
@@ -17,20 +17,20 @@ pub(super) struct Finish<'a> {
 /// What of a [`Finish`] a shader's text depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Steps {
-    /// Scale, bias and residual.
-    operands: [bool; 3],
+    /// Scale, bias, slopes and residual.
+    operands: [bool; 4],
     clamps: bool,
     function: Option<UnaryOp>,
 }
 
 impl Finish<'_> {
     pub fn steps(&self) -> Steps {
-        let Epilogue { scale, bias, residual, activation } = self.epilogue;
+        let Epilogue { scale, bias, residual, activation, .. } = self.epilogue;
         let (clamps, function) = match activation {
             Some(Activation::Unary(op)) => (false, Some(op)),
-            clamp => (clamp.is_some(), None),
+            other => (matches!(other, Some(Activation::Clamp { .. })), None),
         };
-        Steps { operands: [scale, bias, residual], clamps, function }
+        Steps { operands: [scale, bias, self.epilogue.has_slopes(), residual], clamps, function }
     }
 
     pub fn params(&self) -> [usize; 2] {
@@ -63,7 +63,7 @@ impl Finish<'_> {
 /// A [`Finish`] inside a shader.
 pub(super) struct Finisher {
     steps: Steps,
-    operands: [Option<Input>; 3],
+    operands: [Option<Input>; 4],
     limits: [Val; 2],
 }
 
@@ -77,13 +77,16 @@ impl Finisher {
     /// `sum` has the channels from `channel` on, and goes to the output from `position` on. Both
     /// are multiples of its lanes.
     pub fn apply(&self, mut sum: Val, channel: Val, position: Val) -> Val {
-        let ([scale, bias, residual], lanes) = (self.operands, sum.lanes());
+        let ([scale, bias, slopes, residual], lanes) = (self.operands, sum.lanes());
         let load = |from, at| super::shader::vector_at(from, at, lanes).as_float();
         if let Some(scale) = scale {
             sum = sum * load(scale, channel);
         }
         for (addend, at) in [(bias, channel), (residual, position)] {
             sum = addend.map_or(sum, |addend| sum + load(addend, at));
+        }
+        if let Some(slopes) = slopes {
+            sum = select(sum.gt(0.0), sum, sum * load(slopes, channel));
         }
         match self.steps.function {
             Some(op) => float::unary(op, sum),

@@ -5,7 +5,7 @@ use tenrec_core::prim::{Activation, Conv, Epilogue, MatMul, Prim, UnaryOp, View,
 
 use super::{Sample, noise};
 
-const PLAIN: Epilogue = Epilogue { scale: false, bias: false, residual: false, activation: None };
+const PLAIN: Epilogue = Epilogue::NONE;
 const GELU: Epilogue =
     Epilogue { bias: true, activation: Some(Activation::Unary(UnaryOp::Gelu)), ..PLAIN };
 const FULL: Epilogue = Epilogue {
@@ -13,6 +13,7 @@ const FULL: Epilogue = Epilogue {
     bias: true,
     residual: true,
     activation: Some(Activation::Clamp { low: -0.5, high: f32::INFINITY }),
+    narrow: None,
 };
 
 /// `sizes` are those of the two operands, the channels and the output.

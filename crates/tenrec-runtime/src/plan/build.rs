@@ -54,7 +54,14 @@ impl Plan {
                 in_bfloat16 = optimize::widen_halves(&mut emitter.program);
             }
             let results: Vec<_> = outputs.iter().map(|(slot, _)| *slot).collect();
-            optimize::optimize(&mut emitter.program, &results, &mut folder)?;
+            let supports = |program: &Program, step: &Step| {
+                let planner = Planner { program, labels, backend, in_bfloat16: &in_bfloat16 };
+                planner.with_spec(step, |spec| backend.target.device.supports(spec))
+            };
+            // Only the CPU has narrow kernels, and in the browser it has none yet.
+            let has_narrow = backend.target.uses_host_memory && !cfg!(target_family = "wasm");
+            let supports = (has_narrow && !backend.rounds_as_variable).then_some(&supports as _);
+            optimize::optimize(&mut emitter.program, &results, &mut folder, supports)?;
         }
         let plan =
             Planner { program: &emitter.program, labels, backend, in_bfloat16: &in_bfloat16 }

@@ -1,11 +1,57 @@
 //! Rounding activations as they come.
 
 use super::microkernel::Dot;
-use crate::dense::finish::Affine;
+use crate::dense::dequantize::Affine;
 use crate::dense::lower::Matrices;
+use crate::dense::storage::{BFloat16, Float32, Format, Storage};
 use crate::simd::Simd;
 
 const HIGHEST_CODE: f32 = 255.0;
+
+/// Activations in float32 or bfloat16.
+#[derive(Clone, Copy)]
+pub(super) struct Floats<'a> {
+    pub bytes: &'a [u8],
+    pub storage: Storage,
+}
+
+impl<'a> Floats<'a> {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.bytes.len() >> self.storage.size().ilog2()
+    }
+
+    #[inline(always)]
+    pub fn part(&self, start: usize, len: usize) -> Floats<'a> {
+        let size = self.storage.size();
+        Floats { bytes: &self.bytes[start * size..][..len * size], ..*self }
+    }
+
+    /// Calls `visit` with each vector and its position. The last overlaps the one before.
+    #[inline(always)]
+    fn for_each_vector<V: Simd>(&self, visit: impl FnMut(V, usize)) {
+        match self.storage {
+            Storage::BFloat16 => for_each_vector::<V, BFloat16>(self.bytes, visit),
+            _ => for_each_vector::<V, Float32>(self.bytes, visit),
+        }
+    }
+}
+
+#[inline(always)]
+fn for_each_vector<V: Simd, F: Format>(bytes: &[u8], mut visit: impl FnMut(V, usize)) {
+    let len = bytes.len() / F::SIZE;
+    assert!(len >= V::LANES);
+    // SAFETY: each vector lies inside the bytes.
+    unsafe {
+        for at in (0..len / V::LANES).map(|vector| vector * V::LANES) {
+            visit(F::read(bytes.as_ptr().add(at * F::SIZE), V::zero()), at);
+        }
+        if !len.is_multiple_of(V::LANES) {
+            let at = len - V::LANES;
+            visit(F::read(bytes.as_ptr().add(at * F::SIZE), V::zero()), at);
+        }
+    }
+}
 
 /// The extent of some numbers and of zero. `high` is NaN if one of them is not finite.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -33,28 +79,13 @@ impl Range {
     }
 }
 
-/// Calls `visit` with the start of each vector of `len` floats. The last overlaps the one before.
-#[inline(always)]
-fn for_each_vector<V: Simd>(len: usize, mut visit: impl FnMut(usize)) {
-    assert!(len >= V::LANES);
-    for vector in 0..len / V::LANES {
-        visit(vector * V::LANES);
-    }
-    if !len.is_multiple_of(V::LANES) {
-        visit(len - V::LANES);
-    }
-}
-
 /// `floats` must fill a vector.
 #[inline(always)]
-pub(super) fn range<V: Simd>(floats: &[f32]) -> Range {
+pub(super) fn range<V: Simd>(floats: Floats<'_>) -> Range {
     let (mut low, mut high, mut bits) = (V::zero(), V::zero(), V::zero());
-    for_each_vector::<V>(
-        floats.len(),
+    floats.for_each_vector::<V>(
         #[inline(always)]
-        |at| {
-            // SAFETY: the vector lies inside the floats.
-            let x = unsafe { V::read(floats.as_ptr().add(at)) };
+        |x, _| {
             // The product is a zero unless `x` is not finite.
             (low, high, bits) = (low.at_most(x), high.at_least(x), bits | (x * V::zero()));
         },
@@ -65,30 +96,26 @@ pub(super) fn range<V: Simd>(floats: &[f32]) -> Range {
 
 /// `from` must fill a vector.
 #[inline(always)]
-fn round<D: Dot>(from: &[f32], Affine { scale, offset }: Affine, to: &mut [u8]) {
+fn round<D: Dot>(from: Floats<'_>, Affine { scale, offset }: Affine, to: &mut [u8]) {
     let size = size_of::<f32>() / D::PER_WORD;
     assert_eq!(to.len(), from.len() * size);
     let (inverse, splat) = (1.0 / scale, D::Vector::splat);
     let (inverse, zero) = (splat(inverse), splat((-offset * inverse).round_ties_even()));
-    for_each_vector::<D::Vector>(
-        from.len(),
+    from.for_each_vector::<D::Vector>(
         #[inline(always)]
-        |at| {
-            // SAFETY: the vector lies inside both.
-            unsafe {
-                let mut x = D::Vector::read(from.as_ptr().add(at));
-                if D::IS_INTEGER {
-                    x = x.mul_add(inverse, zero).at_least(splat(0.0)).at_most(splat(HIGHEST_CODE));
-                }
-                D::store(x, to.as_mut_ptr().add(at * size));
+        |mut x, at| {
+            if D::IS_INTEGER {
+                x = x.mul_add(inverse, zero).at_least(splat(0.0)).at_most(splat(HIGHEST_CODE));
             }
+            // SAFETY: `to` has as many numbers.
+            unsafe { D::store(x, to.as_mut_ptr().add(at * size)) };
         },
     );
 }
 
 /// Rounds `from`, which may be empty, between two runs of zeros.
 pub(super) fn round_padded<D: Dot>(
-    from: &[f32],
+    from: Floats<'_>,
     affine: Affine,
     [before, to, after]: [&mut [u8]; 3],
 ) {
@@ -106,7 +133,7 @@ pub(super) fn round_padded<D: Dot>(
                     _ => zeros.fill(code),
                 }
             }
-            if !from.is_empty() {
+            if !from.bytes.is_empty() {
                 round::<D>(from, affine, to);
             }
         },
@@ -115,7 +142,7 @@ pub(super) fn round_padded<D: Dot>(
 
 /// Rounds the rows of `a` from `first` on, one for each of `scales`.
 pub(super) fn round_rows<D: Dot>(
-    a: &[f32],
+    a: Floats<'_>,
     layout: &Matrices,
     first: usize,
     to: &mut [u8],
@@ -132,7 +159,7 @@ pub(super) fn round_rows<D: Dot>(
                 let source = |row: usize| {
                     let start =
                         layout.start + offset + (row - run.start) as isize * layout.rows.stride();
-                    &a[start as usize..][..depth]
+                    a.part(start as usize, depth)
                 };
                 for start in run.clone().step_by(GROUP) {
                     let group = start..run.end.min(start + GROUP);

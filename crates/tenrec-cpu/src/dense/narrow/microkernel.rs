@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use tenrec_core::Precision;
 
-use super::activations::{self, Range};
-use crate::dense::finish::Affine;
+use super::activations::{self, Floats, Range};
+use crate::dense::dequantize::Affine;
 use crate::dense::lower::Matrices;
 use crate::dense::tile::{self, Multiply, Progress, Strip, TileTable, tile_table};
 use crate::simd::{Isa, Simd, with_simd};
 
-/// A dot product of words. Integer activations are codes from 0 to 255, and weights from -127 to 127.
+/// A dot product of words. Integer activations are codes from 0 to 255, and weights from -128 to 127.
 pub(super) trait Dot: Multiply<Self::Vector> {
     type Vector: Simd;
     /// The numbers in a word.
@@ -37,9 +37,9 @@ pub(in crate::dense) struct Microkernel {
     pub(super) gain: f64,
     is_available: fn(Isa) -> bool,
     pub(super) tiles: TileTable,
-    pub(super) range: fn(&[f32]) -> Range,
-    pub(super) round: fn(&[f32], Affine, [&mut [u8]; 3]),
-    pub(super) round_rows: fn(&[f32], &Matrices, usize, &mut [u8], &mut [Affine]),
+    pub(super) range: fn(Floats<'_>) -> Range,
+    pub(super) round: fn(Floats<'_>, Affine, [&mut [u8]; 3]),
+    pub(super) round_rows: fn(Floats<'_>, &Matrices, usize, &mut [u8], &mut [Affine]),
     spin: fn(),
     beats_float32: OnceLock<bool>,
 }

@@ -1,21 +1,22 @@
-//! Rounding constant weights into packed panels of words, which are followed by each column's scale
+//! Constant weights as packed panels of words, which are followed by each column's scale
 //! and then by the sum of its codes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use tenrec_core::{Precision, Result, Value, bf16};
+use tenrec_core::{DType, Precision, Result, Value, bf16};
 
 use super::Microkernel;
 use crate::Cpu;
 use crate::dense::lower::Matrices;
 use crate::dense::pack::{Panels, Source};
+use crate::dense::storage::ROUNDER;
+use crate::dense::tile::MAX_WIDTH;
 use crate::dense::weights::{Form, Weights};
 use crate::io::{Scratch, Shared};
-use crate::simd::with_simd;
+use crate::simd::{MAX_LANES, with_simd};
 
 const HIGHEST_CODE: f32 = 127.0;
-/// Adding it rounds a small float to an integer, which the low bits then hold.
-const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The scales and the sums.
 #[inline]
@@ -25,37 +26,96 @@ pub(super) fn columns(weights: &Weights, panels: Panels) -> [&[f32]; 2] {
     [scales, sums]
 }
 
-pub(super) fn rounded(
+/// How weights that are 8-bit integers already become the rows of a product.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::dense) struct Integral {
+    pub zero: i16,
+    /// After so many rows come rows of zeros, up to so many.
+    pub channels: [usize; 2],
+    /// With 2, weights that no byte holds are each the sum of two: all rows come a second time.
+    pub terms: usize,
+}
+
+impl Integral {
+    pub(super) fn plain(rows: usize) -> Integral {
+        Integral { zero: 0, channels: [rows; 2], terms: 1 }
+    }
+
+    fn depth(&self, source: &Matrices) -> usize {
+        source.rows.len() / self.channels[0] * self.channels[1] * self.terms
+    }
+
+    /// Joins the weights of `columns` into `words`, which start as zeros, and adds them to `sums`.
+    #[inline(always)]
+    fn interleave(
+        &self,
+        (constant, source): (&[u8], &Matrices),
+        (flip, per_word): (u8, usize),
+        columns: Range<usize>,
+        words: &mut [u32],
+        sums: &mut [f32],
+    ) {
+        let (width, bits, step) = (sums.len(), 32 / per_word, source.columns.stride() as usize);
+        let (zero, term_rows) =
+            (i32::from(self.zero) + i32::from(flip), self.depth(source) / self.terms);
+        let limit = if per_word == 4 { 127 } else { 255 };
+        let (mut gathered, mut totals) = ([0; MAX_WIDTH * MAX_LANES], [0; MAX_WIDTH * MAX_LANES]);
+        for row in 0..source.rows.len() {
+            let start = (source.start + source.rows.offset(row)) as usize + columns.start * step;
+            if step != 1 {
+                let strided = (0..columns.len()).map(|column| constant[start + column * step]);
+                gathered.iter_mut().zip(strided).for_each(|(to, byte)| *to = byte);
+            }
+            let bytes = &(if step == 1 { &constant[start..] } else { &gathered })[..columns.len()];
+            for term in 0..self.terms {
+                let [given, padded] = self.channels;
+                let row = term * term_rows + row / given * padded + row % given;
+                let (words, shift) = (&mut words[row / per_word * width..], row % per_word * bits);
+                for ((word, total), byte) in words.iter_mut().zip(&mut totals).zip(bytes) {
+                    let weight = i32::from(byte ^ flip) - zero;
+                    let first = weight.max(-limit - 1).min(limit);
+                    let part = if term == 0 { first } else { weight - first };
+                    *word |= (part as u32 & ((1 << bits) - 1)) << shift;
+                    *total += part;
+                }
+            }
+        }
+        sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = total as f32);
+    }
+}
+
+/// `constant` is float32 unless it is `integral`.
+pub(super) fn pack(
     cpu: &Cpu,
     kernel: &Microkernel,
     source: &Matrices,
+    integral: Option<Integral>,
     panels: Panels,
     constant: &Value,
 ) -> Result<Arc<Weights>> {
     const GRAIN_FLOATS: usize = 1 << 15;
-    let (depth, count) = (source.rows.len(), panels.start(panels.count));
-    let (word_rows, form) = (
-        depth / kernel.per_word,
-        Form::Narrow { source: source.clone(), panels, kernel: kernel.name },
-    );
-    let round_panel = |b: &[f32], to: Shared<'_, f32>, panel: usize| {
+    let depth = integral.map_or(source.rows.len(), |it| it.depth(source));
+    let (count, word_rows) = (panels.start(panels.count), depth / kernel.per_word);
+    let form = Form::Narrow { source: source.clone(), integral, panels, kernel: kernel.name };
+    // Flipping the sign bit makes a signed byte an unsigned one, 128 higher.
+    let encoding = (if constant.dtype() == DType::I8 { 0x80 } else { 0 }, kernel.per_word);
+    let pack_panel = |to: Shared<'_, f32>, panel: usize| {
         let (first, width) = (panels.start(panel), panels.stride(panel));
-        let mut floats = Scratch::new(width * depth)?;
-        // SAFETY: `b` is the product's operand, and each task has its own panel and columns.
-        let (words, scales, sums) = unsafe {
-            panels.pack(
-                cpu.isa,
-                Source::new(b, source, 0),
-                0..depth,
-                panel..panel + 1,
-                floats.as_mut_ptr(),
-            );
-            let part = |start: usize, len: usize| to.zeroed(start..start + len);
-            let [scales, sums] =
-                [0, 1].map(|table| part((word_rows + table) * count + first, width));
-            (part(first * word_rows, width * word_rows), scales, sums)
-        };
-        let words = bytemuck::cast_slice_mut(words);
+        // SAFETY: each task has its own panel and columns.
+        let part = |start: usize, len: usize| unsafe { to.zeroed(start..start + len) };
+        let [scales, sums] = [0, 1].map(|table| part((word_rows + table) * count + first, width));
+        let words = bytemuck::cast_slice_mut(part(first * word_rows, width * word_rows));
+        if let Some(integral) = integral {
+            let (weights, columns) =
+                ((constant.bytes()?, source), panels.columns(panel..panel + 1));
+            with_simd!(cpu.isa, _V => integral.interleave(weights, encoding, columns, words, sums));
+            scales.fill(1.0);
+            return Ok(());
+        }
+        let (mut floats, b) =
+            (Scratch::new(width * depth)?, Source::new(constant.as_slice()?, source, 0));
+        // SAFETY: `b` is the product's operand, and the floats hold the panel.
+        unsafe { panels.pack(cpu.isa, b, 0..depth, panel..panel + 1, floats.as_mut_ptr()) };
         with_simd!(cpu.isa, _V => match kernel.precision {
             Precision::Int8 => quantize(&floats, kernel.per_word, words, scales, sums),
             _ => interleave(&floats, [2, width], words, |x, _| bf16::from_f32(x).to_bits().into()),
@@ -64,9 +124,9 @@ pub(super) fn rounded(
     };
     let cpu = cpu.limited(depth.saturating_mul(count), GRAIN_FLOATS);
     // SAFETY: the panels and their columns cover all of it.
-    Weights::shared(constant, form, |b| unsafe {
+    Weights::shared_from(constant, form, || unsafe {
         let write =
-            |to: Shared<'_, f32>| cpu.try_for_each(panels.count, |panel| round_panel(b, to, panel));
+            |to: Shared<'_, f32>| cpu.try_for_each(panels.count, |panel| pack_panel(to, panel));
         Weights::new((word_rows + 2).saturating_mul(count), write)
     })
 }

@@ -39,6 +39,13 @@ pub(super) fn plan(
     }
 }
 
+/// Whether [`plan`] would try one of the algorithms on a constant filter.
+pub(super) fn pays(cpu: &Cpu, prim: &Prim, to_beat: f64) -> bool {
+    let side = |images: images::Images| images.best_side(cpu.isa, true, to_beat);
+    cpu.uses_winograd
+        && (images::Images::of(prim).and_then(side).is_some() || lines::pays(cpu, prim, to_beat))
+}
+
 /// The floats between the points of a block. The odd cache line spreads them over the cache's sets.
 fn point_stride(tiles: usize, row: usize) -> usize {
     (tiles * row).next_multiple_of(32) + 16

@@ -2,6 +2,7 @@
 
 mod windows;
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use tenrec_core::prim::{Pool, PoolKind, Window};
@@ -41,6 +42,38 @@ pub(super) fn forward(
         }
         _ => with_lanes!(isa, dtype, L => fold::<L, SUM>(operands, windows, range, average)),
     })
+}
+
+/// The maximum of bytes, as quantized models take it.
+pub(super) fn largest_bytes(cpu: Cpu, pool: &Pool) -> Result<Box<dyn Kernel>> {
+    over_windows(cpu, pool, |operands, windows, range| {
+        let (channels, input, output) =
+            (windows.channels, operands.input::<u8>(0), operands.output(0));
+        windows.each(range, |window, origin, offsets| {
+            let (input, start) = (&input[origin.min(input.len())..], window * channels);
+            // SAFETY: each task has its own windows.
+            let to = unsafe { output.part(start..start + channels) };
+            match channels {
+                ..16 => largest_in::<1>(input, offsets, to),
+                16..64 => largest_in::<16>(input, offsets, to),
+                _ => largest_in::<64>(input, offsets, to),
+            }
+        })
+    })
+}
+
+#[inline(always)]
+fn largest_in<const N: usize>(input: &[u8], offsets: &[usize], to: &mut [MaybeUninit<u8>]) {
+    // The last run overlaps the one before it.
+    let last = to.len() - N;
+    for channel in (0..to.len()).step_by(N).map(|channel| channel.min(last)) {
+        let mut best = [0; N];
+        for offset in offsets {
+            let tap = &input[offset + channel..][..N];
+            best.iter_mut().zip(tap).for_each(|(best, &x)| *best = x.max(*best));
+        }
+        to[channel..][..N].write_copy_of_slice(&best);
+    }
 }
 
 #[inline(always)]

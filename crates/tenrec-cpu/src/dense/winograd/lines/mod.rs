@@ -35,9 +35,15 @@ pub(super) fn plan(
             apply: &|taps| transforms::filter(&layout, taps),
         };
         let band = layout.band();
-        let products = gemm::plan_derived(cpu, layout.product(band), filter, derivation)?;
+        let products = gemm::plan_packed(cpu, layout.product(band), filter, Some(derivation))?;
         Ok(Box::new(Lines { cpu: cpu.clone(), layout, band, products }))
     })
+}
+
+/// Whether [`plan`] would try it on a constant filter.
+pub(super) fn pays(cpu: &Cpu, prim: &Prim, to_beat: f64) -> bool {
+    let Prim::Conv(conv, _) = prim else { return false };
+    Images::new(conv).is_some_and(|images| Layout::best(cpu.isa, &images, to_beat).is_some())
 }
 
 /// The axis, the side, the fold and the number of bands that [`plan`] chooses.

@@ -1,5 +1,7 @@
 //! Matrix products: walks the [blocks](super::blocking) and feeds the tiles.
 
+mod buffered;
+
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -8,7 +10,8 @@ use tenrec_core::{Result, Value};
 
 use super::Method;
 use super::blocking::{Blocking, Known, Packing, Task};
-use super::finish::{Dequantize, Finish};
+use super::dequantize::Dequantize;
+use super::finish::Finish;
 use super::grid::{Offsets, Table, blocks};
 use super::lower::Product;
 use super::pack::{Panels, Source};
@@ -55,15 +58,15 @@ pub(super) fn plan(
     Ok(Box::new(Gemm::new(product, blocking, &FLOAT32_TILES, weights)))
 }
 
-/// A method that holds its second operand, which is derived from `constant` and not empty.
-pub(super) fn plan_derived(
+/// A method that holds its second operand, which is `constant` or derived from it, and not empty.
+pub(super) fn plan_packed(
     cpu: &Cpu,
     product: Product,
     constant: &Value,
-    derivation: Derivation<'_>,
+    derivation: Option<Derivation<'_>>,
 ) -> Result<Box<dyn Method>> {
     let blocking = Blocking::new(cpu, &product, Known::OnlyNow);
-    let weights = prepack(cpu, &product, blocking.panels, constant, Some(derivation))?;
+    let weights = prepack(cpu, &product, blocking.panels, constant, derivation)?;
     Ok(Box::new(Gemm::new(product, blocking, &FLOAT32_TILES, Some(weights))))
 }
 
@@ -113,7 +116,12 @@ impl Method for Gemm {
                 let operands = Operands { a: a.as_ptr(), b, dequantize: Dequantize::default() };
                 // SAFETY: the caller vouches for the operands, and no two tasks share an output.
                 unsafe {
-                    self.run_task(task, operands, out.as_ptr().add(task.slice * m * n), finish)
+                    self.run_task(
+                        task,
+                        operands,
+                        out.as_ptr().wrapping_add(task.slice * m * n),
+                        finish,
+                    )
                 }
             })
         };
@@ -246,6 +254,10 @@ impl Gemm {
         out: *mut f32,
         finish: &Finish<'_>,
     ) -> Result<()> {
+        if let Some(store) = finish.store {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_buffered(task, a, dequantize, finish, store) };
+        }
         let Gemm { product, blocking, .. } = self;
         let &Blocking { ref cpu, panels, copies_a, block: [most_rows, most_depth], .. } = blocking;
         let (a, b) =

@@ -1,0 +1,67 @@
+//! From sums of integer codes to float32.
+
+use crate::simd::Simd;
+
+/// Turns sums of integer codes into float32, where `a = code * scale + offset` in each row, and
+/// `b = code * scale` in each column.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Dequantize<'a> {
+    pub rows: &'a [Affine],
+    /// These two are padded to whole vectors.
+    pub column_scales: &'a [f32],
+    /// Of the codes.
+    pub column_sums: &'a [f32],
+    /// If there are no `rows`, the codes of `a` have one zero point and nothing has a scale. These
+    /// are that zero point times the sums, as int32.
+    pub column_offsets: &'a [f32],
+}
+
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Affine {
+    pub scale: f32,
+    pub offset: f32,
+}
+
+impl Dequantize<'_> {
+    /// Converts a tile. The offsets go into the first block of each sum, which without `rows` must
+    /// be the only one.
+    ///
+    /// # Safety
+    /// The tile's rows and vectors must lie inside the tables.
+    #[inline(always)]
+    pub(super) unsafe fn apply<V: Simd, const R: usize, const W: usize>(
+        &self,
+        sums: &mut [[V; W]; R],
+        first_row: usize,
+        column: usize,
+        is_first: bool,
+    ) {
+        if self.rows.is_empty() {
+            for vector in 0..W {
+                // SAFETY: the caller's promise.
+                let offset = unsafe {
+                    V::read(self.column_offsets.as_ptr().add(column + vector * V::LANES))
+                };
+                for sums in sums.iter_mut() {
+                    sums[vector] = sums[vector].int_sub(offset).int_to_float();
+                }
+            }
+            return;
+        }
+        for (row, sums) in sums.iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            let Affine { scale, offset } = unsafe { *self.rows.get_unchecked(first_row + row) };
+            let (scale, offset) = (V::splat(scale), V::splat(if is_first { offset } else { 0.0 }));
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                let at = column + vector * V::LANES;
+                // SAFETY: as above.
+                unsafe {
+                    let shift = offset * V::read(self.column_sums.as_ptr().add(at));
+                    let scaled = sum.int_to_float().mul_add(scale, shift);
+                    *sum = scaled * V::read(self.column_scales.as_ptr().add(at));
+                }
+            }
+        }
+    }
+}
