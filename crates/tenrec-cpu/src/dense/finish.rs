@@ -11,9 +11,9 @@ pub(super) struct Finish<'a> {
     /// The scales, the biases and the slopes.
     pub by_channel: [Option<&'a [f32]>; 3],
     pub residual: Option<&'a [f32]>,
-    low: Option<f32>,
-    high: Option<f32>,
-    unary: Option<UnaryOp>,
+    pub low: Option<f32>,
+    pub high: Option<f32>,
+    pub unary: Option<UnaryOp>,
     /// If there is one, it takes the results in place of a float32 output.
     pub store: Option<&'a Store>,
 }

@@ -53,8 +53,8 @@ pub(super) trait Format {
     /// Rounds the lanes. For codes they must be in range.
     ///
     /// # Safety
-    /// A vector's numbers must be writable.
-    unsafe fn write<V: Simd>(lanes: V, to: *mut u8, zero: V);
+    /// Their numbers must be writable.
+    unsafe fn write<V: Simd, const W: usize>(vectors: [V; W], to: *mut u8, zero: V);
 }
 
 pub(super) struct Float32;
@@ -71,9 +71,11 @@ impl Format for Float32 {
     }
 
     #[inline(always)]
-    unsafe fn write<V: Simd>(lanes: V, to: *mut u8, _: V) {
-        // SAFETY: as the caller promises.
-        unsafe { lanes.write(to.cast()) }
+    unsafe fn write<V: Simd, const W: usize>(vectors: [V; W], to: *mut u8, _: V) {
+        for (index, lanes) in vectors.into_iter().enumerate() {
+            // SAFETY: as the caller promises.
+            unsafe { lanes.write(to.cast::<f32>().add(index * V::LANES)) }
+        }
     }
 }
 
@@ -87,11 +89,14 @@ impl Format for BFloat16 {
     }
 
     #[inline(always)]
-    unsafe fn write<V: Simd>(lanes: V, to: *mut u8, _: V) {
-        // Half a unit is added as a float, since a carry in the bits could turn a NaN into zero.
-        let power = lanes & V::splat_bits(0xff80_0000);
-        // SAFETY: as the caller promises.
-        unsafe { power.mul_add(V::splat(1.0 / 256.0), lanes).write_halves(to.cast()) }
+    unsafe fn write<V: Simd, const W: usize>(vectors: [V; W], to: *mut u8, _: V) {
+        for (index, lanes) in vectors.into_iter().enumerate() {
+            // Half a unit is added as a float, since a carry in the bits could turn NaN into zero.
+            let rounded =
+                (lanes & V::splat_bits(0xff80_0000)).mul_add(V::splat(1.0 / 256.0), lanes);
+            // SAFETY: as the caller promises.
+            unsafe { rounded.write_halves(to.cast::<u16>().add(index * V::LANES)) }
+        }
     }
 }
 
@@ -105,10 +110,19 @@ impl Format for Codes {
     }
 
     #[inline(always)]
-    unsafe fn write<V: Simd>(lanes: V, to: *mut u8, zero: V) {
-        // The zero point comes after the rounding, where it cannot change which way a half goes.
-        let codes = (lanes + V::splat(ROUNDER)).int_sub(V::zero().int_sub(zero));
+    unsafe fn write<V: Simd, const W: usize>(mut vectors: [V; W], to: *mut u8, zero: V) {
+        for lanes in &mut vectors {
+            // The zero point comes after the rounding, where it cannot change which way a half goes.
+            *lanes = (*lanes + V::splat(ROUNDER)).int_sub(V::splat(ROUNDER).int_sub(zero));
+        }
         // SAFETY: as the caller promises.
-        unsafe { codes.write_bytes(to) }
+        unsafe {
+            if let [a, b, c, d] = vectors[..] {
+                return V::write_four_as_bytes([a, b, c, d], to);
+            }
+            for (index, lanes) in vectors.into_iter().enumerate() {
+                lanes.write_bytes(to.add(index * V::LANES));
+            }
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! The end of an epilogue whose output or residual is narrow.
 //!
-//! Tiles leave their float32 results in a small buffer, and one pass takes them from there to the
-//! output. So the many shapes of tile need not each be compiled for every type.
+//! Tiles do it themselves in the usual cases. Otherwise they leave their float32 results in a small
+//! buffer, and one pass takes them from there, so that the many shapes of tile need not each be
+//! compiled for every mix of types.
 
 use tenrec_core::prim::UnaryOp;
 
@@ -87,63 +88,133 @@ impl Store {
         isa: Isa,
         runs: Runs<'_>,
     ) {
-        let &Store { steps: Steps { residual, clamp, output, .. }, .. } = self;
-        let (storage, factors) = residual.unwrap_or((output, [1.0; 2]));
-        let (Runs { values, start, rows, len }, all) = (runs, (self.residual, self.output));
         with_simd!(isa, V => {
-            let zeros: [V; 2] = [storage.zero(), output.zero()];
-            let (low, high) = (V::splat(clamp[0]), V::splat(clamp[1]));
-            let (own, other) = (V::splat(factors[0]), V::splat(factors[1]));
-            macro_rules! vector {
-                ($from:expr, $residual:expr, $to:expr) => {
-                    let mut x = V::read($from);
-                    if ADDS && Out::SIZE == 1 {
-                        let whole = x + V::splat(ROUNDER) - V::splat(ROUNDER);
-                        x = Residual::read($residual, zeros[0]).mul_add(other, whole * own);
-                    } else if ADDS {
-                        x = x + Residual::read($residual, zeros[0]);
-                    }
-                    Out::write(x.at_least(low).at_most(high), $to, zeros[1]);
-                };
-            }
+            let (Runs { values, start, rows, len }, writer) = (runs, self.writer::<V>());
             for (index, row) in rows.iter().enumerate() {
-                let (from, at) = (values.wrapping_add(index * len), (start + row) as usize);
-                let residual = all.0.wrapping_add(at * Residual::SIZE);
-                let to = all.1.wrapping_add(at * Out::SIZE);
+                let (from, start) = (values.wrapping_add(index * len), start + row);
                 // SAFETY: no more than the run is read or written.
                 unsafe {
+                    macro_rules! vectors {
+                        ($writer:expr, $count:literal, $from:expr, $at:expr) => {{
+                            let mut vectors = [V::zero(); $count];
+                            for (index, lanes) in vectors.iter_mut().enumerate() {
+                                *lanes = V::read($from.add(index * V::LANES));
+                            }
+                            if ADDS {
+                                $writer.add::<Residual, $count>(&mut vectors, $at);
+                            }
+                            $writer.write::<Out, $count>(vectors, $at);
+                        }};
+                    }
                     if len < V::LANES {
                         let mut short = [[0f32; MAX_LANES]; 3];
                         let [x, y, z] = short.each_mut().map(|it| it.as_mut_ptr());
+                        let copies = Writer { residual: y.cast(), output: z.cast(), ..writer };
                         x.copy_from_nonoverlapping(from, len);
                         if ADDS {
-                            y.cast::<u8>().copy_from_nonoverlapping(residual, len * Residual::SIZE);
+                            let residual = writer.residual.offset(start * Residual::SIZE as isize);
+                            residual.copy_to_nonoverlapping(y.cast(), len * Residual::SIZE);
                         }
-                        vector!(x, y.cast(), z.cast());
-                        to.copy_from_nonoverlapping(z.cast(), len * Out::SIZE);
+                        vectors!(copies, 1, x, 0);
+                        let to = writer.output.offset(start * Out::SIZE as isize);
+                        to.copy_from_nonoverlapping(copies.output, len * Out::SIZE);
                         continue;
                     }
-                    macro_rules! at {
-                        ($at:expr) => {
-                            let residual = residual.wrapping_add($at * Residual::SIZE);
-                            vector!(from.add($at), residual, to.add($at * Out::SIZE));
-                        };
-                    }
-                    // A whole panel, which is the usual run, needs no loop.
                     let mut done = 0;
                     while done + 4 * V::LANES <= len {
-                        for vector in 0..4 {
-                            at!(done + vector * V::LANES);
-                        }
+                        vectors!(writer, 4, from.add(done), start + done as isize);
                         done += 4 * V::LANES;
                     }
                     while done < len {
                         // The last vector overlaps the one before it.
-                        at!(done.min(len - V::LANES));
+                        let at = done.min(len - V::LANES);
+                        vectors!(writer, 1, from.add(at), start + at as isize);
                         done += V::LANES;
                     }
                 }
             }
         })
+    }
+
+    /// Whether a tile can [write](Self::write_tile) its results itself, if it is compiled for `F`.
+    #[inline(always)]
+    pub fn is_plain<F: Format>(&self) -> bool {
+        let Steps { unary, residual, output, .. } = self.steps;
+        let is_alike = residual.is_none_or(|(residual, _)| residual.size() == F::SIZE);
+        unary.is_none() && output.size() == F::SIZE && is_alike
+    }
+
+    /// Writes row `r` from element `at[r]` on, and the first row last.
+    ///
+    /// # Safety
+    /// The store must be [plain](Self::is_plain), and the elements the caller's to write.
+    #[inline(always)]
+    pub unsafe fn write_tile<V: Simd, F: Format, const R: usize, const W: usize>(
+        &self,
+        sums: &mut [[V; W]; R],
+        at: &[isize; R],
+    ) {
+        let writer = self.writer::<V>();
+        // SAFETY: as the caller promises.
+        unsafe {
+            if self.steps.residual.is_some() {
+                for row in 0..R {
+                    writer.add::<F, W>(&mut sums[row], at[row]);
+                }
+            }
+            for row in (0..R).rev() {
+                writer.write::<F, W>(sums[row], at[row]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn writer<V: Simd>(&self) -> Writer<V> {
+        let &Store {
+            steps: Steps { residual: given, clamp: [low, high], output: storage, .. },
+            residual,
+            output,
+        } = self;
+        let (residual_storage, [own, other]) = given.unwrap_or((storage, [1.0; 2]));
+        let zeros = [residual_storage.zero(), storage.zero()];
+        let (factors, clamp) = ([V::splat(own), V::splat(other)], [V::splat(low), V::splat(high)]);
+        Writer { residual, output, zeros, factors, clamp }
+    }
+}
+
+/// A [`Store`] in registers.
+#[derive(Clone, Copy)]
+struct Writer<V> {
+    residual: *const u8,
+    output: *mut u8,
+    /// Of the residual and the output.
+    zeros: [V; 2],
+    factors: [V; 2],
+    clamp: [V; 2],
+}
+
+impl<V: Simd> Writer<V> {
+    /// Adds the residual from element `at` on.
+    #[inline(always)]
+    unsafe fn add<F: Format, const W: usize>(&self, vectors: &mut [V; W], at: isize) {
+        let ([own, other], rounder) = (self.factors, V::splat(ROUNDER));
+        for (index, x) in vectors.iter_mut().enumerate() {
+            let byte = (at + (index * V::LANES) as isize) * F::SIZE as isize;
+            // SAFETY: the caller vouches for the elements.
+            let residual = unsafe { F::read(self.residual.offset(byte), self.zeros[0]) };
+            *x = match F::SIZE {
+                Codes::SIZE => residual.mul_add(other, (*x + rounder - rounder) * own),
+                _ => *x + residual,
+            };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write<F: Format, const W: usize>(&self, mut vectors: [V; W], at: isize) {
+        for x in &mut vectors {
+            *x = x.at_least(self.clamp[0]).at_most(self.clamp[1]);
+        }
+        // SAFETY: the caller vouches for the elements.
+        unsafe { F::write(vectors, self.output.offset(at * F::SIZE as isize), self.zeros[1]) }
     }
 }

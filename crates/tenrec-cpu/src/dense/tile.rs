@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 
 use super::dequantize::Dequantize;
 use super::finish::{Extent, Finish, Masked};
+use super::storage::{BFloat16, Codes};
 use crate::simd::{Isa, MAX_LANES, Simd, prefetch, with_simd};
 
 /// The most vectors in a row of a tile.
@@ -43,6 +44,7 @@ pub(super) struct Strip<'a> {
     pub out_rows: &'a [isize],
     /// Whether to add to what the output holds.
     pub accumulate: bool,
+    /// If it has a store, that must be one which the tiles can write, and the columns whole vectors.
     pub finish: Option<&'a Finish<'a>>,
     pub channel: usize,
     /// For sums of integers.
@@ -73,6 +75,8 @@ pub(super) struct Progress {
 pub(super) trait Multiply<V: Simd> {
     /// Whether the sums are int32, and not float32.
     const IS_INTEGER: bool;
+    /// Whether its tiles can write bfloat16, and for integers also codes.
+    const IS_NARROW: bool = true;
 
     fn multiply_add(a: V, b: V, sum: V) -> V;
 }
@@ -81,6 +85,7 @@ pub(super) struct Float32;
 
 impl<V: Simd> Multiply<V> for Float32 {
     const IS_INTEGER: bool = false;
+    const IS_NARROW: bool = false;
 
     #[inline(always)]
     fn multiply_add(a: V, b: V, sum: V) -> V {
@@ -254,6 +259,15 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
         }
         if let Some(finish) = strip.finish {
             finish.apply_to(&mut sums, &at, strip.channel, extent);
+            match finish.store {
+                Some(store) if M::IS_INTEGER && store.is_plain::<Codes>() => {
+                    return store.write_tile::<V, Codes, R, W>(&mut sums, &at);
+                }
+                Some(store) if M::IS_NARROW => {
+                    return store.write_tile::<V, BFloat16, R, W>(&mut sums, &at);
+                }
+                _ => {}
+            }
         }
         for (sums, &at) in sums.iter().zip(&at) {
             extent.write(sums, strip.out.offset(at));

@@ -118,6 +118,13 @@ impl Simd for Vector {
         unsafe fn write_bytes(self, to: *mut u8) {
             _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(self.ints()))
         }
+        unsafe fn write_four_as_bytes(vectors: [Self; 4], to: *mut u8) {
+            let [a, b, c, d] = vectors;
+            let ab = _mm512_packs_epi32(a.ints(), b.ints());
+            let bytes = _mm512_packus_epi16(ab, _mm512_packs_epi32(c.ints(), d.ints()));
+            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+            _mm512_storeu_si512(to.cast(), _mm512_permutexvar_epi32(order, bytes))
+        }
         unsafe fn read_halves(from: *const u16) -> Self {
             let halves = _mm512_castsi256_si512(_mm256_loadu_si256(from.cast()));
             let sources = _mm512_loadu_si512(const { half_indices(0, 2, 0) }.as_ptr().cast());

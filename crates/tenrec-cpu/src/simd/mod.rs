@@ -257,6 +257,18 @@ pub(crate) trait Simd:
         }
     }
 
+    /// Writes vectors whose int32 lanes are from 0 to 255, as bytes.
+    ///
+    /// # Safety
+    /// That many must be writable.
+    #[inline(always)]
+    unsafe fn write_four_as_bytes(vectors: [Self; 4], to: *mut u8) {
+        for (index, vector) in vectors.into_iter().enumerate() {
+            // SAFETY: as the caller promises.
+            unsafe { vector.write_bytes(to.add(index * Self::LANES)) }
+        }
+    }
+
     /// Reads bfloat16 numbers.
     ///
     /// # Safety

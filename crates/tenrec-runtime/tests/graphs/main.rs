@@ -7,6 +7,7 @@ mod fusion;
 mod gradients;
 mod observers;
 mod precision;
+mod quantized;
 mod random;
 mod recurrence;
 mod slices;

@@ -18,7 +18,7 @@ use crate::simd::{MAX_LANES, Simd, with_simd};
 const PIXELS: usize = 7;
 
 /// A tile goes down so many rows before it moves on, so that the input rows which they share come
-/// from the first cache. For that it takes only so many channels at a time.
+/// from the first cache. For that it takes only so many float32 channels at a time.
 const BAND_ROWS: usize = 8;
 const BLOCK_CHANNELS: usize = 128;
 
@@ -143,6 +143,8 @@ impl<A: Pod> Method<A> for Forward {
 /// Some channels of some pixels of one row.
 struct Tile<'a> {
     lines: &'a [Line],
+    /// The pixels that are present in all of them.
+    present: u32,
     channels: Range<usize>,
     /// The bytes from the start of a line to the tile, and from one of its inputs to the next.
     shift: usize,
@@ -159,55 +161,66 @@ unsafe fn band<F: Format, const SPAN: usize, const STRIDE: usize, const FEW: boo
     method: &Forward,
     Band { lines, ends, out, start, finish }: Band<'_>,
 ) {
-    let Geometry { ref cpu, across, channels, .. } = method.geometry;
-    let (reach, skip) = ((PIXELS - 1) * STRIDE + SPAN, if SPAN == 1 { across.stride } else { 1 });
-    let mut buffer = MaybeUninit::<Buffer>::uninit();
-    let buffer = buffer.as_mut_ptr().cast::<f32>();
-    with_simd!(cpu.isa, V => for first in (0..across.output).step_by(PIXELS) {
+    with_simd!(method.geometry.cpu.isa, V => {
         // Only instruction sets with a microkernel meet narrow inputs.
         if const { F::SIZE < 4 && V::LANES < 8 && cfg!(target_arch = "x86_64") } {
             unreachable!();
         }
-        let mut is_whole = !FEW;
-        for line in lines.iter_mut() {
-            let column = line.column + (first * across.stride) as isize;
-            let below = |end: isize| ((end - column).max(0) as usize).div_ceil(skip).min(reach);
-            line.present = (1 << below(across.input as isize)) - (1 << below(0));
-            is_whole &= line.present == (1 << reach) - 1;
-        }
-        let pixels = PIXELS.min(across.output - first);
-        // Pixels beyond the row go to its last one, and are stored before it.
-        let places = |stride: usize| std::array::from_fn(|at| (at.min(pixels - 1) * stride) as isize);
-        let (in_output, mut block) = (places(channels), 0..0);
-        while block.end < channels {
-            let end = block.end + BLOCK_CHANNELS;
-            block = block.end..if end + V::LANES > channels { channels } else { end };
-            let mut tile = Tile {
-                lines: &[],
-                channels: block.clone(),
-                shift: first * across.stride * channels * F::SIZE,
-                step: skip.wrapping_mul(channels * F::SIZE),
-                out: if finish.store.is_some() { buffer } else { out },
-                start: -(block.start as isize),
-                places: if finish.store.is_some() { places(block.len()) } else { in_output },
+        let Geometry { ref cpu, across, channels, .. } = method.geometry;
+        let (reach, skip) = ((PIXELS - 1) * STRIDE + SPAN, if SPAN == 1 { across.stride } else { 1 });
+        let mut buffer = MaybeUninit::<Buffer>::uninit();
+        let buffer = buffer.as_mut_ptr().cast::<f32>();
+        let buffered = finish.store.filter(|store| F::SIZE == 4 || !store.is_plain::<F>());
+        let finish = Finish { store: finish.store.filter(|_| buffered.is_none()), ..*finish };
+        for first in (0..across.output).step_by(PIXELS) {
+            let present = |column: isize| {
+                let column = column + (first * across.stride) as isize;
+                let below = |end: isize| ((end - column).max(0) as usize).div_ceil(skip).min(reach);
+                (1 << below(across.input as isize)) - (1 << below(0))
             };
-            let mut begin = 0;
-            for (row, &end) in ends.iter().enumerate() {
-                let at = (start + (row * across.output + first) * channels) as isize;
-                (tile.lines, begin) = (&lines[begin..end], end);
-                tile.start = if finish.store.is_some() { tile.start } else { at };
-                // SAFETY: the caller vouches for the band, only the pixels that are present are
-                // read, and the buffer is written before it is.
-                unsafe {
-                    if is_whole {
-                        tile.run::<V, F, SPAN, STRIDE, false, false>(method, finish);
-                    } else {
-                        tile.run::<V, F, SPAN, STRIDE, true, FEW>(method, finish);
-                    }
-                    if let Some(store) = finish.store {
-                        let values = std::slice::from_raw_parts_mut(buffer, pixels * block.len());
-                        let at = at + block.start as isize;
-                        store.put(cpu.isa, values, at, &in_output[..pixels], block.len());
+            // Lines of several taps all start in the same column.
+            let mut in_all = present(-(across.pad as isize));
+            if SPAN == 1 {
+                for line in lines.iter_mut() {
+                    line.present = present(line.column);
+                    in_all &= line.present;
+                }
+            }
+            let pixels = PIXELS.min(across.output - first);
+            // Pixels beyond the row go to its last one, and are stored before it.
+            let places = |stride: usize| std::array::from_fn(|at| (at.min(pixels - 1) * stride) as isize);
+            let (in_output, mut block) = (places(channels), 0..0);
+            while block.end < channels {
+                let end = block.end + BLOCK_CHANNELS * size_of::<f32>() / if buffered.is_some() { 4 } else { F::SIZE };
+                block = block.end..if end + V::LANES > channels { channels } else { end };
+                let mut tile = Tile {
+                    lines: &[],
+                    present: in_all,
+                    channels: block.clone(),
+                    shift: first * across.stride * channels * F::SIZE,
+                    step: skip.wrapping_mul(channels * F::SIZE),
+                    out: if buffered.is_some() { buffer } else { out },
+                    start: -(block.start as isize),
+                    places: if buffered.is_some() { places(block.len()) } else { in_output },
+                };
+                let mut begin = 0;
+                for (row, &end) in ends.iter().enumerate() {
+                    let at = (start + (row * across.output + first) * channels) as isize;
+                    (tile.lines, begin) = (&lines[begin..end], end);
+                    tile.start = if buffered.is_some() { tile.start } else { at };
+                    // SAFETY: the caller vouches for the band, only the pixels that are present
+                    // are read, and the buffer is written before it is.
+                    unsafe {
+                        if !FEW && in_all == (1 << reach) - 1 {
+                            tile.run::<V, F, SPAN, STRIDE, false, false>(method, &finish);
+                        } else {
+                            tile.run::<V, F, SPAN, STRIDE, true, FEW>(method, &finish);
+                        }
+                        if let Some(store) = buffered {
+                            let values = std::slice::from_raw_parts_mut(buffer, pixels * block.len());
+                            let at = at + block.start as isize;
+                            store.put(cpu.isa, values, at, &in_output[..pixels], block.len());
+                        }
                     }
                 }
             }
@@ -246,12 +259,13 @@ impl Tile<'_> {
                         let from = line.taps.add(index * channels + channel);
                         *tap = if FEW { V::read_first(from, channels) } else { V::read(from) };
                     }
+                    let present = if SPAN == 1 { line.present } else { self.present };
                     let from = line.input.wrapping_add(shift + channel * F::SIZE);
                     // Spelled out, since the sums stay in registers only if every index is constant.
                     macro_rules! columns {
                         ($($column:literal)+) => {$(
                             if $column < (PIXELS - 1) * STRIDE + SPAN
-                                && (!EDGE || line.present & 1 << $column != 0)
+                                && (!EDGE || present & 1 << $column != 0)
                             {
                                 let from = from.wrapping_add(step.wrapping_mul($column));
                                 let input =
@@ -277,6 +291,10 @@ impl Tile<'_> {
                 at.iter_mut().for_each(|at| *at += start + channel as isize);
                 if !FEW {
                     finish.apply(&mut sums, &at, channel);
+                }
+                if let Some(store) = finish.store.filter(|_| F::SIZE < 4) {
+                    store.write_tile::<V, F, PIXELS, 1>(&mut sums, &at);
+                    continue;
                 }
                 for (&[sum], &at) in sums.iter().zip(&at).rev() {
                     if FEW {

@@ -1,13 +1,14 @@
 //! Products whose results go through a [`Store`]. A few rows of one panel are summed to the end in a
 //! buffer, before the next are begun.
 
-use tenrec_core::{Result, err};
+use tenrec_core::{Precision, Result, err};
 
 use super::Gemm;
 use crate::dense::blocking::Task;
 use crate::dense::dequantize::Dequantize;
 use crate::dense::finish::Finish;
 use crate::dense::grid::{Offsets, blocks};
+use crate::dense::storage::{BFloat16, Codes};
 use crate::dense::store::Store;
 use crate::dense::tile::{Prefetch, Strip, Tiling};
 use crate::io::Scratch;
@@ -16,6 +17,15 @@ use crate::io::Scratch;
 const ROWS: usize = 56;
 
 impl Gemm {
+    /// Whether no buffer is needed.
+    #[inline]
+    pub(super) fn tiles_can_write(&self, store: &Store) -> bool {
+        let ([_, _, k, n], blocking) = (self.product.sizes(), &self.blocking);
+        let is_compiled = self.precision != Precision::Float32 && store.is_plain::<BFloat16>()
+            || self.precision == Precision::Int8 && store.is_plain::<Codes>();
+        is_compiled && k <= blocking.block[1] && n == blocking.panels.start(blocking.panels.count)
+    }
+
     /// # Safety
     /// As for [`run_task`](Self::run_task).
     pub(super) unsafe fn run_buffered(
@@ -33,6 +43,7 @@ impl Gemm {
             let column = task.batch * panels.start(panels.count) + panels.start(panel);
             weights.as_ptr().wrapping_add(column * k)
         };
+        let finish = &Finish { store: None, ..*finish };
         let mut buffer = Scratch::<f32>::new(ROWS * panels.stride(0))?;
         let [mut a_rows, mut a_columns, mut c_rows] = [(); 3].map(|()| Offsets::new());
         let a_columns = self.a_columns.get(0..k, &mut a_columns);

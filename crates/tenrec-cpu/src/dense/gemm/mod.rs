@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use tenrec_core::{Result, Value};
+use tenrec_core::{Precision, Result, Value};
 
 use super::Method;
 use super::blocking::{Blocking, Known, Packing, Task};
@@ -14,6 +14,7 @@ use super::dequantize::Dequantize;
 use super::finish::Finish;
 use super::grid::{Offsets, Table, blocks};
 use super::lower::Product;
+use super::narrow::Microkernel;
 use super::pack::{Panels, Source};
 use super::tile::{FLOAT32_TILES, Prefetch, Strip, TileTable, Tiling};
 use super::weights::{Derivation, Form, Weights};
@@ -26,6 +27,7 @@ pub(super) struct Gemm {
     pub product: Product,
     pub blocking: Blocking,
     tiles: &'static TileTable,
+    precision: Precision,
     a_rows: Table,
     a_columns: Table,
     c_rows: Table,
@@ -55,7 +57,7 @@ pub(super) fn plan(
     let blocking = Blocking::new(cpu, &product, b.map_or(Known::Never, |_| known));
     let b = b.filter(|_| blocking.packing == Packing::Once);
     let weights = b.map(|b| prepack(cpu, &product, blocking.panels, b, None)).transpose()?;
-    Ok(Box::new(Gemm::new(product, blocking, &FLOAT32_TILES, weights)))
+    Ok(Box::new(Gemm::new(product, blocking, None, weights)))
 }
 
 /// A method that holds its second operand, which is `constant` or derived from it, and not empty.
@@ -67,7 +69,7 @@ pub(super) fn plan_packed(
 ) -> Result<Box<dyn Method>> {
     let blocking = Blocking::new(cpu, &product, Known::OnlyNow);
     let weights = prepack(cpu, &product, blocking.panels, constant, derivation)?;
-    Ok(Box::new(Gemm::new(product, blocking, &FLOAT32_TILES, Some(weights))))
+    Ok(Box::new(Gemm::new(product, blocking, None, Some(weights))))
 }
 
 fn prepack(
@@ -222,7 +224,7 @@ impl Gemm {
     pub(super) fn new(
         product: Product,
         blocking: Blocking,
-        tiles: &'static TileTable,
+        narrow: Option<&'static Microkernel>,
         weights: Option<Arc<Weights>>,
     ) -> Gemm {
         Gemm {
@@ -231,7 +233,8 @@ impl Gemm {
             c_rows: Table::new(&product.c.rows),
             product,
             blocking,
-            tiles,
+            tiles: narrow.map_or(&FLOAT32_TILES, |kernel| &kernel.tiles),
+            precision: narrow.map_or(Precision::Float32, |kernel| kernel.precision),
             weights,
             direction: Direction::default(),
         }
@@ -254,7 +257,7 @@ impl Gemm {
         out: *mut f32,
         finish: &Finish<'_>,
     ) -> Result<()> {
-        if let Some(store) = finish.store {
+        if let Some(store) = finish.store.filter(|store| !self.tiles_can_write(store)) {
             // SAFETY: the caller's promise.
             return unsafe { self.run_buffered(task, a, dequantize, finish, store) };
         }
@@ -347,7 +350,7 @@ impl Gemm {
                 finish: is_last.then_some(finish),
                 channel: task.batch * self.product.channel_step + columns.start,
                 dequantize: a.dequantize,
-                prefetches_output: self.blocking.prefetches_output,
+                prefetches_output: self.blocking.prefetches_output && finish.store.is_none(),
                 prefetch: source.prefetch(&rows, panel),
             };
             // SAFETY: the strip lies inside the task's part of the product.

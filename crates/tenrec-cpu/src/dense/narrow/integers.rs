@@ -93,7 +93,7 @@ impl Integers {
             weights::pack(cpu, kernel, &source, Some(integral), blocking.panels, constant)?;
         let offset = |&sum: &f32| f32::from_bits((sum as i32).wrapping_mul(zero.into()) as u32);
         let offsets = weights::columns(&weights, blocking.panels)[1].iter().map(offset).collect();
-        let gemm = Gemm::new(product, blocking, &kernel.tiles, Some(Arc::clone(&weights)));
+        let gemm = Gemm::new(product, blocking, Some(kernel), Some(Arc::clone(&weights)));
         let (cpu, size) = (cpu.clone(), size_of::<f32>() / kernel.per_word);
         Ok(Box::new(Exact { cpu, gemm, offsets, copy, channels: integral.channels, size, zero }))
     }

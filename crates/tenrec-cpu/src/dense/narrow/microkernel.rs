@@ -36,7 +36,7 @@ pub(in crate::dense) struct Microkernel {
     /// How many times as many products a second it computes as float32 does, where it pays at all.
     pub(super) gain: f64,
     is_available: fn(Isa) -> bool,
-    pub(super) tiles: TileTable,
+    pub tiles: TileTable,
     pub(super) range: fn(Floats<'_>) -> Range,
     pub(super) round: fn(Floats<'_>, Affine, [&mut [u8]; 3]),
     pub(super) round_rows: fn(Floats<'_>, &Matrices, usize, &mut [u8], &mut [Affine]),

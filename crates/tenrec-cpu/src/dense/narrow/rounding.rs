@@ -166,7 +166,7 @@ impl Choice {
             let weights =
                 weights::pack(cpu, kernel, &float32.b, integral, blocking.panels, constant)?;
             Ok(Part {
-                gemm: Gemm::new(product, blocking, &kernel.tiles, Some(weights.clone())),
+                gemm: Gemm::new(product, blocking, Some(kernel), Some(weights.clone())),
                 weights,
             })
         };

@@ -1,5 +1,6 @@
 //! Every method, instruction set and thread count against the definitions, on seeded random shapes.
 
+mod mixed;
 mod narrow;
 mod rounding;
 
@@ -66,8 +67,9 @@ struct Case {
 impl Case {
     /// `sizes` are those of the two operands and the output.
     fn new(rng: &mut Rng, dtype: DType, prim: Prim, sizes: [usize; 3], channels: usize) -> Case {
-        let Epilogue { scale, bias, residual, .. } = epilogue_of(&prim);
-        let extras = [(scale, channels), (bias, channels), (residual, sizes[2])];
+        let epilogue @ Epilogue { scale, bias, residual, .. } = epilogue_of(&prim);
+        let slopes = (epilogue.has_slopes(), channels);
+        let extras = [(scale, channels), (bias, channels), slopes, (residual, sizes[2])];
         let lens = sizes[..2].iter().copied().chain(extras.iter().filter(|x| x.0).map(|x| x.1));
         let draw = |len: usize| {
             let mut number = || rng.f64() * 2.0 - 1.0;
@@ -95,10 +97,18 @@ impl Case {
         is_constant: bool,
         prepare: impl Fn(&KernelSpec<'_>) -> Box<dyn Kernel>,
     ) -> Value {
-        let dtype = self.inputs[0].dtype();
+        self.launch_to(self.inputs[0].dtype(), is_constant, prepare)
+    }
+
+    fn launch_to(
+        &self,
+        dtype: DType,
+        is_constant: bool,
+        prepare: impl Fn(&KernelSpec<'_>) -> Box<dyn Kernel>,
+    ) -> Value {
         let operand = |value| {
             let constant = is_constant.then_some(value);
-            Operand { dtype, count: Value::count(value), constant }
+            Operand { dtype: Value::dtype(value), count: Value::count(value), constant }
         };
         let inputs: Vec<_> = self.inputs.iter().map(operand).collect();
         let outputs = [Operand { dtype, count: self.count, constant: None }];
@@ -136,11 +146,13 @@ impl Case {
             let mut extras = inputs[2..].iter().map(|operand| operand[at % operand.len()].re);
             let mut next = |present, absent| if present { extras.next().unwrap() } else { absent };
             *sum = *sum * next(epilogue.scale, 1.0) + next(epilogue.bias, 0.0);
+            let slope = next(epilogue.has_slopes(), 1.0);
             *sum += next(epilogue.residual, 0.0);
             *sum = match epilogue.activation {
                 Some(Activation::Clamp { low, high }) => sum.clamp(low.into(), high.into()),
                 Some(Activation::Unary(_)) => sum.tanh(),
-                None => *sum,
+                _ if *sum > 0.0 => *sum,
+                _ => *sum * slope,
             };
         }
         sums
@@ -177,10 +189,7 @@ impl Case {
 }
 
 fn epilogue_of(prim: &Prim) -> Epilogue {
-    match prim {
-        Prim::MatMul(MatMul { epilogue, .. }) | Prim::Conv(_, epilogue) => *epilogue,
-        _ => Epilogue::default(),
-    }
+    prim.epilogue().copied().unwrap_or_default()
 }
 
 fn any_epilogue(rng: &mut Rng, dtype: DType) -> Epilogue {
@@ -188,11 +197,17 @@ fn any_epilogue(rng: &mut Rng, dtype: DType) -> Epilogue {
         None,
         Some(Activation::Clamp { low: 0.0, high: f32::INFINITY }),
         Some(Activation::Clamp { low: -1.0, high: 2.0 }),
+        Some(Activation::Leaky),
         Some(Activation::Unary(UnaryOp::Tanh)),
     ];
     let activation = rng.choice(activations).unwrap();
-    let epilogue =
-        Epilogue { scale: rng.bool(), bias: rng.bool(), residual: rng.bool(), activation };
+    let epilogue = Epilogue {
+        scale: rng.bool(),
+        bias: rng.bool(),
+        residual: rng.bool(),
+        activation,
+        narrow: None,
+    };
     if dtype == DType::F32 { epilogue } else { Epilogue::default() }
 }
 
@@ -321,6 +336,22 @@ fn depthwise_convolutions_and_their_gradients() {
         let (batch, out_channels) = (rng.usize(1..3), groups * multiplier);
         let conv = Conv { batch, windows, in_channels: groups, out_channels, groups };
         with_gradients(rng, DType::F32, conv).iter().for_each(Case::check);
+    }
+}
+
+#[test]
+fn depthwise_convolutions_of_few_or_many_channels() {
+    let rng = &mut Rng::with_seed(12);
+    for groups in [2, 3, 4, 8, 15, 128, 130, 150, 300].repeat(4) {
+        let taps = [rng.choice([1, 3, 3, 5, 11]).unwrap(), 1, 1 + rng.usize(..6) / 5];
+        let inputs = [rng.usize(1..20), if groups < 16 { rng.usize(20..70) } else { 9 }];
+        let windows = inputs.map(|input| window(rng, input, taps)).to_vec();
+        let out_channels = groups * (1 + rng.usize(..5) / 4);
+        let conv = Conv { batch: 2, windows, in_channels: groups, out_channels, groups };
+        let mut case = with_gradients(rng, DType::F32, conv).remove(0);
+        // The end of a row must not reach the start of the next.
+        case.inputs[0].as_mut_slice().unwrap()[inputs[1] * groups - 1] = f32::NAN;
+        case.check();
     }
 }
 

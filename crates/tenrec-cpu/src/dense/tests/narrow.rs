@@ -5,15 +5,16 @@ use tenrec_core::Precision;
 use super::*;
 use crate::dense::Float32;
 use crate::dense::narrow::{Choice, Microkernel, available};
+use crate::dense::storage::Storage;
 
 /// The outputs of each microkernel that can compute the case, whether it pays or not.
 fn outputs(case: &Case) -> Vec<(&'static Microkernel, Vec<f32>)> {
     let mut outputs = Vec::new();
     for cpu in Cpu::variants() {
-        for kernel in available(cpu.isa).filter(|it| Choice::new(&cpu, &case.prim, it).is_some()) {
+        let choice = |kernel| Choice::new(&cpu, &case.prim, Storage::Float32, kernel, true);
+        for kernel in available(cpu.isa).filter(|it| choice(it).is_some()) {
             let got = case.launch(true, |_| {
-                let choice = Choice::new(&cpu, &case.prim, kernel).unwrap();
-                let method = choice.plan(&cpu, &case.inputs[1]).unwrap();
+                let method = Box::new(choice(kernel).unwrap().plan(&cpu, &case.inputs[1]).unwrap());
                 Box::new(Float32 { method, epilogue: epilogue_of(&case.prim) })
             });
             outputs.push((kernel, got.as_slice().unwrap().to_vec()));
@@ -22,7 +23,7 @@ fn outputs(case: &Case) -> Vec<(&'static Microkernel, Vec<f32>)> {
     outputs
 }
 
-fn dense_matmul(rng: &mut Rng, [m, k, n]: [usize; 3], epilogue: Epilogue) -> Case {
+pub(super) fn dense_matmul(rng: &mut Rng, [m, k, n]: [usize; 3], epilogue: Epilogue) -> Case {
     let (a, b) = (View::dense(&[m, k]), View::dense(&[k, n]));
     let prim = Prim::MatMul(MatMul { batch: Shape::scalar(), m, k, n, a, b, epilogue });
     Case::new(rng, DType::F32, prim, [m * k, k * n, m * n], n)
