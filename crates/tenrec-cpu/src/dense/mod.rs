@@ -24,6 +24,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod tiny;
 mod weights;
 mod widened;
 mod winograd;
@@ -87,6 +88,7 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
             epilogue,
         }),
         DType::F16 => widened::kernel::<f16>(choose(cpu, prim, None, Precision::Float32)?),
+        DType::BF16 if let Some(kernel) = widened::in_bfloat16(cpu, prim) => kernel,
         DType::BF16 => widened::kernel::<bf16>(choose(cpu, prim, None, Precision::Float32)?),
         DType::F64 => plain::kernel::<f64>(cpu, prim)?,
         DType::C64 => plain::kernel::<Complex32>(cpu, prim)?,
@@ -142,7 +144,7 @@ impl Direct {
         let Lowered { padding, products } = lower::lower(prim)?;
         let plan = |product: Product| match constant.filter(|_| known == Known::OnlyNow) {
             Some(constant) => gemm::plan_packed(cpu, product, constant, None),
-            None => dot::plan(cpu, &product)
+            None => tiny::plan(cpu, &product).or_else(|| dot::plan(cpu, &product))
                 .map_or_else(|| gemm::plan(cpu, product, constant, known), Ok),
         };
         let products = products.into_iter().map(plan).collect::<Result<_>>()?;

@@ -176,6 +176,11 @@ unsafe fn copy_rectangle<V: Simd>(
                     lanes.write(to.add(row * stride + column));
                 }
             }
+        } else if across == 1 && V::HAS_MASKS {
+            for row in 0..rows {
+                let lanes = V::read_first(from.offset(row as isize * down), columns);
+                lanes.write_first(to.add(row * stride), columns);
+            }
         } else if down == 1 && across > 0 && rows.min(columns) >= V::LANES {
             for column in (0..columns.div_ceil(V::LANES)).map(|vector| vector * V::LANES) {
                 for row in (0..rows.div_ceil(V::LANES)).map(|vector| vector * V::LANES) {

@@ -15,15 +15,13 @@ const FULL: Epilogue = Epilogue {
     activation: Some(Activation::Clamp { low: -0.5, high: f32::INFINITY }),
     narrow: None,
 };
+const LEAKY: Epilogue = Epilogue { activation: Some(Activation::Leaky), ..FULL };
 
 /// `sizes` are those of the two operands, the channels and the output.
 fn sample(name: &str, dtype: DType, prim: Prim, [a, b, channels, output]: [usize; 4]) -> Sample {
-    let epilogue = match prim {
-        Prim::MatMul(MatMul { epilogue, .. }) | Prim::Conv(_, epilogue) => epilogue,
-        _ => PLAIN,
-    };
-    let extras =
-        [(epilogue.scale, channels), (epilogue.bias, channels), (epilogue.residual, output)];
+    let epilogue = prim.epilogue().unwrap_or(&PLAIN);
+    let by_channel = [epilogue.scale, epilogue.bias, epilogue.has_slopes()].map(|it| (it, channels));
+    let extras = [&by_channel[..], &[(epilogue.residual, output)]].concat();
     let counts = [a, b].into_iter().chain(extras.iter().filter(|x| x.0).map(|x| x.1));
     let size = if dtype == F32 { 1.0 } else { 1e5 };
     let values =
@@ -39,9 +37,9 @@ fn matmuls(samples: &mut Vec<Sample>) {
         ("packed", F32, [130, 8, 256], [[1, 1]; 2], [false; 2], PLAIN),
         ("odd", F32, [33, 19, 35], [[1, 1]; 2], [false; 2], GELU),
         ("transposed", F32, [36, 20, 48], [[1, 1]; 2], [true; 2], PLAIN),
-        ("vector", F32, [1, 1100, 12], [[1, 1]; 2], [false; 2], FULL),
+        ("vector", F32, [1, 1100, 12], [[1, 1]; 2], [false; 2], LEAKY),
         ("broadcast", F32, [5, 8, 8], [[1, 3], [2, 1]], [false, true], PLAIN),
-        ("batch", F32, [34, 4, 32], [[2, 3]; 2], [false; 2], FULL),
+        ("batch", F32, [34, 4, 32], [[2, 3]; 2], [false; 2], LEAKY),
         ("bands", F32, [41, 32, 52], [[1, 2]; 2], [false; 2], FULL),
         ("bands-sliced", F32, [5, 1030, 27], [[1, 1]; 2], [true, false], GELU),
         ("nothing", F32, [5, 0, 3], [[1, 1]; 2], [false; 2], FULL),
@@ -75,8 +73,8 @@ fn convolutions(samples: &mut Vec<Sample>) {
         ("strided", vec![strided, dilated], [1, 3, 5], PLAIN),
         ("pointwise", vec![[5, 1, 1, 1, 0], [5, 1, 2, 1, 0]], [1, 4, 8], GELU),
         ("volume", vec![[3, 2, 1, 1, 1], strided, same], [1, 2, 4], PLAIN),
-        ("grouped", vec![same, strided], [3, 2, 4], FULL),
-        ("depthwise", vec![same, strided], [16, 1, 1], FULL),
+        ("grouped", vec![same, strided], [3, 2, 4], LEAKY),
+        ("depthwise", vec![same, strided], [16, 1, 1], LEAKY),
         ("depthwise-dilated", vec![strided, dilated], [8, 1, 1], PLAIN),
         ("depthwise-multiplied", vec![dilated, same], [5, 1, 3], FULL),
     ];

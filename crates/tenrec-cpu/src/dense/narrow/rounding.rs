@@ -92,6 +92,8 @@ impl Choice {
         let first = products.first().filter(|_| products.iter().all(is_plain))?;
         let ([_, m, k, _], columns) = (first.sizes(), &first.a.columns);
         let images = match prim {
+            // A filter bank over a raw signal must keep weak frequencies beside strong ones.
+            Prim::Conv(conv, _) if conv.in_channels == 1 => return None,
             Prim::Conv(conv, _) => Some((conv.input_shape(), conv.in_channels)),
             Prim::ConvInputGrad(conv) => Some((conv.output_shape(), conv.out_channels)),
             Prim::MatMul(_) => None,
@@ -122,6 +124,10 @@ impl Choice {
         let mut choice = Choice { kernel, input, layout, products, share: 1.0 };
         choice.share = choice.estimate_share(cpu, rounded);
         Some(choice)
+    }
+
+    pub(in crate::dense) fn rows(&self) -> usize {
+        self.products[0].0.sizes()[1]
     }
 
     /// Whether it is clearly faster than float32.

@@ -301,6 +301,15 @@ fn matmuls_that_span_several_blocks() {
 }
 
 #[test]
+fn batches_of_tiny_matmuls() {
+    let rng = &mut Rng::with_seed(13);
+    for batch in [&[8][..], &[3, 5], &[700]].repeat(15) {
+        let sizes = [rng.usize(1..10), rng.usize(1..10), rng.usize(1..17)];
+        matmul(rng, DType::F32, batch, sizes).check();
+    }
+}
+
+#[test]
 fn a_matmul_whose_rows_lie_a_page_apart() {
     let (m, k, n, rng) = (150, 70, 260, &mut Rng::with_seed(9));
     let (a, b) = (View::dense(&[m, 1024]), View::dense(&[k, n]));
@@ -464,4 +473,5 @@ fn other_dtypes() {
         (0..5).flat_map(|_| any_conv(rng, dtype)).for_each(|case| case.check());
         matmul(rng, dtype, &[], [270, 300, 9]).check();
     }
+    (0..8).for_each(|_| matmul(rng, BF16, &[], [200, 64, 70]).check());
 }
