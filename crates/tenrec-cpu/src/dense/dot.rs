@@ -39,7 +39,8 @@ pub(super) fn plan(cpu: &Cpu, product: &Product) -> Option<Box<dyn Method>> {
     let (Product { a, b, c, .. }, mut chosen) = (product, product.clone());
     // Each task first gathers the columns of `b`, an element at a time if they lie apart.
     let gathering = if b.rows.stride() == 1 || m == 0 { 0 } else { 2 * k / m };
-    let swapped = cost(a).is_none_or(|cost| (cost + gathering).saturating_mul(n) >= k) || n >= lanes;
+    let swapped =
+        cost(a).is_none_or(|cost| (cost + gathering).saturating_mul(n) >= k) || n >= lanes;
     if swapped {
         // A vector times a transposed matrix, which is not worth transposing for one use.
         if m > 1 || n == 1 || !b.rows.is_line() || k < 4 * lanes {

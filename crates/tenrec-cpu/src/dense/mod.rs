@@ -144,7 +144,8 @@ impl Direct {
         let Lowered { padding, products } = lower::lower(prim)?;
         let plan = |product: Product| match constant.filter(|_| known == Known::OnlyNow) {
             Some(constant) => gemm::plan_packed(cpu, product, constant, None),
-            None => tiny::plan(cpu, &product).or_else(|| dot::plan(cpu, &product))
+            None => tiny::plan(cpu, &product)
+                .or_else(|| dot::plan(cpu, &product))
                 .map_or_else(|| gemm::plan(cpu, product, constant, known), Ok),
         };
         let products = products.into_iter().map(plan).collect::<Result<_>>()?;

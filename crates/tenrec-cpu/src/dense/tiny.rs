@@ -26,13 +26,20 @@ struct Tiny {
 pub(super) fn plan(cpu: &Cpu, product: &Product) -> Option<Box<dyn Method>> {
     let (Product { a, b, c, channel_step }, [batch, m, k, n]) = (product, product.sizes());
     let are_plain = [&a.rows, &a.columns, &b.rows, &c.rows].iter().all(|grid| grid.is_line());
-    let suits = batch >= FEWEST && (1..=MOST_WORK).contains(&m.saturating_mul(k)) && n <= cpu.isa.lanes();
+    let suits =
+        batch >= FEWEST && (1..=MOST_WORK).contains(&m.saturating_mul(k)) && n <= cpu.isa.lanes();
     (suits && are_plain && b.columns.stride() == 1 && *channel_step == 0)
         .then(|| Box::new(Tiny { cpu: cpu.clone(), product: product.clone() }) as _)
 }
 
 impl Method for Tiny {
-    unsafe fn run(&self, a: &[f32], b: &[f32], out: Shared<'_, f32>, finish: &Finish<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        a: &[f32],
+        b: &[f32],
+        out: Shared<'_, f32>,
+        finish: &Finish<'_>,
+    ) -> Result<()> {
         let (product, isa, [batch, m, k, n]) = (&self.product, self.cpu.isa, self.product.sizes());
         self.cpu.for_ranges(batch, GRAIN / (m * (k + 4)), |range| {
             let mut buffers = [(); 3].map(|()| Offsets::new());

@@ -70,7 +70,8 @@ impl InBFloat16 {
 
 impl Kernel for InBFloat16 {
     unsafe fn launch(&self, inputs: &[Region<'_>], outputs: &[Region<'_>]) -> Result<()> {
-        let choice = Self::choice(&self.cpu, &self.prim).ok_or_else(|| err!(Internal, "no kernel"))?;
+        let choice =
+            Self::choice(&self.cpu, &self.prim).ok_or_else(|| err!(Internal, "no kernel"))?;
         // SAFETY: the regions match the spec, and only the store writes the output.
         unsafe {
             let halves = io::input::<bf16>(&inputs[1]);
@@ -78,7 +79,11 @@ impl Kernel for InBFloat16 {
             halves.convert_to_f32_slice(b.as_mut_slice()?);
             let (output, clamp) = (Storage::BFloat16, [f32::NEG_INFINITY, f32::INFINITY]);
             let steps = Steps { unary: None, residual: None, clamp, output };
-            let store = Store { steps, residual: std::ptr::null(), output: Shared::of(&outputs[0]).as_ptr() };
+            let store = Store {
+                steps,
+                residual: std::ptr::null(),
+                output: Shared::of(&outputs[0]).as_ptr(),
+            };
             let finish = Finish { store: Some(&store), ..Finish::NOTHING };
             let a = io::input::<u8>(&inputs[0]);
             choice.plan(&self.cpu, &b)?.run(a, &[], Shared::new(&mut []), &finish)

@@ -13,9 +13,10 @@ use super::slicing::{part_of, slicing};
 /// What a band may have of an array. With its neighbour in the chain, it fits the second cache.
 const BAND_BYTES: usize = 384 << 10;
 
-/// Costs are in multiply-adds: for a byte that leaves the cache and comes back, for a byte of
-/// weights that is read again, and for a launch.
-const SPILL_COST: f64 = 3.0;
+/// Costs are in multiply-adds. This one is for each byte of an array beyond some size, which goes
+/// to the shared cache or to main memory and comes back.
+const SPILL_COSTS: [(usize, f64); 2] = [(BAND_BYTES, 1.5), (8 << 20, 4.0)];
+/// For a byte of weights that is read again, and for a launch.
 const WEIGHT_COST: f64 = 1.0;
 const LAUNCH_COST: f64 = 30_000.0;
 
@@ -32,6 +33,7 @@ pub struct Banded {
     pub output: SlotId,
 }
 
+#[derive(Clone)]
 pub struct Band {
     pub body: usize,
     /// The byte at which it starts in each input, and then in the output.
@@ -55,7 +57,8 @@ struct Link<'a> {
 
 /// The outermost axis that has rows, of a convolution or pool of one image.
 fn row_window(prim: &mut Prim) -> Option<&mut Window> {
-    let (Prim::Conv(Conv { batch: 1, windows, .. }, _) | Prim::Pool(_, Pool { batch: 1, windows, .. })) = prim
+    let (Prim::Conv(Conv { batch: 1, windows, .. }, _)
+    | Prim::Pool(_, Pool { batch: 1, windows, .. })) = prim
     else {
         return None;
     };
@@ -67,7 +70,11 @@ impl<'a> Link<'a> {
     fn new(slots: &[Slot], step: &'a Step, height: usize) -> Option<Link<'a>> {
         let epilogue = step.prim.epilogue().copied().unwrap_or_default();
         // Such a convolution's rounding depends on the whole image.
-        (step.outputs.len() == 1 && !epilogue.narrow.is_some_and(|it| it.quantizes_input)).then_some(())?;
+        let is_plain = step.inputs.iter().all(|&slot| !slots[slot].dtype.is_opaque());
+        (is_plain
+            && step.outputs.len() == 1
+            && !epilogue.narrow.is_some_and(|it| it.quantizes_input))
+        .then_some(())?;
         if let Some(&mut window) = row_window(&mut step.prim.clone()) {
             let mut reads = SmallVec::from_elem(Reads::All, step.inputs.len());
             *reads.last_mut()? = if epilogue.residual { Reads::Same } else { Reads::All };
@@ -75,15 +82,18 @@ impl<'a> Link<'a> {
             return (window.input == height).then_some(Link { step, window, reads });
         }
         let slicing = slicing(slots, step).filter(|it| it.finest.is_multiple_of(height))?;
-        let reads = slicing.cuts_input.iter().map(|&cut| if cut { Reads::Same } else { Reads::All });
-        let window = Window { input: height, output: height, size: 1, stride: 1, dilation: 1, pad: 0 };
+        let reads =
+            slicing.cuts_input.iter().map(|&cut| if cut { Reads::Same } else { Reads::All });
+        let window =
+            Window { input: height, output: height, size: 1, stride: 1, dilation: 1, pad: 0 };
         Some(Link { step, window, reads: reads.collect() })
     }
 
     /// The rows that come in for `rows` of the output, and the padding before them.
     fn source(&self, rows: &Range<usize>) -> (Range<usize>, usize) {
         let Window { input, size, stride, dilation, pad, .. } = self.window;
-        let (first, end) = (rows.start * stride, (rows.end - 1) * stride + (size - 1) * dilation + 1);
+        let (first, end) =
+            (rows.start * stride, (rows.end - 1) * stride + (size - 1) * dilation + 1);
         (first.saturating_sub(pad)..end.saturating_sub(pad).min(input), pad.saturating_sub(first))
     }
 
@@ -108,23 +118,37 @@ impl<'a> Link<'a> {
     }
 }
 
+/// Whether a chain may start with `step`.
+pub(super) fn is_large(slots: &[Slot], step: &Step) -> bool {
+    slots[step.outputs[0]].byte_len() > 2 * BAND_BYTES
+}
+
 /// The first of `steps` in bands, and how many of them, if that is estimated to save time.
-/// `has_one_reader` says whether nothing but one step needs a slot.
+/// `ends_in` says whether nothing after the step at some position needs a slot.
 pub(super) fn first_chain(
     slots: &[Slot],
     steps: &[Step],
-    has_one_reader: impl Fn(SlotId) -> bool,
+    ends_in: impl Fn(SlotId, usize) -> bool,
 ) -> Option<(Banded, usize)> {
-    (slots[steps.first()?.outputs[0]].byte_len() > 2 * BAND_BYTES).then_some(())?;
+    is_large(slots, steps.first()?).then_some(())?;
     let steps = &steps[..steps.len().min(MOST_STEPS)];
-    let mut height = steps.iter().find_map(|step| row_window(&mut step.prim.clone()).map(|it| it.input))?;
+    let mut height =
+        steps.iter().find_map(|step| row_window(&mut step.prim.clone()).map(|it| it.input))?;
     let (mut links, mut best) = (Vec::<Link<'_>>::new(), None);
     for step in steps {
         let Some(link) = Link::new(slots, step, height) else { break };
         if let Some(previous) = links.last().map(|it| it.step.outputs[0]) {
             let wanted = if link.reads[0] == Reads::Window { Reads::Window } else { Reads::Same };
-            let mut uses = step.inputs.iter().zip(&link.reads).filter(|(slot, _)| **slot == previous).peekable();
-            if uses.peek().is_none() || !uses.all(|(_, reads)| *reads == wanted) || !has_one_reader(previous) {
+            let mut uses = step
+                .inputs
+                .iter()
+                .zip(&link.reads)
+                .filter(|(slot, _)| **slot == previous)
+                .peekable();
+            if uses.peek().is_none()
+                || !uses.all(|(_, reads)| *reads == wanted)
+                || !ends_in(previous, links.len())
+            {
                 break;
             }
         }
@@ -141,9 +165,14 @@ pub(super) fn first_chain(
 }
 
 /// The rows of each link's output in band `index` of `count`. `None` if a link would get no input.
-fn rows_of(links: &[Link<'_>], count: usize, index: usize) -> Option<SmallVec<[Range<usize>; MOST_STEPS]>> {
+fn rows_of(
+    links: &[Link<'_>],
+    count: usize,
+    index: usize,
+) -> Option<SmallVec<[Range<usize>; MOST_STEPS]>> {
     let height = links.last()?.window.output;
-    let (mut all, mut rows) = (SmallVec::new(), index * height / count..(index + 1) * height / count);
+    let (mut all, mut rows) =
+        (SmallVec::new(), index * height / count..(index + 1) * height / count);
     for link in links.iter().rev() {
         let source = Some(&rows).filter(|rows| !rows.is_empty()).map(|rows| link.source(rows).0)?;
         all.insert(0, std::mem::replace(&mut rows, source));
@@ -157,7 +186,10 @@ fn estimate(slots: &[Slot], links: &[Link<'_>]) -> Option<(usize, f64)> {
     let bytes = |link: &Link<'_>| slots[link.step.outputs[0]].byte_len();
     let fits = |&count: &usize| {
         rows_of(links, count, count / 2).is_some_and(|rows| {
-            passed.iter().zip(rows).all(|(link, rows)| bytes(link) / link.window.output * rows.len() <= BAND_BYTES)
+            passed
+                .iter()
+                .zip(rows)
+                .all(|(link, rows)| bytes(link) / link.window.output * rows.len() <= BAND_BYTES)
         })
     };
     // Multiples of four keep two or four threads busy.
@@ -166,12 +198,18 @@ fn estimate(slots: &[Slot], links: &[Link<'_>]) -> Option<(usize, f64)> {
 
     let mut computed = [0; MOST_STEPS];
     for index in 0..count {
-        computed.iter_mut().zip(rows_of(links, count, index)?).for_each(|(sum, rows)| *sum += rows.len());
+        computed
+            .iter_mut()
+            .zip(rows_of(links, count, index)?)
+            .for_each(|(sum, rows)| *sum += rows.len());
     }
-    let mut gain = SPILL_COST * passed.iter().map(|it| bytes(it).saturating_sub(BAND_BYTES) as f64).sum::<f64>();
+    let spill =
+        |bytes: usize| SPILL_COSTS.map(|(size, cost)| cost * bytes.saturating_sub(size) as f64);
+    let mut gain: f64 = passed.iter().map(bytes).flat_map(spill).sum();
     for (link, computed) in links.iter().zip(computed) {
         let (cost, loss) = link.cost(slots);
-        let whole = link.step.inputs.iter().zip(&link.reads).filter(|(_, reads)| **reads == Reads::All);
+        let whole =
+            link.step.inputs.iter().zip(&link.reads).filter(|(_, reads)| **reads == Reads::All);
         let weights: f64 = whole.map(|(&slot, _)| slots[slot].byte_len() as f64).sum();
         gain -= cost * (computed as f64 / link.window.output as f64 - 1.0 + loss);
         gain -= count as f64 * (LAUNCH_COST + WEIGHT_COST * weights);
@@ -222,7 +260,9 @@ fn cut(slots: &[Slot], links: &[Link<'_>], count: usize) -> Banded {
             }
             let (step, (source, pad)) = (&mut steps[position], link.source(rows));
             match row_window(&mut step.prim) {
-                Some(window) => *window = Window { input: source.len(), output: rows.len(), pad, ..*window },
+                Some(window) => {
+                    *window = Window { input: source.len(), output: rows.len(), pad, ..*window }
+                }
                 None => step.prim = part_of(&step.prim, rows.len(), link.window.output),
             }
             let (part, start) = part(step.outputs[0], rows, link.window.output);
@@ -231,7 +271,8 @@ fn cut(slots: &[Slot], links: &[Link<'_>], count: usize) -> Banded {
             starts.extend((position + 1 == links.len()).then_some(start));
         }
         body.steps = steps;
-        let is_alike = |other: &Program| other.steps.iter().zip(&body.steps).all(|(a, b)| a.prim == b.prim);
+        let is_alike =
+            |other: &Program| other.steps.iter().zip(&body.steps).all(|(a, b)| a.prim == b.prim);
         let known = banded.bodies.iter().position(is_alike);
         banded.bands.push(Band { body: known.unwrap_or(banded.bodies.len()), starts });
         banded.bodies.extend(known.is_none().then_some(body));

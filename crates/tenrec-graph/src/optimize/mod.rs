@@ -5,6 +5,7 @@
 
 mod activation;
 mod arena;
+mod bands;
 mod dataflow;
 mod elementary;
 mod epilogue;
@@ -21,6 +22,7 @@ mod views;
 mod widen;
 
 pub use arena::{Arena, lay_out};
+pub use bands::{Band, Banded};
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
 pub use stages::{Sliced, Stage, stages};

@@ -79,10 +79,14 @@ fn is_cut(view: &View, shape: &[usize], count: usize) -> Option<bool> {
     }
 }
 
-/// What one of `count` slices of `prim` does.
-pub(super) fn slice_of(prim: &Prim, count: usize) -> Prim {
+/// What `taken` consecutive slices of `prim` do, if it is cut into `count`.
+pub(super) fn part_of(prim: &Prim, taken: usize, count: usize) -> Prim {
     let shrink = |shape: &mut [usize]| {
-        shape.iter_mut().filter(|dim| **dim != 1).take(1).for_each(|dim| *dim /= count);
+        shape
+            .iter_mut()
+            .filter(|dim| **dim != 1)
+            .take(1)
+            .for_each(|dim| *dim = *dim / count * taken);
     };
     let mut prim = prim.clone();
     match &mut prim {
@@ -97,7 +101,7 @@ pub(super) fn slice_of(prim: &Prim, count: usize) -> Prim {
         | Prim::Softmax { rows: len, .. }
         | Prim::LayerNorm { rows: len, .. }
         | Prim::Reduce(_, Axis { outer: len, .. })
-        | Prim::Resample { axis: Axis { outer: len, .. }, .. } => *len /= count,
+        | Prim::Resample { axis: Axis { outer: len, .. }, .. } => *len = *len / count * taken,
         _ => {}
     }
     prim

@@ -4,7 +4,8 @@
 use rustc_hash::FxHashMap;
 use tenrec_core::{Program, Slot, SlotId, Step};
 
-use super::slicing::{Slicing, slice_of, slicing};
+use super::bands::{self, Banded};
+use super::slicing::{Slicing, part_of, slicing};
 
 /// Steps are worth slicing from this size of an array that passes between them.
 const LARGE_BYTES: usize = 4 << 20;
@@ -19,6 +20,7 @@ const MOST_SLICES: usize = 4096;
 pub enum Stage<'a> {
     Step(&'a Step),
     Sliced(Sliced),
+    Banded(Banded),
 }
 
 /// Steps that run once for each slice.
@@ -39,6 +41,7 @@ impl Stage<'_> {
         match self {
             Stage::Step(step) => &step.inputs,
             Stage::Sliced(sliced) => &sliced.inputs,
+            Stage::Banded(banded) => &banded.inputs,
         }
     }
 
@@ -46,11 +49,12 @@ impl Stage<'_> {
         match self {
             Stage::Step(step) => &step.outputs,
             Stage::Sliced(sliced) => &sliced.outputs,
+            Stage::Banded(banded) => std::slice::from_ref(&banded.output),
         }
     }
 }
 
-/// `steps`, with those sliced that gain from it. `is_result` picks the slots that outlive them.
+/// `steps`, with those sliced or [banded](bands) that gain from it. `is_result` picks the slots that outlive them.
 /// The choice depends on shapes alone, so the number of threads changes no result.
 pub fn stages<'a>(
     slots: &[Slot],
@@ -58,15 +62,23 @@ pub fn stages<'a>(
     is_result: impl Fn(SlotId) -> bool,
 ) -> Vec<Stage<'a>> {
     let is_large = |step: &Step| step.outputs.iter().any(|&it| slots[it].byte_len() > LARGE_BYTES);
-    if steps.len() < 2 || !steps.iter().any(is_large) {
+    if steps.len() < 2 || !steps.iter().any(|step| bands::is_large(slots, step)) {
         return steps.iter().map(Stage::Step).collect();
     }
     let mut last_read = FxHashMap::default();
     for (index, step) in steps.iter().enumerate() {
         last_read.extend(step.inputs.iter().map(|&slot| (slot, index)));
     }
+    let ends_in = |slot, step| !is_result(slot) && last_read.get(&slot) == Some(&step);
     let (mut stages, mut start) = (Vec::new(), 0);
     while let Some(step) = steps.get(start) {
+        if let Some((banded, len)) =
+            bands::first_chain(slots, &steps[start..], |slot, at| ends_in(slot, start + at))
+        {
+            stages.push(Stage::Banded(banded));
+            start += len;
+            continue;
+        }
         match is_large(step).then(|| longest_run(slots, &steps[start..])).flatten() {
             Some((run, count)) => {
                 let (steps, end) = (&steps[start..][..run.len()], start + run.len());
@@ -129,7 +141,7 @@ fn cut(
     let (mut body, mut inner) = (Program::default(), FxHashMap::default());
     let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
     for (step, slicing) in steps.iter().zip(run) {
-        let mut step = Step { prim: slice_of(&step.prim, count), ..step.clone() };
+        let mut step = Step { prim: part_of(&step.prim, 1, count), ..step.clone() };
         for (slot, &is_cut) in step.inputs.iter_mut().zip(&slicing.cuts_input) {
             *slot = *inner.entry(*slot).or_insert_with(|| {
                 let outer = &slots[*slot];

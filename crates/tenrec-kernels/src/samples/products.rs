@@ -20,7 +20,8 @@ const LEAKY: Epilogue = Epilogue { activation: Some(Activation::Leaky), ..FULL }
 /// `sizes` are those of the two operands, the channels and the output.
 fn sample(name: &str, dtype: DType, prim: Prim, [a, b, channels, output]: [usize; 4]) -> Sample {
     let epilogue = prim.epilogue().unwrap_or(&PLAIN);
-    let by_channel = [epilogue.scale, epilogue.bias, epilogue.has_slopes()].map(|it| (it, channels));
+    let by_channel =
+        [epilogue.scale, epilogue.bias, epilogue.has_slopes()].map(|it| (it, channels));
     let extras = [&by_channel[..], &[(epilogue.residual, output)]].concat();
     let counts = [a, b].into_iter().chain(extras.iter().filter(|x| x.0).map(|x| x.1));
     let size = if dtype == F32 { 1.0 } else { 1e5 };

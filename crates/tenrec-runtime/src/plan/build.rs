@@ -9,9 +9,10 @@ use tenrec_core::{
     KernelSpec, Operand, Precision, Program, Result, Shape, Slot, SlotId, Step, Values, err,
 };
 use tenrec_graph::compile::Label;
-use tenrec_graph::optimize::{self, FoldCache, Folder, Sliced, Stage};
+use tenrec_graph::optimize::{self, Banded, FoldCache, Folder, Sliced, Stage};
 use tenrec_ops::{Emitter, Val};
 
+use super::bands::Bands;
 use super::opaque::Handling;
 use super::routine::{Body, Launch, Place, ResultBuffer, Routine, blame};
 use super::slices::Slices;
@@ -265,6 +266,7 @@ impl<'a> Planner<'a> {
                 }
                 // The launches of its body speak for it.
                 Stage::Sliced(sliced) => (self.slices(sliced)?, Vec::new(), String::new()),
+                Stage::Banded(banded) => (self.bands(banded)?, Vec::new(), String::new()),
             };
             let operands = stage.inputs().iter().chain(stage.outputs());
             routine.launches.push(Launch {
@@ -288,15 +290,33 @@ impl<'a> Planner<'a> {
     }
 
     fn slices(&self, Sliced { count, body, inputs, operands, .. }: &Sliced) -> Result<Body> {
-        let ((inputs, outputs), mut registers) =
-            (operands.split_at(inputs.len()), Registers::default());
+        let (body, lens) = self.body(body, operands, inputs.len())?;
+        Ok(Body::Slices(Box::new(Slices { count: *count, body, lens })))
+    }
+
+    fn bands(&self, Banded { bodies, bands, inputs, .. }: &Banded) -> Result<Body> {
+        let body = |body: &Program| {
+            let operands = Vec::from_iter((0..inputs.len()).chain([body.slots.len() - 1]));
+            self.body(body, &operands, inputs.len())
+        };
+        let bodies = bodies.iter().map(body).collect::<Result<_>>()?;
+        Ok(Body::Bands(Bands { bodies, bands: bands.clone() }))
+    }
+
+    /// The routine for a part of some steps, and the sizes of its inputs and then its outputs.
+    fn body(
+        &self,
+        body: &Program,
+        operands: &[SlotId],
+        inputs: usize,
+    ) -> Result<(Routine, Vec<usize>)> {
+        let ((inputs, outputs), mut registers) = (operands.split_at(inputs), Registers::default());
         inputs.iter().for_each(|&slot| registers.add(slot));
         let stages: Vec<_> = body.steps.iter().map(Stage::Step).collect();
         let (planner, outlive) =
             (Planner { program: body, ..*self }, outputs.iter().copied().collect());
         let lens = operands.iter().map(|&slot| body.slots[slot].byte_len()).collect();
-        let body = planner.routine(&stages, false, &outlive, &mut registers)?;
-        Ok(Body::Slices(Box::new(Slices { count: *count, body, lens })))
+        Ok((planner.routine(&stages, false, &outlive, &mut registers)?, lens))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A program made ready for a device: kernels chosen, weights packed, memory laid out.
 
+mod bands;
 mod build;
 mod opaque;
 mod order;

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use tenrec_core::{Buffer, DType, Error, Kernel, Region, Result, check_cancellation, ensure, err};
 use tenrec_graph::compile::Label;
 
+use super::bands::Bands;
 use super::slices::Slices;
 use crate::device::Target;
 use crate::profile::Profile;
@@ -29,6 +30,7 @@ pub(super) enum Place {
 pub(super) enum Body {
     Kernel(Box<dyn Kernel>),
     Slices(Box<Slices>),
+    Bands(Bands),
 }
 
 pub(super) struct Launch {
@@ -184,6 +186,7 @@ impl Routine {
         let kernel = match &launch.body {
             Body::Kernel(kernel) => kernel,
             Body::Slices(slices) => return slices.launch(regions, launch.input_count, profile),
+            Body::Bands(bands) => return bands.launch(regions, profile),
         };
         let (inputs, outputs) = regions.split_at(launch.input_count);
         if launch.is_fallback {

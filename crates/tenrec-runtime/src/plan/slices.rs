@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use tenrec_core::{CancellationScopes, Region, Result};
 
 use super::routine::{Place, Routine};
+use crate::device::Target;
 use crate::profile::Profile;
 
 pub(super) struct Slices {
@@ -16,13 +17,13 @@ pub(super) struct Slices {
 }
 
 /// Operands in host memory.
-struct Operands<'a>(&'a [Region<'a>]);
+pub(super) struct Operands<'a>(pub &'a [Region<'a>]);
 
 // SAFETY: slices read the inputs, and write only their own parts of the outputs.
 unsafe impl Sync for Operands<'_> {}
 
 impl<'a> Operands<'a> {
-    fn get(&self, index: usize) -> Region<'a> {
+    pub fn get(&self, index: usize) -> Region<'a> {
         self.0[index]
     }
 }
@@ -51,16 +52,26 @@ impl Slices {
             };
             self.body.launch_all(outside, profile)
         };
-        if profile.is_timing() {
-            // Steps that overlap would add up to more than the run took.
-            return (0..self.count).try_for_each(run);
-        }
-        let (failure, scopes) = (OnceLock::new(), CancellationScopes::of_this_thread());
-        self.body.target.device.side_by_side(self.count, &|slice| {
-            if failure.get().is_none() {
-                _ = scopes.enter(|| run(slice)).map_err(|error| failure.set(error));
-            }
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+        side_by_side(&self.body.target, self.count, profile, &run)
     }
+}
+
+/// Calls `run` for each of `count` parts, on the device's threads.
+pub(super) fn side_by_side(
+    target: &Target,
+    count: usize,
+    profile: &Profile,
+    run: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<()> {
+    if profile.is_timing() {
+        // Steps that overlap would add up to more than the run took.
+        return (0..count).try_for_each(run);
+    }
+    let (failure, scopes) = (OnceLock::new(), CancellationScopes::of_this_thread());
+    target.device.side_by_side(count, &|part| {
+        if failure.get().is_none() {
+            _ = scopes.enter(|| run(part)).map_err(|error| failure.set(error));
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }

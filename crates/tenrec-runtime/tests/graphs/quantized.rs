@@ -34,7 +34,8 @@ fn conv(b: &mut Builder, rng: &mut Rng, x: Wire, filter: [usize; 4], low: f32) -
     let stored = b.constant(bytes(rng, dtype, &[filter[3], filter[0], filter[1], filter[2]]));
     let weights = steps(b, stored, zero);
     let weights = b.by("Transpose", weights, vector(&[1, 2, 3, 0]));
-    let sums = b.with("Conv2D", attrs! { "strides" => [1, 1, 1, 1], "padding" => "SAME" }, &[x, weights]);
+    let sums =
+        b.with("Conv2D", attrs! { "strides" => [1, 1, 1, 1], "padding" => "SAME" }, &[x, weights]);
     round(b, sums, 1.0 / 1024.0, low)
 }
 
@@ -57,7 +58,8 @@ fn a_residual_network_is_one_kernel_for_each_layer() {
         let input = b.placeholder(DType::I8);
         let x = steps(&mut b, input, -3.0);
         let first = conv(&mut b, rng, x, [3, 3, 3, 24], 0.0);
-        let window = attrs! { "ksize" => [1, 3, 3, 1], "strides" => [1, 2, 2, 1], "padding" => "SAME" };
+        let window =
+            attrs! { "ksize" => [1, 3, 3, 1], "strides" => [1, 2, 2, 1], "padding" => "SAME" };
         let pooled = b.with("MaxPool", window, &[first]);
         let wide = conv(&mut b, rng, pooled, [1, 1, 24, 64], -100.0);
         let spread = conv(&mut b, rng, wide, [3, 3, 1, 64], -7.0);
@@ -68,7 +70,11 @@ fn a_residual_network_is_one_kernel_for_each_layer() {
         let stored = b.by("AddV2", sum, scalar(60f32));
         let y = cast(&mut b, stored, DType::U8);
         let kernels = exact(&b, &[(input, bytes(rng, DType::I8, &[2, 9, 20, 3]))], y);
-        assert!(!has_integer_kernels() || kernels == ["map", "conv", "pool", "conv", "conv", "conv", "map"], "{kernels:?}");
+        assert!(
+            !has_integer_kernels()
+                || kernels == ["map", "conv", "pool", "conv", "conv", "conv", "map"],
+            "{kernels:?}"
+        );
     }
 }
 
@@ -95,7 +101,9 @@ fn sums_of_bytes_stay_exact_unless_they_become_floats() {
     for dtype in [DType::F32, DType::I64] {
         let (mut b, rng) = (Builder::default(), &mut Rng::with_seed(2));
         let x = b.placeholder(DType::I8);
-        let filled = |code, shape: [usize; 2]| Value::from_i64s(DType::I8, shape, &vec![code; shape[0] * shape[1]]);
+        let filled = |code, shape: [usize; 2]| {
+            Value::from_i64s(DType::I8, shape, &vec![code; shape[0] * shape[1]])
+        };
         let weights = b.constant(filled(127, [3001, 20]).unwrap());
         let sums = b.with("BatchMatMulV3", attrs! { "Tout" => DType::I32 }, &[x, weights]);
         let y = cast(&mut b, sums, dtype);

@@ -1,4 +1,4 @@
-//! Large batches, which run a slice at a time.
+//! Large batches, which run a slice at a time, and large images, which run a band at a time.
 
 use fastrand::Rng;
 
@@ -81,5 +81,39 @@ fn steps_that_mix_the_batch_see_all_of_it() {
             vec![b.op("LogSoftmax", &[mixed])]
         });
         assert_eq!(count, 5);
+    }
+}
+
+#[test]
+fn the_layers_of_one_image_run_a_band_of_rows_at_a_time() {
+    let windows = [(3, 1, 1, "SAME"), (3, 2, 1, "SAME"), (5, 2, 1, "VALID"), (3, 1, 2, "SAME")];
+    for (size, stride, dilation, padding) in windows {
+        let count = slices(&[1, 301, 60, 4], |b, x, rng| {
+            let window = attrs! { "strides" => [1, stride, stride, 1], "padding" => padding };
+            let pointwise = attrs! { "strides" => [1, 1, 1, 1], "padding" => "SAME" };
+            let [expand, spread, project] = [[1, 1, 4, 40], [size, size, 40, 1], [1, 1, 40, 4]]
+                .map(|filter| b.constant(noise(rng, &filter)));
+            let wide = b.with("Conv2D", pointwise.clone(), &[x, expand]);
+            let dilated = window.with("dilations", [1, dilation, dilation, 1]);
+            let mixed = b.with("DepthwiseConv2dNative", dilated, &[wide, spread]);
+            let gated = b.op("Softsign", &[mixed]);
+            let narrow = b.with("Conv2D", pointwise, &[gated, project]);
+            vec![if stride == 1 { b.op("AddV2", &[narrow, x]) } else { narrow }]
+        });
+        assert!(count > 1, "{size} {stride}");
+    }
+}
+
+#[test]
+fn bands_keep_a_pools_padding_and_leave_out_what_others_read() {
+    for is_read_again in [false, true] {
+        let count = slices(&[1, 300, 64, 4], |b, x, rng| {
+            let wide = b.by("BatchMatMulV2", x, noise(rng, &[4, 40]));
+            let window =
+                attrs! { "ksize" => [1, 3, 3, 1], "strides" => [1, 2, 2, 1], "padding" => "SAME" };
+            let pooled = b.with("AvgPool", window, &[wide]);
+            if is_read_again { vec![pooled, wide] } else { vec![pooled] }
+        });
+        assert_eq!(count == 1, is_read_again);
     }
 }
