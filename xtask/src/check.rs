@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, TempDir, cmd};
 
-use crate::{library_archive, npm_tarball, root, target};
+use crate::{library_archive, npm_tarball, root, target, wheel};
 
 /// What TensorFlow gives for the sample, to five places.
 const SEVEN: &str = "0.99998";
@@ -23,6 +23,9 @@ pub fn packages(sh: &Shell) -> Result<()> {
     let classify = cmd!(sh, "{home}/classify digits/model digits/seven.png");
     expect(classify.env("LD_LIBRARY_PATH", prefix.join("lib")), &format!("7 {SEVEN}"))?;
 
+    let wheel = wheel(sh, &dist)?;
+    python(sh, cmd!(sh, "{home}/venv/bin/pip install {wheel}"))?;
+
     let tarball = dist.join(npm_tarball());
     sh.write_file("package.json", "{}")?;
     cmd!(sh, "npm install --no-audit --no-fund {tarball}").run()?;
@@ -37,16 +40,36 @@ pub fn crates(sh: &Shell) -> Result<()> {
     // Unoptimised, and on top of the dependencies that the tests were built with.
     cmd!(sh, "cargo install --locked --git file://{root} tenrec-cli --root {home}")
         .arg("--debug")
-        .env("CARGO_TARGET_DIR", target)
+        .env("CARGO_TARGET_DIR", &target)
         .run()?;
-    command_line(cmd!(sh, "{home}/bin/tenrec"))
+    command_line(cmd!(sh, "{home}/bin/tenrec"))?;
+
+    sh.set_var("MATURIN_PEP517_ARGS", "--profile dev");
+    python(
+        sh,
+        cmd!(sh, "{home}/venv/bin/pip install git+file://{root}").env("CARGO_TARGET_DIR", target),
+    )
+}
+
+/// Makes the environment `venv`, installs the package there, and tries it and its command.
+fn python(sh: &Shell, install: Cmd<'_>) -> Result<()> {
+    let home = sh.current_dir();
+    sh.set_var("PYTHONPATH", "");
+    cmd!(sh, "python3 -m venv venv").run()?;
+    install.args(["--quiet", "--disable-pip-version-check"]).run()?;
+    let classify =
+        cmd!(sh, "{home}/venv/bin/python python/classify.py digits/model digits/seven.json");
+    expect(classify, &format!("7 {SEVEN}"))?;
+    command_line(cmd!(sh, "{home}/venv/bin/tenrec"))
 }
 
 /// Goes to a new folder with copies of the examples, and forgets the libraries that Cargo built.
 fn move_out(sh: &Shell) -> Result<TempDir> {
     let home = sh.create_temp_dir()?;
     let path = home.path();
-    cmd!(sh, "cp -R examples/digits examples/c examples/node {path}").quiet().run()?;
+    cmd!(sh, "cp -R examples/digits examples/c examples/node examples/python {path}")
+        .quiet()
+        .run()?;
     sh.change_dir(path);
     sh.set_var("LD_LIBRARY_PATH", "");
     Ok(home)

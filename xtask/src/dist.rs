@@ -6,15 +6,28 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{VERSION, library, library_archive, licences, npm_tarball, target};
+use crate::{VERSION, library, library_archive, licences, npm_tarball, target, wheel};
 
 const WASM: &str = "wasm32-unknown-unknown";
 
 pub fn build(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo build --locked --release").run()?;
+    build_wheel(sh)?;
     let _web = sh.push_dir("web");
     cmd!(sh, "npm ci --no-audit --no-fund").run()?;
     Ok(cmd!(sh, "npm run build").run()?)
+}
+
+fn build_wheel(sh: &Shell) -> Result<()> {
+    const THIRD_PARTY: &str = "LICENSE-THIRD-PARTY";
+    let wheels = target().join("wheels");
+    sh.remove_path(&wheels)?;
+    licences::write(sh, "tenrec-python", "host-tuple", &sh.create_dir(&wheels)?)?;
+    // maturin takes the licences that lie beside pyproject.toml.
+    sh.copy_file(wheels.join(THIRD_PARTY), THIRD_PARTY)?;
+    let built = cmd!(sh, "maturin build --release --auditwheel check --out {wheels}").run();
+    sh.remove_path(THIRD_PARTY)?;
+    Ok(built?)
 }
 
 /// Packs what was built. A failure leaves the earlier packages as they were.
@@ -24,6 +37,7 @@ pub fn pack(sh: &Shell) -> Result<()> {
     let out = sh.create_dir(staging.join("out"))?;
     command_line(sh, &out)?;
     c_library(sh, &sh.create_dir(staging.join("c"))?, &out)?;
+    sh.copy_file(wheel(sh, &target().join("wheels"))?, &out)?;
     npm_package(sh, &sh.create_dir(staging.join("npm"))?, &out)?;
 
     sh.remove_path(&dist)?;

@@ -8,15 +8,15 @@ mod licences;
 use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use xshell::Shell;
 
 const USAGE: &str = "\
 usage: cargo xtask TASK
 
-  dist [--no-build]  Write the command line, the C library and the npm package to target/dist
+  dist [--no-build]  Write the command line, the C library, the wheel and the npm package to target/dist
   check-dist         Install those outside the checkout, and run a model through each
-  check-crates       Package the crates, and install the command line from the last commit";
+  check-crates       Package the crates, and install the command line and the wheel from the last commit";
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -44,6 +44,13 @@ fn target() -> PathBuf {
 
 fn library_archive() -> String {
     format!("libtensorflow-tenrec-{VERSION}-{OS}-{ARCH}.tar.gz")
+}
+
+/// The wheel in `folder`. Its name ends in the platforms that maturin found it to run on.
+fn wheel(sh: &Shell, folder: &Path) -> Result<PathBuf> {
+    let is_wheel = |path: &PathBuf| path.extension().is_some_and(|it| it == "whl");
+    let found = sh.read_dir(folder)?.into_iter().find(is_wheel);
+    found.with_context(|| format!("there is no wheel in {}", folder.display()))
 }
 
 fn npm_tarball() -> String {

@@ -26,7 +26,6 @@ mod guard;
 mod lite;
 mod loss;
 mod observer;
-mod recycling;
 mod session;
 mod status;
 mod tensor;
@@ -62,4 +61,4 @@ pub extern "C" fn Tenrec_Version() -> *const c_char {
 
 /// It serves only this library's own allocations.
 #[global_allocator]
-static ALLOCATOR: recycling::RecyclingAllocator = recycling::RecyclingAllocator::empty();
+static ALLOCATOR: tenrec_core::RecyclingAllocator = tenrec_core::RecyclingAllocator::empty();

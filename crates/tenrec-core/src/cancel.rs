@@ -27,12 +27,13 @@ struct State {
     is_cancelled: AtomicBool,
     /// When the time started, and how much there is.
     timeout: Option<(Instant, Duration)>,
+    poll: Option<fn() -> Result<()>>,
 }
 
 impl Drop for State {
     fn drop(&mut self) {
-        let alerts = usize::from(*self.is_cancelled.get_mut()) + self.timeout.iter().len();
-        ALERTS.fetch_sub(alerts, Relaxed);
+        let lasting = self.timeout.iter().len() + self.poll.iter().len();
+        ALERTS.fetch_sub(usize::from(*self.is_cancelled.get_mut()) + lasting, Relaxed);
     }
 }
 
@@ -47,7 +48,16 @@ impl Cancellation {
     pub fn after(timeout: Duration) -> Cancellation {
         ALERTS.fetch_add(1, Relaxed);
         let timeout = Some((Instant::now(), timeout));
-        Cancellation(Arc::new(State { is_cancelled: false.into(), timeout }))
+        Cancellation(Arc::new(State { is_cancelled: false.into(), timeout, poll: None }))
+    }
+
+    /// One that also stops work with the error of `poll`, which is called between kernels. That is
+    /// for a host whose signals only the working thread can see. Only the innermost is called.
+    #[doc(hidden)]
+    pub fn polling(poll: fn() -> Result<()>) -> Cancellation {
+        ALERTS.fetch_add(1, Relaxed);
+        let (timeout, poll) = (None, Some(poll));
+        Cancellation(Arc::new(State { is_cancelled: false.into(), timeout, poll }))
     }
 
     /// Makes the work in its scopes fail with `Cancelled`, now and later. It does not wait for that.
@@ -115,7 +125,15 @@ pub fn check_cancellation() -> Result<()> {
 
 #[cold]
 fn check_those_in_force() -> Result<()> {
-    IN_FORCE.try_with(|all| all.borrow().iter().try_for_each(Cancellation::check)).unwrap_or(Ok(()))
+    let poll = IN_FORCE.try_with(|all| {
+        all.borrow().iter().try_fold(None, |outer, it| it.check().map(|()| it.0.poll.or(outer)))
+    });
+    // The list is no longer borrowed, since a poll may enter scopes itself.
+    poll.unwrap_or(Ok(None))?.map_or(Ok(()), |poll| poll()).inspect_err(|_| {
+        // That stops the threads which help this one.
+        IN_FORCE
+            .with_borrow(|all| all.iter().rfind(|it| it.0.poll.is_some()).map(|it| it.cancel()));
+    })
 }
 
 #[cfg(test)]
@@ -144,6 +162,14 @@ mod tests {
             Cancellation::after(Duration::ZERO).scope(verdict),
             Some(Code::DeadlineExceeded)
         );
+    }
+
+    #[test]
+    fn a_poll_may_enter_a_scope_and_stops_the_work() {
+        let host = Cancellation::polling(|| Cancellation::new().scope(|| bail!(Aborted, "stop")));
+        assert_eq!(host.scope(|| Cancellation::new().scope(verdict)), Some(Code::Aborted));
+        assert!(host.is_cancelled());
+        assert_eq!(verdict(), None);
     }
 
     #[test]

@@ -27,4 +27,4 @@ pub use execute::{Delivery, Engine, FileAccess, Options, Recorder, Rendezvous};
 pub use outcome::Outcome;
 pub use plan::Precisions;
 pub use profile::{Profile, Span, SpanKind, StepTime, Timeline};
-pub use session::Session;
+pub use session::{Session, evaluate};

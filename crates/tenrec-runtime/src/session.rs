@@ -2,21 +2,27 @@
 
 use std::mem::take;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
-use tenrec_core::{Precision, Result, Values, ensure, err};
+use tenrec_core::{PartialShape, Precision, Result, Shape, Values, ensure, err};
 use tenrec_formats::{Endpoint, ModelFile, SetupRun, SignatureDef, Tuning};
 use tenrec_graph::compile::{self, Filter, Request, Survey};
+use tenrec_graph::edit::Facts;
 use tenrec_graph::{Graph, Library, NodeId, Output, Parameter};
+use tenrec_ops::Call;
 
 use crate::cache::{Cache, Key};
 use crate::device::{DeviceId, to_host};
-use crate::execute::{Engine, FileAccess, Recorder, Scope, Space, Variants};
+use crate::execute::{Engine, FileAccess, Options, Recorder, Scope, Space, Variants};
 use crate::observe::{Attachment, Observer};
 use crate::outcome::{Outcome, attempt};
 use crate::plan::Precisions;
+
+/// Computes the constants of graphs that no session runs yet.
+static FOLDER: LazyLock<Arc<Engine>> =
+    LazyLock::new(|| Engine::new(Options { threads: Some(1), ..Options::default() }));
 
 /// A graph with its own resources. Several threads may run it at once.
 pub struct Session {
@@ -49,6 +55,11 @@ impl Session {
             space,
             requests: Cache::new(256),
         }
+    }
+
+    /// A session that is only for a graph's constants, and needs no devices of its own.
+    pub fn for_constants(graph: Arc<Graph>, library: Arc<Library>) -> Session {
+        Session::new(FOLDER.clone(), graph, library)
     }
 
     /// A session with the model's variables restored and its tables filled. It takes the model's
@@ -179,6 +190,22 @@ impl Session {
         self.placed.store(None);
     }
 
+    /// The shapes that `fetches` have if placeholders are fed these shapes. Nothing runs, so one
+    /// that depends on the data is `None`.
+    pub fn infer_shapes(
+        &self,
+        feeds: &[Output],
+        shapes: &[Shape],
+        fetches: &[Output],
+    ) -> Result<Vec<Option<Shape>>> {
+        let (mut graph, mut facts) = (Graph::clone(&self.graph()), Facts::default());
+        for (feed, shape) in feeds.iter().zip(shapes) {
+            graph.node_mut(feed.node)?.attrs.set("shape", PartialShape::from(shape));
+        }
+        facts.extend(&graph, &self.library(), Some(evaluate));
+        Ok(fetches.iter().map(|&fetch| facts.tensor(fetch).ok()?.shape.known()).collect())
+    }
+
     /// Computes `fetches`, on the host, and runs `targets`, with `values` in place of `feeds`.
     pub fn run(
         &self,
@@ -281,6 +308,11 @@ impl Session {
         let sources = scope.recorder.map(Recorder::sources);
         Ok((compile::graph(&graph, &library, request, &scope, filter, sources)?, parameters))
     }
+}
+
+/// Computes a constant of a graph whose shapes are being worked out.
+pub fn evaluate(call: &Call, inputs: Values) -> Result<Values> {
+    FOLDER.run_op(call.op, &call.attrs, inputs, DeviceId::CPU).wait()
 }
 
 fn key_of(feeds: &[Output], fetches: &[Output], targets: &[NodeId]) -> Key {

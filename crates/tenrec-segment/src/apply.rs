@@ -1,14 +1,15 @@
-//! From an image to a file of labels, probabilities or features.
+//! From an image to labels, probabilities or features.
 
 use std::path::Path;
 
 use tenrec::{DType, Result, Tensor};
-use tenrec_core::ensure;
+use tenrec_core::{Value, ensure};
 use tenrec_fs::StagedFile;
 
-use crate::output::{Format, Output};
+use crate::forest::Predictor;
+use crate::output::{Format, Output, gather};
 use crate::sweep::{Sweep, Tile, chunk_size};
-use crate::{Classifier, Extent, FeatureSet, Image, Progress, Workers, pictures};
+use crate::{Class, Classifier, Extent, FeatureSet, Image, Progress, Workers, pictures};
 
 pub struct Outputs<'a> {
     /// A PNG or an OME-Zarr if its name says so, and otherwise a TIFF.
@@ -40,28 +41,46 @@ pub fn apply(
         return job.fill(output, |x| floats(&predictor.probabilities(x)?))?.publish();
     }
 
-    let is_wide = classes.iter().any(|class| class.value > u8::MAX.into());
-    let output = job.create(path, 1, if is_wide { DType::U16 } else { DType::U8 }, false)?;
-    let output = job.fill(output, |features| {
-        let winners = predictor.predict(features)?.to_vec::<i32>()?;
-        let values = winners.into_iter().map(|class| classes[class as usize].value);
-        Ok(match is_wide {
-            true => values.flat_map(u16::to_le_bytes).collect(),
-            false => values.map(|value| value as u8).collect(),
-        })
-    })?;
+    let output = job.create(path, 1, label_type(classes), false)?;
+    let output = job.fill(output, |features| labels(&predictor, classes, features))?;
     let draw = |(staged, file): (StagedFile, _)| {
         let labels = output.reopen()?;
         staged.fill(file, |out| pictures::overlay(image, &labels, classes, out)).map(|()| staged)
     };
     let overlay = overlay.map(draw).transpose()?;
     if is_png {
-        let labels = output.reopen()?;
+        let (labels, is_wide) = (output.reopen()?, label_type(classes) == DType::U16);
         StagedFile::write(path, |out| pictures::labels(&labels, is_wide, out))?.publish()?;
     } else {
         output.publish()?;
     }
     overlay.map_or(Ok(()), StagedFile::publish)
+}
+
+/// Like [`apply`], but gives `[channel, z, y, x]` in memory, where z counts on through the frames.
+pub fn predict(
+    workers: &Workers,
+    Classifier { classes, features, forest }: &Classifier,
+    image: &Image,
+    probabilities: bool,
+) -> Result<Value> {
+    let (predictor, whole) = (forest.predictor(classes.len())?, image.extent.region());
+    let (channels, dtype) =
+        if probabilities { (classes.len(), DType::F32) } else { (1, label_type(classes)) };
+    let [depth, height, width] = whole.size;
+    let mut result = Value::zeros(dtype, [channels, depth, height, width])?;
+    let compute = |tile: &Tile<'_>| match tile.features(&tile.upload()?)? {
+        features if probabilities => floats(&predictor.probabilities(&features)?),
+        features => labels(&predictor, classes, &features),
+    };
+    let (result_bytes, is_wanted, progress) = (channels * dtype.size(), &|_: &_| true, &|_| {});
+    let sweep = Sweep { workers, image, features, result_bytes, chunk: None, is_wanted, progress };
+    sweep.run(compute, |_, tiles| {
+        let planes = result.bytes_mut()?.chunks_mut(whole.count() * dtype.size());
+        planes.zip(0..).for_each(|(to, channel)| gather(&tiles, channel, dtype.size(), whole, to));
+        Ok(())
+    })?;
+    Ok(result)
 }
 
 /// Writes float32 features as channels. In a TIFF, 3D ones are one stack after another.
@@ -75,6 +94,19 @@ pub fn write_features(
     ensure!(Format::of(path)? != Format::Png, "a PNG cannot hold features: write a .tif");
     let job = Job { workers, image, features, progress };
     job.fill(job.create(path, features.count(), DType::F32, features.is_3d())?, floats)?.publish()
+}
+
+fn label_type(classes: &[Class]) -> DType {
+    if classes.iter().any(|class| class.value > u8::MAX.into()) { DType::U16 } else { DType::U8 }
+}
+
+fn labels(predictor: &Predictor, classes: &[Class], features: &Tensor) -> Result<Vec<u8>> {
+    let winners = predictor.predict(features)?.to_vec::<i32>()?;
+    let values = winners.into_iter().map(|class| classes[class as usize].value);
+    Ok(match label_type(classes) {
+        DType::U16 => values.flat_map(u16::to_le_bytes).collect(),
+        _ => values.map(|value| value as u8).collect(),
+    })
 }
 
 fn floats(tensor: &Tensor) -> Result<Vec<u8>> {

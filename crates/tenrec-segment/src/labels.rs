@@ -46,6 +46,12 @@ impl Labels {
             .map_err(about(path))
     }
 
+    /// The labels of `image`, from another in which 0 is unlabelled.
+    pub fn of_image(labels: &Image, image: &Image) -> Result<Labels> {
+        check_size(labels.extent.region().size, image.extent.region().size)?;
+        marked(labels, MAX_CLASSES).map(Labels::of_values)
+    }
+
     /// Where Labkit lists what the values of an image of labels stand for.
     pub fn list_beside(path: &Path) -> PathBuf {
         path.with_added_extension("labels")

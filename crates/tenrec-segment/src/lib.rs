@@ -23,7 +23,7 @@ mod sweep;
 mod train;
 mod workers;
 
-pub use apply::{Outputs, apply, write_features};
+pub use apply::{Outputs, apply, predict, write_features};
 pub use classifier::{Class, Classifier};
 pub use compare::{Timing, compare_devices};
 pub use features::{DEFAULT_SIGMAS, Family, FeatureSet};

@@ -139,7 +139,13 @@ impl Output {
 }
 
 /// Copies what the tiles have of one channel of `region`, whose samples have `width` bytes.
-fn gather(tiles: Tiles<'_>, channel: usize, width: usize, region: Region, to: &mut [u8]) {
+pub(crate) fn gather(
+    tiles: Tiles<'_>,
+    channel: usize,
+    width: usize,
+    region: Region,
+    to: &mut [u8],
+) {
     for (tile, from) in tiles {
         let start = from_fn(|axis| tile.start[axis].max(region.start[axis]));
         let end = |axis| tile.range(axis).end.min(region.range(axis).end);

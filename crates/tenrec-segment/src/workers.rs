@@ -6,6 +6,7 @@ use std::thread;
 
 use parking_lot::Mutex;
 use tenrec::{Context, ContextBuilder, Result, Tensor};
+use tenrec_core::check_cancellation;
 
 /// While one tile is on a GPU, the next is being cut out.
 const TILES_ON_A_GPU: usize = 2;
@@ -89,7 +90,7 @@ pub(crate) fn in_parallel<T: Send, R: Send>(
     let next = || queue.lock().next();
     let serve = || {
         while let Some((index, item)) = next() {
-            let result = work(item);
+            let result = check_cancellation().and_then(|()| work(item));
             if result.is_err() {
                 queue.lock().by_ref().for_each(drop);
             }

@@ -1,6 +1,6 @@
-//! For Tenrec's own command line and tests. Not part of the public API.
+//! For Tenrec's own command line, bindings and tests. Not part of the public API.
 
-use tenrec_core::{DType, Result, Value};
+use tenrec_core::{DType, Result, Value, Values};
 use tenrec_graph::compile::Survey;
 use tenrec_runtime::{Engine, Session, eager};
 
@@ -47,6 +47,14 @@ pub fn annotation(spec: &TensorSpec) -> &tenrec_formats::Annotation {
 
 pub fn session(signature: &Signature) -> &Session {
     &signature.model.0.session
+}
+
+pub fn model_session(model: &Model) -> &Session {
+    &model.0.session
+}
+
+pub fn run_values(signature: &Signature, names: &[&str], values: Values) -> Result<Values> {
+    signature.run_values(names, values)
 }
 
 pub fn start(context: &Context, file: tenrec_formats::ModelFile) -> Result<Model> {

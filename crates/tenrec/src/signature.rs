@@ -156,6 +156,16 @@ impl Signature {
         Ok(names.into_iter().chain(request.inner_fetches).zip(results).collect())
     }
 
+    /// [`run`](Self::run) for a binding, which has no tape and no queued ops. The results are in the
+    /// order of the outputs.
+    pub(crate) fn run_values(&self, names: &[&str], values: Values) -> Result<Values> {
+        let feeds = names.iter().zip(&values).map(|(name, value)| self.feed(name, value));
+        let (feeds, fetches) = (feeds.collect::<Result<_>>()?, tensors(&self.outputs));
+        let request = Request { feeds, fetches, ..Request::default() };
+        let results = self.model.0.session.run_request(&request, values, None).wait();
+        results.map_err(|error| self.explain(error, &request))
+    }
+
     /// One of `specs`, which are sorted by name, or else a tensor of the graph.
     fn find(&self, specs: &[TensorSpec], name: &str) -> Option<Output> {
         let first = specs.partition_point(|spec| spec.name() < name);
@@ -165,6 +175,9 @@ impl Signature {
 
     /// The type of the input or graph tensor called `name`, if that can be told.
     pub(crate) fn dtype_of(&self, name: &str) -> Option<DType> {
+        if let Ok(at) = self.inputs.binary_search_by_key(&name, TensorSpec::name) {
+            return Some(self.inputs[at].dtype());
+        }
         let (tensor, graph) = (self.find(&self.inputs, name)?, self.model.0.session.graph());
         let node = graph.node(tensor.node).ok()?;
         let call = tenrec_ops::find(&node.op)?.bind(&node.attrs).ok()?;

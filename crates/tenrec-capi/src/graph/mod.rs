@@ -11,16 +11,14 @@ mod while_loop;
 
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tenrec_core::Values;
 use tenrec_formats::{VERSIONS, graph_to_def};
 use tenrec_graph::edit::Draft;
 use tenrec_graph::{Graph, Library, Node, NodeId, Output};
-use tenrec_ops::Call;
 use tenrec_proto::Message;
-use tenrec_runtime::{DeviceId, Engine, Options};
+use tenrec_runtime::evaluate;
 
 use crate::guard::Failure;
 use crate::prelude::*;
@@ -73,14 +71,6 @@ pub struct TF_Input {
 
 impl Failure for TF_Output {
     const FAILURE: TF_Output = TF_Output { oper: ptr::null_mut(), index: -1 };
-}
-
-/// Computes the constants of graphs under construction.
-static FOLDER: LazyLock<Arc<Engine>> =
-    LazyLock::new(|| Engine::new(Options { threads: Some(1), ..Options::default() }));
-
-pub(crate) fn evaluate(call: &Call, inputs: Values) -> Result<Values> {
-    FOLDER.run_op(call.op, &call.attrs, inputs, DeviceId::CPU).wait()
 }
 
 impl State {

@@ -5,7 +5,7 @@ use std::ptr;
 use tenrec_core::{PartialShape, Values};
 use tenrec_runtime::Session;
 
-use super::{FOLDER, TF_Graph, TF_Output, copy_out, graph_arg};
+use super::{TF_Graph, TF_Output, copy_out, graph_arg};
 use crate::prelude::*;
 
 unsafe fn shape_of(graph: *const TF_Graph, output: TF_Output) -> Result<PartialShape> {
@@ -75,7 +75,7 @@ pub unsafe extern "C" fn TF_TryEvaluateConstant(
         let (tensor, draft) = (graph.tensor(output)?, &mut graph.state().draft);
         let Some(sources) = draft.constant_sources(tensor)? else { return Ok(0) };
         let (feeds, values): (Vec<_>, Values) = sources.into_iter().unzip();
-        let session = Session::new(FOLDER.clone(), draft.graph().clone(), draft.library().clone());
+        let session = Session::for_constants(draft.graph().clone(), draft.library().clone());
         let value = session.run(&feeds, values, &[tensor], &[]).wait()?.remove(0);
         *result = create(TF_Tensor::from_value(value)?);
         Ok(1)

@@ -2,10 +2,9 @@
 
 use std::cell::{Cell, UnsafeCell};
 
-use tenrec_core::{PartialShape, Shape, Values};
+use tenrec_core::{Shape, Values};
 use tenrec_formats::tflite::Entry;
-use tenrec_graph::edit::Facts;
-use tenrec_graph::{Graph, NodeId, Output};
+use tenrec_graph::{NodeId, Output};
 use tenrec_runtime::Session;
 
 use super::tensor::{TfLiteTensor, shape_of};
@@ -66,13 +65,8 @@ impl Subgraph {
     }
 
     unsafe fn output_shapes(&self, session: &Session) -> Result<Vec<Option<Shape>>> {
-        let (mut graph, mut facts) = (Graph::clone(&session.graph()), Facts::default());
-        for (&input, feed) in self.inputs.iter().zip(&self.feeds) {
-            let shape = PartialShape::from(&(*self.tensor(input)?).shape()?);
-            graph.node_mut(feed.node)?.attrs.set("shape", shape);
-        }
-        facts.extend(&graph, &session.library(), Some(crate::graph::evaluate));
-        Ok(self.fetches.iter().map(|&fetch| facts.tensor(fetch).ok()?.shape.known()).collect())
+        let shapes = self.inputs.iter().map(|&input| (*self.tensor(input)?).shape());
+        session.infer_shapes(&self.feeds, &shapes.collect::<Result<Vec<_>>>()?, &self.fetches)
     }
 
     pub unsafe fn invoke(&self, session: &Session) -> Result<()> {

@@ -20,6 +20,7 @@ const TESTED: &[&str] = &[
     "crates/tenrec-shader/src/lib.rs",
     "crates/tenrec/tests/xla/export.py",
     "examples/cluster/data_parallel.py",
+    "python/tests/test_manual.py",
     "web/test/manual.test.js",
     "web/test/scenarios.js",
 ];

@@ -33,6 +33,9 @@ fn sizes_and_axes_that_do_not_fit_are_refused() {
     refuse("ReverseSequence", attrs! { "seq_dim" => 1 }, &[x(), vector(&[4, 3])], "3");
     refuse("Transpose", none(), &[x(), vector(&[1, 1])], "twice");
     refuse("BroadcastTo", none(), &[counting(&[2]), vector(&[1])], "cannot broadcast");
+    assert_eq!(run("ConcatV2", none(), &[scalar(4), scalar(5), scalar(0)]), vector(&[4, 5]));
+    refuse("ConcatV2", none(), &[scalar(4), scalar(5), scalar(-1)], "axis");
+    refuse("ConcatV2", none(), &[scalar(4), vector(&[5]), scalar(0)], "axis");
     refuse("ConcatV2", none(), &[x(), counting(&[2, 1]), scalar(0)], "differ only along axis 0");
     refuse("Split", attrs! { "num_split" => 2 }, &[scalar(1), x()], "divisible by 2");
     let inputs = [counting(&[2]), tensor(&[1, 2], &[2, 0])];

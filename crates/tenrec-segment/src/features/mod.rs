@@ -213,6 +213,10 @@ impl FeatureSet {
         Ok(())
     }
 
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
     pub fn dimensions(&self) -> usize {
         self.pixel_size.len()
     }

@@ -16,10 +16,10 @@ use std::path::{Path, PathBuf};
 pub use axes::Axes;
 pub use calibration::Calibration;
 pub(crate) use calibration::size_words;
-use layout::{Layout, decide};
+use layout::{Description, Layout, Series, decide};
 pub use layout::{Origin, ReadOptions};
 use tenrec::Result;
-use tenrec_core::bail;
+use tenrec_core::{Value, bail};
 pub use tiff::TiffWriter;
 pub(crate) use zarr::ZarrWriter;
 
@@ -48,7 +48,7 @@ impl Extent {
     }
 }
 
-/// A TIFF or PNG file, or a Zarr folder.
+/// A TIFF or PNG file, a Zarr folder, or an array in memory.
 pub struct Image {
     pub path: PathBuf,
     pub extent: Extent,
@@ -61,6 +61,7 @@ enum Storage {
     Png,
     Tiff(tiff::Stack),
     Zarr(zarr::Array),
+    Memory(Value),
 }
 
 enum Format {
@@ -93,6 +94,16 @@ impl Window<'_> {
         let row = channel * self.rows.len() + y - self.rows.start;
         &mut self.pixels[row * self.columns.len()..][..self.columns.len()]
     }
+
+    /// Fills it from a plane of `array` for each channel.
+    fn copy(&mut self, array: &[f32], Extent { height, width, .. }: Extent, planes: &[usize]) {
+        for (channel, plane) in planes.iter().enumerate() {
+            for y in self.rows.clone() {
+                let row = &array[(plane * height + y) * width..][self.columns.clone()];
+                self.row(channel, y).copy_from_slice(row);
+            }
+        }
+    }
 }
 
 impl Image {
@@ -107,6 +118,23 @@ impl Image {
 
     pub fn open_with(path: &Path, options: &ReadOptions) -> Result<Image> {
         Image::load(path, options, None).map_err(about(path))
+    }
+
+    /// An image of float32 `[t, z, channel, y, x]`. Errors call it `name`.
+    pub fn in_memory(name: &str, pixels: Value, calibration: Calibration) -> Result<Image> {
+        pixels.as_slice::<f32>()?;
+        let axes = "TZCYX".chars().zip(pixels.shape().iter().copied()).collect();
+        let series = Ok(vec![Series { calibration, ..Series::new(axes, ()) }]);
+        let description = Description { by: "its shape", series };
+        let (layout, ()) = decide(vec![description], &ReadOptions::default(), None)?;
+        let (extent, calibration) = (layout.extent, layout.calibration.clone());
+        Ok(Image {
+            path: name.into(),
+            extent,
+            calibration,
+            layout,
+            storage: Storage::Memory(pixels),
+        })
     }
 
     /// Opens the labels of this image. If they have several series, that of the image is taken.
@@ -173,6 +201,7 @@ impl Image {
                 Storage::Png => png::read(files::open(&self.path)?, &planes, &mut window)?,
                 Storage::Tiff(stack) => stack.read(&planes, &mut window)?,
                 Storage::Zarr(_) => {}
+                Storage::Memory(array) => window.copy(array.as_slice()?, self.extent, &planes),
             }
             // A blur would spread one such pixel over all its neighbours' labels.
             let is_finite = window.pixels.iter().fold(true, |all, value| all & value.is_finite());

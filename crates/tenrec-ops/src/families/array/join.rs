@@ -74,10 +74,21 @@ fn joined_shape<'a>(
 
 fn infer_concat(cx: &Infer<'_>, parts: &[Fact<'_>], axis: usize) -> Result<Shapes> {
     cx.check_rank(axis, 0..=1)?;
-    infer::one(joined_shape(parts.iter().map(|part| &part.shape), cx.int(axis)?)?)
+    let (shapes, axis) = (parts.iter().map(|part| &part.shape), cx.int(axis)?);
+    // TensorFlow 2.9 joined scalars into a vector, and tfjs-node's programs rely on that.
+    let are_scalars = shapes.clone().filter_map(PartialShape::rank).max() == Some(0);
+    if are_scalars && axis.is_none_or(|axis| axis == 0) {
+        return infer::one([Some(parts.len())]);
+    }
+    infer::one(joined_shape(shapes, axis)?)
 }
 
 fn concat(cx: &mut Lower<'_>, parts: &[Val], axis: usize) -> Result<Val> {
+    if cx.rank(parts[0]) == 0 {
+        let vectors = parts.iter().map(|&part| cx.reshape(part, [1]));
+        let vectors = vectors.collect::<Result<Vec<_>>>()?;
+        return cx.concat(&vectors, 0);
+    }
     let axis = axis_index(cx.int(axis)?, cx.rank(parts[0]))?;
     cx.concat(parts, axis)
 }

@@ -1,4 +1,6 @@
-//! The `tenrec` command: runs, inspects and times models.
+//! The `tenrec` command: runs, inspects and times models. Its binary and the Python package call it.
+//!
+//! This crate is internal. Its interface may change in any release.
 
 mod bench;
 mod completions;
@@ -31,8 +33,8 @@ mod worker;
 mod workload;
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 use std::sync::Mutex;
 
 use clap::{Parser, Subcommand};
@@ -119,17 +121,17 @@ fn keep_freed_memory() {
     }
 }
 
-fn main() -> ExitCode {
+/// Takes a whole command line, and gives the exit status. Bad usage and `--help` end the process.
+pub fn main(arguments: Vec<OsString>) -> u8 {
     keep_freed_memory();
-    let Arguments { command, json } = Arguments::parse();
+    let Arguments { command, json } = Arguments::parse_from(arguments);
     match execute(command, json) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::FAILURE,
+        Ok(is_success) => u8::from(!is_success),
         Err(error) => {
             #[cfg(feature = "gpu")]
             gpu::clear_progress();
             let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::FAILURE
+            1
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The library's allocator, which keeps freed blocks of middling size.
+//! The allocator of the C library and the Python module. It keeps freed blocks of middling size.
 //!
 //! glibc hands such blocks back to the system, and the next run then faults them in again, which can
 //! triple its time. Its thresholds belong to the host process, so they are left alone.

@@ -1,0 +1,17 @@
+"""The `tenrec` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> int:
+    # Python's handler would only take note of Ctrl-C, for when the command has ended.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.command(["tenrec", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
