@@ -19,6 +19,7 @@ fn bundled_lld() -> Option<PathBuf> {
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=versions.map");
+    println!("cargo::rustc-check-cfg=cfg(has_symbol_versions)");
     match env::var("CARGO_CFG_TARGET_OS").as_deref() {
         Ok("linux") => {}
         Ok("macos") => return link_with("-Wl,-install_name,@rpath/libtensorflow.2.dylib"),
@@ -32,6 +33,7 @@ fn main() {
         (Some(folder), Ok(package)) => {
             link_with(&format!("-B{}", folder.display()));
             link_with("-fuse-ld=lld");
+            println!("cargo::rustc-cfg=has_symbol_versions");
             link_with(&format!("-Wl,--version-script={package}/versions.map"));
         }
         _ => println!("cargo::warning=no rust-lld, so libtensorflow gets no symbol versions"),

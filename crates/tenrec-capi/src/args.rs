@@ -113,6 +113,15 @@ pub(crate) fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
 
+/// A copy of `text` that the client releases with `free`.
+pub(crate) unsafe fn malloced(text: &str) -> Result<*mut c_char> {
+    let copy = crate::tstring::malloc(text.len() + 1).cast::<u8>();
+    tenrec_core::ensure!(!copy.is_null(), ResourceExhausted, "cannot allocate the text");
+    copy.copy_from_nonoverlapping(text.as_ptr(), text.len());
+    copy.add(text.len()).write(0);
+    Ok(copy.cast())
+}
+
 /// Hands `object` to C, which gives it back to [`delete`].
 #[inline]
 pub(crate) fn create<T>(object: T) -> *mut T {

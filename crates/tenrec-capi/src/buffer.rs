@@ -27,6 +27,11 @@ impl TF_Buffer {
         TF_Buffer { data, length, data_deallocator: Some(release_boxed) }
     }
 
+    /// A serialized message, which the client deletes.
+    pub(crate) fn of(message: &impl tenrec_proto::Message) -> *mut TF_Buffer {
+        create(TF_Buffer::new(message.encode_to_vec()))
+    }
+
     pub(crate) unsafe fn bytes(&self) -> Result<&[u8]> {
         bytes(self.data, self.length, "the buffer's data")
     }

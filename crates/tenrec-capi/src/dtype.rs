@@ -12,5 +12,6 @@ pub(crate) fn dtype(number: TF_DataType) -> Result<DType> {
 /// Bytes per element; 0 for strings, resources, variants and unknown types.
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_DataTypeSize(dtype: TF_DataType) -> usize {
-    DType::from_number(dtype).map_or(0, DType::size)
+    const NARROW_TYPES: std::ops::RangeInclusive<TF_DataType> = 24..=33;
+    DType::from_number(dtype).map_or(NARROW_TYPES.contains(&dtype).into(), DType::size)
 }

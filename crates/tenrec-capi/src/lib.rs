@@ -15,16 +15,24 @@
 mod args;
 mod attr_values;
 mod buffer;
+mod checkpoint;
 mod config;
 mod debugging;
 mod devices;
 mod dtype;
 mod eager;
+mod env;
 mod graph;
 mod guard;
+mod hints;
+/// cbindgen:ignore
+#[cfg(all(has_symbol_versions, target_arch = "x86_64", not(test)))]
+mod libstdcxx;
 /// cbindgen:ignore
 mod lite;
 mod loss;
+/// cbindgen:ignore
+mod monitoring;
 mod observer;
 mod session;
 mod status;

@@ -304,3 +304,32 @@ pub unsafe extern "C" fn TF_TensorBitcastFrom(
         Ok(())
     })
 }
+
+/// Gives a tensor another shape. Nothing changes unless that has as many elements.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SetShape(tensor: *mut TF_Tensor, dims: *const i64, num_dims: c_int) {
+    quietly(|| {
+        let (tensor, shape) = (arg_mut(tensor, "the tensor")?, shape(dims, num_dims)?);
+        ensure!(shape.checked_count()? == tensor.shape().count(), "the elements do not fit");
+        match &mut tensor.content {
+            Content::Value(value) => *value = value.clone().reshaped(shape)?,
+            Content::Strings(strings) => strings.shape = shape,
+        }
+        Ok(())
+    })
+}
+
+/// Makes `to` the tensor that a serialized `TensorProto` holds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_TensorFromProto(
+    from: *const TF_Buffer,
+    to: *mut TF_Tensor,
+    status: *mut TF_Status,
+) {
+    guard(status, || {
+        let from = arg(from, "the buffer")?;
+        let value = message::<tenrec_proto::TensorProto>(from.data, from.length)?.to_value()?;
+        *arg_mut(to, "the target tensor")? = TF_Tensor::from_value(value)?;
+        Ok(())
+    })
+}

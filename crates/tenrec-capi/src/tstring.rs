@@ -9,7 +9,7 @@ use std::ptr;
 use crate::prelude::*;
 
 unsafe extern "C" {
-    fn malloc(size: usize) -> *mut c_void;
+    pub(crate) fn malloc(size: usize) -> *mut c_void;
     fn free(block: *mut c_void);
 }
 

@@ -43,7 +43,7 @@ mod tuning;
 pub use access::FileAccess;
 pub use annotation::{Annotation, Normalization};
 pub use attr::{AttrMap, attr_from_proto, attr_to_proto, attrs_from_proto, attrs_to_proto};
-pub use bundle::write_bundle;
+pub use bundle::{Bundle, write_bundle};
 pub use folder::ModelFolder;
 pub use foreign::refuse_lfs_pointer;
 pub use function_def::{callers_resolved, function_from_def, function_to_def, library_to_def};

@@ -98,7 +98,10 @@ impl Signature {
                 inputs.push((PyString::new(py, spec.name()), only.get_item(0)?));
             }
             _ => {
-                return Err(PyTypeError::new_err(format!("name the inputs of {}", self.__repr__())));
+                return Err(PyTypeError::new_err(format!(
+                    "name the inputs of {}",
+                    self.__repr__()
+                )));
             }
         }
         self.compute(py, inputs, None, None)

@@ -183,11 +183,16 @@ impl Session {
     }
 
     /// Replaces the graph with one that has more nodes or functions. What was there must be
-    /// unchanged, since requests that were compiled from it stay.
+    /// unchanged, unless [`recompile`](Self::recompile) follows.
     pub fn set_graph(&self, graph: Arc<Graph>, library: Arc<Library>) {
         self.space.set_library(library);
         *self.graph.lock() = graph;
         self.placed.store(None);
+    }
+
+    /// Forgets what was compiled, after nodes of the graph have changed.
+    pub fn recompile(&self) {
+        self.requests.clear();
     }
 
     /// The shapes that `fetches` have if placeholders are fed these shapes. Nothing runs, so one

@@ -8,6 +8,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Clients test TensorFlow's include guards to tell its releases apart.
+#define TENSORFLOW_C_C_API_H_
+#define TENSORFLOW_C_EAGER_C_API_H_
+#define TENSORFLOW_C_TF_BUFFER_H_
+#define TENSORFLOW_C_TF_DATATYPE_H_
+#define TENSORFLOW_C_TF_STATUS_H_
+#define TENSORFLOW_C_TF_TENSOR_H_
+#define TENSORFLOW_C_TF_TSTRING_H_
+
+#ifndef TF_CAPI_EXPORT
+#define TF_CAPI_EXPORT
+#endif
+
 typedef enum TF_Code {
   TF_OK, TF_CANCELLED, TF_UNKNOWN, TF_INVALID_ARGUMENT, TF_DEADLINE_EXCEEDED, TF_NOT_FOUND,
   TF_ALREADY_EXISTS, TF_PERMISSION_DENIED, TF_RESOURCE_EXHAUSTED, TF_FAILED_PRECONDITION,
@@ -19,7 +32,8 @@ typedef enum TF_DataType {
   TF_FLOAT = 1, TF_DOUBLE, TF_INT32, TF_UINT8, TF_INT16, TF_INT8, TF_STRING, TF_COMPLEX64, TF_INT64,
   TF_BOOL, TF_QINT8, TF_QUINT8, TF_QINT32, TF_BFLOAT16, TF_QINT16, TF_QUINT16, TF_UINT16,
   TF_COMPLEX128, TF_HALF, TF_RESOURCE, TF_VARIANT, TF_UINT32, TF_UINT64,
-  TF_FLOAT8_E5M2, TF_FLOAT8_E4M3FN, TF_INT4 = 29, TF_UINT4,
+  TF_FLOAT8_E5M2, TF_FLOAT8_E4M3FN, TF_FLOAT8_E4M3FNUZ, TF_FLOAT8_E4M3B11FNUZ, TF_FLOAT8_E5M2FNUZ,
+  TF_INT4, TF_UINT4, TF_INT2, TF_UINT2, TF_FLOAT4_E2M1FN,
   TF_COMPLEX = TF_COMPLEX64,
 } TF_DataType;
 
@@ -82,6 +96,9 @@ typedef enum Tenrec_LossOutcome {
   TENREC_LOSS_FAILED,
 } Tenrec_LossOutcome;
 
+// Stops the ops that it was given to, and tells its callbacks. Any number of threads may use it.
+typedef struct TFE_CancellationManager TFE_CancellationManager;
+
 // The devices, functions and variables of an eager program. Any number of threads may use it.
 typedef struct TFE_Context TFE_Context;
 
@@ -97,8 +114,20 @@ typedef struct TFE_Op TFE_Op;
 // The attrs of a `TFE_Op`, valid as long as it is.
 typedef struct TFE_OpAttrs TFE_OpAttrs;
 
+// A tensor's shape on its device, which pads nothing.
+typedef struct TFE_TensorDebugInfo TFE_TensorDebugInfo;
+
 // A tensor on some device, perhaps still being computed. Any number of threads may use it.
 typedef struct TFE_TensorHandle TFE_TensorHandle;
+
+// An op and some of its types, to ask whether it can run.
+typedef struct TF_AttrBuilder TF_AttrBuilder;
+
+// An open checkpoint, which a later save to its prefix does not change.
+typedef struct TF_CheckpointReader TF_CheckpointReader;
+
+// A session with a graph of its own.
+typedef struct TF_DeprecatedSession TF_DeprecatedSession;
 
 // The devices of a context or a session.
 typedef struct TF_DeviceList TF_DeviceList;
@@ -118,7 +147,7 @@ typedef struct TF_ImportGraphDefOptions TF_ImportGraphDefOptions;
 // What an import was asked to return.
 typedef struct TF_ImportGraphDefResults TF_ImportGraphDefResults;
 
-// A plug-in. There never is one.
+// A plug-in whose ops are built in.
 typedef struct TF_Library TF_Library;
 
 // A node of a graph, valid as long as the graph is.
@@ -136,8 +165,15 @@ typedef struct TF_SessionOptions TF_SessionOptions;
 // The outcome of the latest call that it was passed to.
 typedef struct TF_Status TF_Status;
 
+// Texts, one after another.
+typedef struct TF_StringStream TF_StringStream;
+
 // A tensor in host memory.
 typedef struct TF_Tensor TF_Tensor;
+
+typedef struct TF_Thread TF_Thread;
+
+typedef struct TF_WritableFileHandle TF_WritableFileHandle;
 
 // An application's GPU context. Tenrec sets none of its callbacks, and never destroys it.
 typedef struct Tenrec_HostGpu Tenrec_HostGpu;
@@ -151,6 +187,13 @@ typedef struct TF_Buffer {
   size_t length;
   void (*data_deallocator)(void *data, size_t length);
 } TF_Buffer;
+
+typedef int64_t TFE_CancellationToken;
+
+typedef struct TFE_CancelCallback {
+  void (*callback)(void *context);
+  void *context;
+} TFE_CancelCallback;
 
 // A device that takes whole ops. Its callbacks run on the thread that executes the op.
 typedef struct TFE_CustomDevice {
@@ -189,6 +232,33 @@ typedef struct TFE_CustomDeviceTensorHandle {
   // Never called.
   struct TF_Buffer *(*summarize)(void *data, struct TF_Status *status);
 } TFE_CustomDeviceTensorHandle;
+
+typedef struct TF_ShapeAndType {
+  // -1 if the rank is unknown.
+  int num_dims;
+  int64_t *dims;
+  TF_DataType dtype;
+} TF_ShapeAndType;
+
+typedef struct TF_ShapeAndTypeList {
+  int num_items;
+  struct TF_ShapeAndType *items;
+} TF_ShapeAndTypeList;
+
+typedef struct TF_FileStatistics {
+  int64_t length;
+  int64_t mtime_nsec;
+  bool is_directory;
+} TF_FileStatistics;
+
+typedef struct TF_ThreadOptions {
+  // 0 is the default.
+  size_t stack_size;
+  // Ignored.
+  size_t guard_size;
+  // Ignored.
+  int numa_node;
+} TF_ThreadOptions;
 
 // An output of an operation.
 typedef struct TF_Output {
@@ -275,6 +345,8 @@ typedef struct Tenrec_Observer {
   void (*release)(void *data);
 } Tenrec_Observer;
 
+typedef void (*TF_PayloadVisitor)(const char *key, const char *value, void *capture);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -293,6 +365,37 @@ struct TF_Buffer *TF_NewBufferFromString(const void *data, size_t length);
 void TF_DeleteBuffer(struct TF_Buffer *buffer);
 
 struct TF_Buffer TF_GetBuffer(struct TF_Buffer *buffer);
+
+// Takes a checkpoint's prefix.
+struct TF_CheckpointReader *TF_NewCheckpointReader(const char *filename, struct TF_Status *status);
+
+void TF_DeleteCheckpointReader(struct TF_CheckpointReader *reader);
+
+int TF_CheckpointReaderSize(struct TF_CheckpointReader *reader);
+
+// The names are in order, and valid as long as the reader is.
+const char *TF_CheckpointReaderGetVariable(struct TF_CheckpointReader *reader, int index);
+
+int TF_CheckpointReaderHasTensor(struct TF_CheckpointReader *reader, const char *name);
+
+// 0 if there is no such tensor.
+TF_DataType TF_CheckpointReaderGetVariableDataType(struct TF_CheckpointReader *reader,
+                                                   const char *name);
+
+// -1 if there is no such tensor.
+int TF_CheckpointReaderGetVariableNumDims(struct TF_CheckpointReader *reader, const char *name);
+
+// `num_dims` must be the rank.
+void TF_CheckpointReaderGetVariableShape(struct TF_CheckpointReader *reader,
+                                         const char *name,
+                                         int64_t *dims,
+                                         int num_dims,
+                                         struct TF_Status *status);
+
+// Reads a tensor, which the caller deletes.
+struct TF_Tensor *TF_CheckpointReaderGetTensor(struct TF_CheckpointReader *reader,
+                                               const char *name,
+                                               struct TF_Status *status);
 
 void TF_DeleteDeviceList(struct TF_DeviceList *list);
 
@@ -404,6 +507,42 @@ TF_AttrType TFE_OpNameGetAttrType(struct TFE_Context *ctx,
                                   unsigned char *is_list,
                                   struct TF_Status *status);
 
+struct TFE_CancellationManager *TFE_NewCancellationManager(void);
+
+// If callbacks are still registered, it cancels first.
+void TFE_DeleteCancellationManager(struct TFE_CancellationManager *manager);
+
+// Calls the callbacks, and does not wait for the ops to stop.
+void TFE_CancellationManagerStartCancel(struct TFE_CancellationManager *manager);
+
+// Whether it was cancelled, and its callbacks have returned.
+bool TFE_CancellationManagerIsCancelled(struct TFE_CancellationManager *manager);
+
+// Whether its callbacks are being called.
+bool TFE_CancellationManagerIsCancelling(struct TFE_CancellationManager *manager);
+
+TFE_CancellationToken TFE_CancellationManagerGetToken(struct TFE_CancellationManager *manager);
+
+// False if it is too late, and then the callback is never called.
+bool TFE_CancellationManagerRegisterCallback(struct TFE_CancellationManager *manager,
+                                             TFE_CancellationToken token,
+                                             const struct TFE_CancelCallback *c_callback,
+                                             const char *_callback_name);
+
+// False if it is too late, and then the callback may still be running.
+bool TFE_CancellationManagerTryDeregisterCallback(struct TFE_CancellationManager *manager,
+                                                  TFE_CancellationToken token);
+
+// False if it is too late, and then it waits until the callbacks have returned.
+bool TFE_CancellationManagerDeregisterCallback(struct TFE_CancellationManager *manager,
+                                               TFE_CancellationToken token);
+
+// The op then gives `TF_CANCELLED`, also from inside a loop, unless it has been queued. A null
+// manager withdraws the earlier one.
+void TFE_OpSetCancellationManager(struct TFE_Op *op,
+                                  struct TFE_CancellationManager *manager,
+                                  struct TF_Status *status);
+
 // Adds the devices of the cluster in a serialized `ServerDef`. See docs/clusters.md.
 void TFE_ContextSetServerDef(struct TFE_Context *ctx,
                              int keep_alive_secs,
@@ -489,6 +628,18 @@ void TFE_ContextStartStep(struct TFE_Context *ctx);
 
 // The end of the outermost step drops per-step resources, such as tensor arrays.
 void TFE_ContextEndStep(struct TFE_Context *ctx);
+
+void TFE_ContextSetSoftDevicePlacement(struct TFE_Context *ctx,
+                                       unsigned char enable,
+                                       struct TF_Status *status);
+
+// Has each op and its device written to standard error.
+void TFE_ContextSetLogDevicePlacement(struct TFE_Context *ctx,
+                                      unsigned char enable,
+                                      struct TF_Status *status);
+
+// Fills an empty buffer with the job, replica and task of the context's own devices.
+void TFE_HostAddressSpace(struct TFE_Context *ctx, struct TF_Buffer *buf);
 
 // Adds a device under a complete name. `delete_device` runs with the context's deletion, or at
 // once if the name is refused.
@@ -664,6 +815,22 @@ void TFE_OpAttrsSerialize(const struct TFE_OpAttrs *attrs,
                           struct TF_Buffer *buf,
                           struct TF_Status *status);
 
+// The same as `TFE_ContextEnableRunMetadata`.
+void TFE_ContextEnableGraphCollection(struct TFE_Context *ctx);
+
+void TFE_ContextDisableGraphCollection(struct TFE_Context *ctx);
+
+// The caller deletes it.
+struct TF_Function *TFE_ContextGetFunction(struct TFE_Context *ctx,
+                                           const char *name,
+                                           struct TF_Status *status);
+
+// Fills an empty buffer with a `GraphDebugInfo`. That is empty, since no stack traces are kept.
+void TFE_ContextGetGraphDebugInfo(struct TFE_Context *ctx,
+                                  const char *function_name,
+                                  struct TF_Buffer *buf,
+                                  struct TF_Status *status);
+
 // A handle on the host that shares the tensor's memory.
 struct TFE_TensorHandle *TFE_NewTensorHandle(const struct TF_Tensor *tensor,
                                              struct TF_Status *status);
@@ -714,6 +881,72 @@ void *TFE_TensorHandleDevicePointer(struct TFE_TensorHandle *h, struct TF_Status
 
 size_t TFE_TensorHandleDeviceMemorySize(struct TFE_TensorHandle *h, struct TF_Status *status);
 
+// The same as `TFE_NewTensorHandle`.
+struct TFE_TensorHandle *TFE_NewTensorHandleFromTensor(struct TFE_Context *ctx,
+                                                       struct TF_Tensor *tensor,
+                                                       struct TF_Status *status);
+
+// A handle with a copy of one number.
+struct TFE_TensorHandle *TFE_NewTensorHandleFromScalar(TF_DataType data_type,
+                                                       void *data,
+                                                       size_t len,
+                                                       struct TF_Status *status);
+
+// A tensor of zeros, like that of `TF_AllocateTensor`.
+struct TF_Tensor *TFE_AllocateHostTensor(struct TFE_Context *ctx,
+                                         TF_DataType data_type,
+                                         const int64_t *dims,
+                                         int num_dims,
+                                         struct TF_Status *status);
+
+// Such as `CPU`. The text stays valid for ever.
+const char *TFE_TensorHandleDeviceType(struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// The number of its device among those of that type.
+int TFE_TensorHandleDeviceID(struct TFE_TensorHandle *h, struct TF_Status *status);
+
+// Waits for the op behind the handle, and gives its outcome.
+void TFE_TensorHandleGetStatus(struct TFE_TensorHandle *h, struct TF_Status *status);
+
+struct TFE_TensorDebugInfo *TFE_TensorHandleTensorDebugInfo(struct TFE_TensorHandle *h,
+                                                            struct TF_Status *status);
+
+void TFE_DeleteTensorDebugInfo(struct TFE_TensorDebugInfo *debug_info);
+
+int TFE_TensorDebugInfoOnDeviceNumDims(struct TFE_TensorDebugInfo *debug_info);
+
+int64_t TFE_TensorDebugInfoOnDeviceDim(struct TFE_TensorDebugInfo *debug_info, int dim_index);
+
+struct TF_ShapeAndTypeList *TF_NewShapeAndTypeList(int num_shapes);
+
+void TF_ShapeAndTypeListSetShape(struct TF_ShapeAndTypeList *shape_list,
+                                 int index,
+                                 const int64_t *dims,
+                                 int num_dims);
+
+void TF_ShapeAndTypeListSetUnknownShape(struct TF_ShapeAndTypeList *shape_list, int index);
+
+void TF_ShapeAndTypeListSetDtype(struct TF_ShapeAndTypeList *shape_list,
+                                 int index,
+                                 TF_DataType dtype);
+
+void TF_DeleteShapeAndTypeList(struct TF_ShapeAndTypeList *shape_list);
+
+// Deletes the lists, but not the array: Tenrec makes none, so that is the caller's own.
+void TF_DeleteShapeAndTypeListArray(struct TF_ShapeAndTypeList **shape_list_array, int num_items);
+
+// Gives the shapes and types of an op's outputs in a list that the caller deletes. The op has its
+// attrs and needs no inputs. `input_tensors` is null, or has a tensor or null for each input. The
+// other inputs are not read, and `output_resource_shapes_and_types` gets null.
+void TFE_InferShapes(struct TFE_Op *op,
+                     struct TF_ShapeAndTypeList *input_shapes,
+                     struct TF_Tensor **input_tensors,
+                     struct TF_ShapeAndTypeList *_input_tensor_as_shapes,
+                     struct TF_ShapeAndTypeList **_input_resource_shapes_and_types,
+                     struct TF_ShapeAndTypeList **output_shapes,
+                     struct TF_ShapeAndTypeList ***output_resource_shapes_and_types,
+                     struct TF_Status *status);
+
 struct TFE_Op *TFE_NewOp(struct TFE_Context *ctx,
                          const char *op_or_function_name,
                          struct TF_Status *status);
@@ -735,9 +968,6 @@ void TFE_OpSetDevice(struct TFE_Op *op, const char *device_name, struct TF_Statu
 
 // The request in its normal form, valid until it changes.
 const char *TFE_OpGetDevice(const struct TFE_Op *op, struct TF_Status *status);
-
-// A hint that has no effect: Tenrec compiles every op its own way.
-void TFE_OpSetXLACompilation(struct TFE_Op *_op, unsigned char _enable);
 
 void TFE_OpAddInput(struct TFE_Op *op, struct TFE_TensorHandle *input, struct TF_Status *status);
 
@@ -763,6 +993,78 @@ void TFE_Execute(struct TFE_Op *op,
                  struct TFE_TensorHandle **retvals,
                  int *num_retvals,
                  struct TF_Status *status);
+
+void TF_CreateDir(const char *dirname, struct TF_Status *status);
+
+void TF_DeleteDir(const char *dirname, struct TF_Status *status);
+
+void TF_DeleteFile(const char *filename, struct TF_Status *status);
+
+// It follows no links, and stops at the first failure. It then counts the folder as not deleted,
+// and no files.
+void TF_DeleteRecursively(const char *dirname,
+                          int64_t *undeleted_file_count,
+                          int64_t *undeleted_dir_count,
+                          struct TF_Status *status);
+
+void TF_FileStat(const char *filename, struct TF_FileStatistics *stats, struct TF_Status *status);
+
+// Makes a file, or empties the one that is there.
+void TF_NewWritableFile(const char *filename,
+                        struct TF_WritableFileHandle **handle,
+                        struct TF_Status *status);
+
+void TF_AppendWritableFile(struct TF_WritableFileHandle *handle,
+                           const char *data,
+                           size_t length,
+                           struct TF_Status *status);
+
+void TF_FlushWritableFile(struct TF_WritableFileHandle *handle, struct TF_Status *status);
+
+void TF_SyncWritableFile(struct TF_WritableFileHandle *handle, struct TF_Status *status);
+
+// Deletes the handle too.
+void TF_CloseWritableFile(struct TF_WritableFileHandle *handle, struct TF_Status *status);
+
+// The names in a folder.
+struct TF_StringStream *TF_GetChildren(const char *filename, struct TF_Status *status);
+
+struct TF_StringStream *TF_GetLocalTempDirectories(void);
+
+// False at the end. The texts are valid until `TF_StringStreamDone`.
+bool TF_StringStreamNext(struct TF_StringStream *list, const char **result);
+
+void TF_StringStreamDone(struct TF_StringStream *list);
+
+// The path of a new, empty file. The caller releases the text with `free`.
+char *TF_GetTempFileName(const char *extension);
+
+// Since 1970.
+uint64_t TF_NowNanos(void);
+
+uint64_t TF_NowMicros(void);
+
+uint64_t TF_NowSeconds(void);
+
+void TF_DefaultThreadOptions(struct TF_ThreadOptions *options);
+
+// Null if the thread cannot be started.
+struct TF_Thread *TF_StartThread(const struct TF_ThreadOptions *options,
+                                 const char *thread_name,
+                                 void (*work_func)(void *param),
+                                 void *param);
+
+// Waits for the thread, and deletes it.
+void TF_JoinThread(struct TF_Thread *thread);
+
+// A TCP port that was free on loopback just now, or -1.
+int TF_PickUnusedPortOrDie(void);
+
+// Loads a library, which stays loaded.
+void *TF_LoadSharedLibrary(const char *library_filename, struct TF_Status *status);
+
+// `handle` must be one that `TF_LoadSharedLibrary` gave.
+void *TF_GetSymbolFromLibrary(void *handle, const char *symbol_name, struct TF_Status *status);
 
 struct TF_Graph *TF_NewGraph(void);
 
@@ -921,6 +1223,51 @@ void TF_OperationGetAttrValueProto(struct TF_Operation *oper,
                                    const char *attr_name,
                                    struct TF_Buffer *output_attr_value,
                                    struct TF_Status *status);
+
+int TF_OperationGetNumAttrs(struct TF_Operation *oper);
+
+// -1 if there is no such attr.
+int TF_OperationGetAttrNameLength(struct TF_Operation *oper, int i);
+
+// Writes as many bytes as `TF_OperationGetAttrNameLength` says, and no NUL.
+void TF_OperationGetAttrName(struct TF_Operation *oper,
+                             int i,
+                             char *output,
+                             struct TF_Status *status);
+
+// Makes `dst` read `new_src`, whose type and shape must agree with those of what it read before.
+void TF_UpdateEdge(struct TF_Graph *graph,
+                   struct TF_Output new_src,
+                   struct TF_Input dst,
+                   struct TF_Status *status);
+
+// Gives a `While` one more input. Its attrs must be set to match.
+void TF_AddWhileInputHack(struct TF_Graph *graph,
+                          struct TF_Output new_src,
+                          struct TF_Operation *dst,
+                          struct TF_Status *status);
+
+void TF_AddOperationControlInput(struct TF_Graph *graph,
+                                 struct TF_Operation *op,
+                                 struct TF_Operation *input);
+
+void TF_RemoveAllControlInputs(struct TF_Graph *graph, struct TF_Operation *op);
+
+// Takes a serialized `AttrValue`. A value that does not suit the op fails the runs that need it.
+void TF_SetAttr(struct TF_Graph *graph,
+                struct TF_Operation *op,
+                const char *attr_name,
+                struct TF_Buffer *attr_value_proto,
+                struct TF_Status *status);
+
+void TF_ClearAttr(struct TF_Graph *graph,
+                  struct TF_Operation *op,
+                  const char *attr_name,
+                  struct TF_Status *status);
+
+void TF_SetRequestedDevice(struct TF_Graph *graph, struct TF_Operation *op, const char *device);
+
+void TF_GraphRemoveFunction(struct TF_Graph *g, const char *func_name, struct TF_Status *status);
 
 struct TF_OperationDescription *TF_NewOperation(struct TF_Graph *graph,
                                                 const char *op_type,
@@ -1124,6 +1471,17 @@ int TF_GraphGetFunctions(struct TF_Graph *g,
                          int max_func,
                          struct TF_Status *status);
 
+// A `HandleData`, which the caller deletes: what was set, or else what a `VarHandleOp` declares.
+// Null if nothing is known.
+struct TF_Buffer *TF_GetHandleShapeAndType(struct TF_Graph *graph, struct TF_Output output);
+
+// Takes a serialized `HandleData`. Operations that are added later know the variable's shape.
+void TF_SetHandleShapeAndType(struct TF_Graph *graph,
+                              struct TF_Output output,
+                              const void *proto,
+                              size_t proto_len,
+                              struct TF_Status *status);
+
 struct TF_ImportGraphDefOptions *TF_NewImportGraphDefOptions(void);
 
 void TF_DeleteImportGraphDefOptions(struct TF_ImportGraphDefOptions *opts);
@@ -1203,6 +1561,12 @@ void TF_ImportGraphDefResultsMissingUnusedInputMappings(struct TF_ImportGraphDef
 
 void TF_DeleteImportGraphDefResults(struct TF_ImportGraphDefResults *results);
 
+// A line for each operation. The caller releases the text with `free`.
+const char *TF_GraphDebugString(struct TF_Graph *graph, size_t *len);
+
+// The caller releases the text with `free`.
+char *TF_FunctionDebugString(struct TF_Function *func, size_t *len);
+
 const char *TF_OperationName(struct TF_Operation *oper);
 
 const char *TF_OperationOpType(struct TF_Operation *oper);
@@ -1275,6 +1639,31 @@ void TF_GraphGetOpDef(struct TF_Graph *graph,
                       struct TF_Buffer *output_op_def,
                       struct TF_Status *status);
 
+int TF_OpIsStateful(const char *op_type, struct TF_Status *status);
+
+// The attr that says how many tensors an input has. The text stays valid for ever.
+const char *TF_GetNumberAttrForOpListInput(const char *op_name,
+                                           int input_index,
+                                           struct TF_Status *status);
+
+struct TF_AttrBuilder *TF_NewAttrBuilder(const char *op_name);
+
+void TF_DeleteAttrBuilder(struct TF_AttrBuilder *builder);
+
+void TF_AttrBuilderSetType(struct TF_AttrBuilder *builder,
+                           const char *attr_name,
+                           TF_DataType value);
+
+void TF_AttrBuilderSetTypeList(struct TF_AttrBuilder *builder,
+                               const char *attr_name,
+                               const TF_DataType *values,
+                               int num_values);
+
+// `GPU` gives the same answer as `CPU`, which runs what a GPU cannot.
+void TF_AttrBuilderCheckCanRunOnDevice(struct TF_AttrBuilder *builder,
+                                       const char *device_type,
+                                       struct TF_Status *status);
+
 // Succeeds, without opening the file, for the name of one of TensorFlow Text's libraries whose ops
 // Tenrec has. Any other is `TF_UNIMPLEMENTED`: plug-ins link against TensorFlow's C++ code.
 struct TF_Library *TF_LoadLibrary(const char *library_filename, struct TF_Status *status);
@@ -1332,6 +1721,60 @@ void TF_FinishWhile(const struct TF_WhileParams *params,
 
 void TF_AbortWhile(const struct TF_WhileParams *params);
 
+// Has no effect.
+void TF_InitMain(const char *_usage, int *_argc, char ***_argv);
+
+// Has no effect.
+void TFE_OpSetXLACompilation(struct TFE_Op *_op, unsigned char _enable);
+
+// Has no effect.
+void TF_EnableXLACompilation(struct TF_SessionOptions *_options, unsigned char _enable);
+
+// Has no effect.
+void TF_SetXlaAutoJitMode(const char *_mode);
+
+// Always 0.
+unsigned char TF_GetXlaAutoJitEnabled(void);
+
+// Has no effect.
+void TF_SetXlaMinClusterSize(int _size);
+
+// Has no effect, but gives the earlier setting.
+unsigned char TF_SetXlaEnableLazyCompilation(unsigned char enable);
+
+// Has no effect, but gives the earlier setting.
+unsigned char TF_SetTfXlaCpuGlobalJit(unsigned char enable);
+
+// Has no effect but on its getter.
+void TF_SetXlaConstantFoldingDisabled(unsigned char disable);
+
+unsigned char TF_GetXlaConstantFoldingDisabled(void);
+
+// Has no effect.
+void TFE_ContextOptionsSetTfrt(struct TFE_ContextOptions *_options, bool _use_tfrt);
+
+// Has no effect.
+void TFE_ContextSetRunEagerOpAsFunction(struct TFE_Context *ctx,
+                                        unsigned char _enable,
+                                        struct TF_Status *status);
+
+// Has no effect.
+void TFE_ContextSetJitCompileRewrite(struct TFE_Context *ctx,
+                                     unsigned char _enable,
+                                     struct TF_Status *status);
+
+// Has no effect: a session runs on one device, so no import is refused for its colocations.
+void TF_ImportGraphDefOptionsSetValidateColocationConstraints(struct TF_ImportGraphDefOptions *_opts,
+                                                              unsigned char _enable);
+
+// Has no effect: every op infers its shapes.
+void TF_SetRequireShapeInferenceFns(struct TF_Graph *_graph, bool _require);
+
+// Has no effect: nodes keep no full types.
+void TF_SetFullType(struct TF_Graph *_graph,
+                    struct TF_Operation *_op,
+                    const struct TF_Buffer *_full_type_proto);
+
 // Sets the context's callback for lost GPUs, in place of the one before. Null removes it.
 void Tenrec_ContextOnDeviceLost(struct TFE_Context *ctx,
                                 Tenrec_DeviceLostCallback callback,
@@ -1385,6 +1828,9 @@ struct TF_Session *TF_LoadSessionFromSavedModel(const struct TF_SessionOptions *
                                                 struct TF_Buffer *meta_graph_def,
                                                 struct TF_Status *status);
 
+// Hands the session what was added to its graph, as each run does anyway.
+void TF_ExtendSession(struct TF_Session *session, struct TF_Status *status);
+
 // Runs that are under way on other threads, and later ones, give `TF_CANCELLED`. The memory is
 // released by `TF_DeleteSession`, which must wait until they have returned.
 void TF_CloseSession(struct TF_Session *session, struct TF_Status *status);
@@ -1399,6 +1845,58 @@ void Tenrec_SessionLoadTuning(struct TF_Session *session,
                               const char *path,
                               struct TF_Status *status);
 
+struct TF_DeprecatedSession *TF_NewDeprecatedSession(const struct TF_SessionOptions *opts,
+                                                     struct TF_Status *status);
+
+void TF_CloseDeprecatedSession(struct TF_DeprecatedSession *session, struct TF_Status *status);
+
+void TF_DeleteDeprecatedSession(struct TF_DeprecatedSession *session, struct TF_Status *status);
+
+struct TF_DeviceList *TF_DeprecatedSessionListDevices(struct TF_DeprecatedSession *session,
+                                                      struct TF_Status *status);
+
+// Adds the nodes of a serialized `GraphDef`, which may read those that are there.
+void TF_ExtendGraph(struct TF_DeprecatedSession *session,
+                    const void *proto,
+                    size_t proto_len,
+                    struct TF_Status *status);
+
+// `TF_SessionRun`, with names such as `node:0`.
+void TF_Run(struct TF_DeprecatedSession *session,
+            const struct TF_Buffer *run_options,
+            const char **input_names,
+            struct TF_Tensor **inputs,
+            int ninputs,
+            const char **output_names,
+            struct TF_Tensor **outputs,
+            int noutputs,
+            const char **target_oper_names,
+            int ntargets,
+            struct TF_Buffer *run_metadata,
+            struct TF_Status *status);
+
+void TF_PRunSetup(struct TF_DeprecatedSession *session,
+                  const char **input_names,
+                  int ninputs,
+                  const char **output_names,
+                  int noutputs,
+                  const char **target_oper_names,
+                  int ntargets,
+                  const char **handle,
+                  struct TF_Status *status);
+
+void TF_PRun(struct TF_DeprecatedSession *session,
+             const char *handle,
+             const char **input_names,
+             struct TF_Tensor **inputs,
+             int ninputs,
+             const char **output_names,
+             struct TF_Tensor **outputs,
+             int noutputs,
+             const char **target_oper_names,
+             int ntargets,
+             struct TF_Status *status);
+
 struct TF_SessionOptions *TF_NewSessionOptions(void);
 
 void TF_DeleteSessionOptions(struct TF_SessionOptions *options);
@@ -1411,6 +1909,15 @@ void TF_SetConfig(struct TF_SessionOptions *options,
                   const void *proto,
                   size_t proto_len,
                   struct TF_Status *status);
+
+// A `ConfigProto` with that many CPUs. The other two settings mean nothing to Tenrec, and are left
+// out. The caller deletes the buffer.
+struct TF_Buffer *TF_CreateConfig(unsigned char _enable_xla_compilation,
+                                  unsigned char _gpu_memory_allow_growth,
+                                  uint32_t num_cpu_devices);
+
+// A `RunOptions`. The caller deletes the buffer.
+struct TF_Buffer *TF_CreateRunOptions(unsigned char enable_full_trace);
 
 // Feeds `inputs`, runs `target_opers` and computes `outputs`. The caller keeps its input tensors
 // and deletes the output tensors, which are null after a failure. `run_options` is null or a
@@ -1467,6 +1974,16 @@ TF_Code TF_GetCode(const struct TF_Status *status);
 // Valid until the status changes.
 const char *TF_Message(const struct TF_Status *status);
 
+void TF_MakeInternalErrorStatus(struct TF_Status *status, const char *message);
+
+// Sets the status that suits a value of `errno`.
+void TF_SetStatusFromIOError(struct TF_Status *status, int error_code, const char *context);
+
+// Adds to an error. A status that is OK keeps nothing.
+void TF_SetPayload(struct TF_Status *status, const char *key, const char *value);
+
+void TF_ForEachPayload(const struct TF_Status *status, TF_PayloadVisitor visitor, void *capture);
+
 // A tensor over `data`. Memory aligned to 64 bytes is borrowed until its last user is gone; other
 // memory is copied and released at once. On failure the memory is released and null returned.
 struct TF_Tensor *TF_NewTensor(TF_DataType data_type,
@@ -1513,6 +2030,14 @@ void TF_TensorBitcastFrom(const struct TF_Tensor *from,
                           const int64_t *new_dims,
                           int num_new_dims,
                           struct TF_Status *status);
+
+// Gives a tensor another shape. Nothing changes unless that has as many elements.
+void TF_SetShape(struct TF_Tensor *tensor, const int64_t *dims, int num_dims);
+
+// Makes `to` the tensor that a serialized `TensorProto` holds.
+void TF_TensorFromProto(const struct TF_Buffer *from,
+                        struct TF_Tensor *to,
+                        struct TF_Status *status);
 
 void TF_StringInit(TF_TString *string);
 

@@ -1,9 +1,12 @@
 //! `TFE_Context` and its options.
 
+use std::io::{self, Write};
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use tenrec_proto::ConfigProto;
 use tenrec_runtime::eager::{Context, ContextOptions, PlacementPolicy};
+use tenrec_runtime::observe::{Event, Interest, Label, Observer};
 
 use crate::config;
 use crate::devices::TF_DeviceList;
@@ -170,4 +173,47 @@ pub unsafe extern "C" fn TFE_ContextStartStep(ctx: *mut TFE_Context) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_ContextEndStep(ctx: *mut TFE_Context) {
     with_context(ctx, Context::end_step)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_ContextSetSoftDevicePlacement(
+    ctx: *mut TFE_Context,
+    enable: c_uchar,
+    status: *mut TF_Status,
+) {
+    guard(status, || context(ctx).map(|context| context.set_soft_placement(enable != 0)))
+}
+
+struct PlacementLog;
+
+impl Observer for PlacementLog {
+    fn interest(&self, _: &Label) -> Interest {
+        Interest::Completion
+    }
+
+    fn observe(&self, event: &Event<'_>) -> Result<()> {
+        let (op, device) = (event.node.label.op, &event.device.name);
+        _ = writeln!(io::stderr(), "Executing op {op} in device {device}");
+        Ok(())
+    }
+}
+
+/// Has each op and its device written to standard error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_ContextSetLogDevicePlacement(
+    ctx: *mut TFE_Context,
+    enable: c_uchar,
+    status: *mut TF_Status,
+) {
+    let log = (enable != 0).then(|| Arc::new(PlacementLog) as _);
+    guard(status, || context(ctx).map(|context| context.set_log(log)))
+}
+
+/// Fills an empty buffer with the job, replica and task of the context's own devices.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_HostAddressSpace(ctx: *mut TFE_Context, buf: *mut TF_Buffer) {
+    quietly(|| {
+        let host = context(ctx)?.devices().next().map_or("", |name| name.as_str());
+        TF_Buffer::fill(buf, host.split("/device:").next().unwrap_or_default().into())
+    })
 }

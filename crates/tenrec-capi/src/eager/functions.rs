@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tenrec_formats::{attrs_to_proto, function_from_def, graph_to_def};
 use tenrec_graph::{Function, Library};
-use tenrec_proto::{FunctionGraphs, Message, NameAttrList, RunMetadata};
+use tenrec_proto::{FunctionDef, FunctionGraphs, Message, NameAttrList, RunMetadata};
 
 use super::attrs::{TFE_OpAttrs, try_set};
 use super::context::{TFE_Context, context, with_context};
@@ -65,11 +65,12 @@ pub unsafe extern "C" fn TFE_ContextGetFunctionDef(
     buf: *mut TF_Buffer,
     status: *mut TF_Status,
 ) {
-    guard(status, || {
-        let (library, name) = (context(ctx)?.engine().library(), text(function_name, "the name")?);
-        let function = library.require(name)?;
-        TF_Buffer::fill(buf, tenrec_formats::function_to_def(function, &library)?.encode_to_vec())
-    })
+    guard(status, || TF_Buffer::fill(buf, definition(ctx, function_name)?.encode_to_vec()))
+}
+
+unsafe fn definition(ctx: *mut TFE_Context, name: *const c_char) -> Result<FunctionDef> {
+    let library = context(ctx)?.engine().library();
+    tenrec_formats::function_to_def(library.require(text(name, "the name")?)?, &library)
 }
 
 #[unsafe(no_mangle)]
@@ -130,4 +131,36 @@ pub unsafe extern "C" fn TFE_OpAttrsSerialize(
             NameAttrList { name: op.callee().name().into(), attr: attrs_to_proto(&op.attrs())? };
         TF_Buffer::fill(buf, list.encode_to_vec())
     })
+}
+
+/// The same as `TFE_ContextEnableRunMetadata`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_ContextEnableGraphCollection(ctx: *mut TFE_Context) {
+    TFE_ContextEnableRunMetadata(ctx)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_ContextDisableGraphCollection(ctx: *mut TFE_Context) {
+    TFE_ContextDisableRunMetadata(ctx)
+}
+
+/// The caller deletes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_ContextGetFunction(
+    ctx: *mut TFE_Context,
+    name: *const c_char,
+    status: *mut TF_Status,
+) -> *mut TF_Function {
+    guard(status, || definition(ctx, name).map(TF_Function::create))
+}
+
+/// Fills an empty buffer with a `GraphDebugInfo`. That is empty, since no stack traces are kept.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_ContextGetGraphDebugInfo(
+    ctx: *mut TFE_Context,
+    function_name: *const c_char,
+    buf: *mut TF_Buffer,
+    status: *mut TF_Status,
+) {
+    guard(status, || definition(ctx, function_name).and_then(|_| TF_Buffer::fill(buf, Vec::new())))
 }

@@ -1,8 +1,11 @@
 //! `TFE_TensorHandle`.
 
+use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 
-use tenrec_runtime::eager::Handle;
+use parking_lot::Mutex;
+use tenrec_core::Shape;
+use tenrec_runtime::eager::{DeviceSpec, Handle};
 
 use super::context::{TFE_Context, context};
 use super::custom::ClientTensor;
@@ -37,11 +40,7 @@ pub(super) unsafe fn shared(h: *const TFE_TensorHandle) -> Result<Handle> {
 }
 
 /// A value over a client's memory, which is copied only if it is misaligned for its elements.
-pub(super) unsafe fn borrowed(
-    dtype: DType,
-    shape: tenrec_core::Shape,
-    loan: BorrowedBuffer,
-) -> Result<Value> {
+pub(super) unsafe fn borrowed(dtype: DType, shape: Shape, loan: BorrowedBuffer) -> Result<Value> {
     ensure!(!dtype.is_opaque(), "{dtype} elements cannot live in borrowed memory");
     TF_Tensor::over(dtype, shape, loan.into_buffer(dtype.real().size())?, false)?.to_value()
 }
@@ -72,7 +71,7 @@ pub unsafe extern "C" fn TFE_NewTensorHandleFromDeviceMemory(
     guard(status, || {
         let loan = BorrowedBuffer { data, len, release: deallocator, argument: deallocator_arg };
         let device = text(device_name, "the device name")?;
-        let kind = tenrec_runtime::eager::DeviceSpec::parse(device)?.kind;
+        let kind = DeviceSpec::parse(device)?.kind;
         ensure!(
             kind.is_none_or(|kind| kind == "CPU"),
             "'{device}' is no CPU, and has no memory to borrow"
@@ -192,4 +191,114 @@ pub unsafe extern "C" fn TFE_TensorHandleDeviceMemorySize(
     status: *mut TF_Status,
 ) -> usize {
     guard(status, || Ok(handle(h)?.value()?.buffer().map_or(0, |buffer| buffer.byte_len())))
+}
+
+/// The same as `TFE_NewTensorHandle`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_NewTensorHandleFromTensor(
+    ctx: *mut TFE_Context,
+    tensor: *mut TF_Tensor,
+    status: *mut TF_Status,
+) -> *mut TFE_TensorHandle {
+    guard(status, || {
+        context(ctx)?;
+        Ok(TFE_TensorHandle::create(arg(tensor, "the tensor")?.to_value()?.into()))
+    })
+}
+
+/// A handle with a copy of one number.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_NewTensorHandleFromScalar(
+    data_type: TF_DataType,
+    data: *mut c_void,
+    len: usize,
+    status: *mut TF_Status,
+) -> *mut TFE_TensorHandle {
+    guard(status, || {
+        let value = Value::from_bytes(dtype(data_type)?, [], bytes(data, len, "the data")?)?;
+        Ok(TFE_TensorHandle::create(value.into()))
+    })
+}
+
+/// A tensor of zeros, like that of `TF_AllocateTensor`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_AllocateHostTensor(
+    ctx: *mut TFE_Context,
+    data_type: TF_DataType,
+    dims: *const i64,
+    num_dims: c_int,
+    status: *mut TF_Status,
+) -> *mut TF_Tensor {
+    guard(status, || {
+        context(ctx)?;
+        TF_Tensor::from_value(Value::zeros(dtype(data_type)?, shape(dims, num_dims)?)?).map(create)
+    })
+}
+
+/// Such as `CPU`. The text stays valid for ever.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_TensorHandleDeviceType(
+    h: *mut TFE_TensorHandle,
+    status: *mut TF_Status,
+) -> *const c_char {
+    static KINDS: Mutex<BTreeMap<String, CString>> = Mutex::new(BTreeMap::new());
+    guard(status, || {
+        let kind = DeviceSpec::parse(handle(h)?.device().as_str())?.kind.unwrap_or_default();
+        Ok(KINDS.lock().entry(kind).or_insert_with_key(|kind| c_string(kind)).as_ptr())
+    })
+}
+
+/// The number of its device among those of that type.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_TensorHandleDeviceID(
+    h: *mut TFE_TensorHandle,
+    status: *mut TF_Status,
+) -> c_int {
+    guard(status, || {
+        Ok(DeviceSpec::parse(handle(h)?.device().as_str())?.index.unwrap_or(0) as c_int)
+    })
+}
+
+/// Waits for the op behind the handle, and gives its outcome.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_TensorHandleGetStatus(
+    h: *mut TFE_TensorHandle,
+    status: *mut TF_Status,
+) {
+    guard(status, || {
+        let handle = handle(h)?;
+        let is_local = !handle.is_remote() && handle.custom_tensor::<ClientTensor>().is_none();
+        if is_local { handle.value().map(drop) } else { handle.shape().map(drop) }
+    })
+}
+
+/// A tensor's shape on its device, which pads nothing.
+pub struct TFE_TensorDebugInfo(Shape);
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_TensorHandleTensorDebugInfo(
+    h: *mut TFE_TensorHandle,
+    status: *mut TF_Status,
+) -> *mut TFE_TensorDebugInfo {
+    guard(status, || Ok(create(TFE_TensorDebugInfo(Shape::from(&handle(h)?.shape()?[..])))))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_DeleteTensorDebugInfo(debug_info: *mut TFE_TensorDebugInfo) {
+    delete(debug_info)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_TensorDebugInfoOnDeviceNumDims(
+    debug_info: *mut TFE_TensorDebugInfo,
+) -> c_int {
+    quietly(|| Ok(arg(debug_info, "the information")?.0.rank() as c_int))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_TensorDebugInfoOnDeviceDim(
+    debug_info: *mut TFE_TensorDebugInfo,
+    dim_index: c_int,
+) -> i64 {
+    quietly(|| Ok(*item(&arg(debug_info, "the information")?.0, dim_index, "dimension")? as i64))
 }

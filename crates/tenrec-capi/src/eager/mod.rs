@@ -1,6 +1,7 @@
 //! The `TFE_` functions, over [`tenrec_runtime::eager`].
 
 mod attrs;
+mod cancellation;
 mod cluster;
 pub(crate) mod context;
 mod custom;
@@ -10,4 +11,5 @@ mod embed;
 mod executor;
 mod functions;
 mod handle;
-mod op;
+mod inference;
+pub(crate) mod op;

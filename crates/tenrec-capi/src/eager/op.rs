@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use tenrec_core::{Cancellation, check_cancellation};
 use tenrec_runtime::eager::{Callee, Context, Operation};
 
 use super::context::{TFE_Context, context};
@@ -11,6 +12,7 @@ use crate::prelude::*;
 /// A call of an op or a function that is being put together.
 pub struct TFE_Op {
     pub(super) operation: Operation,
+    pub(super) cancellation: Option<Cancellation>,
     /// The names as C strings, made when first asked for.
     name: OnceCell<CString>,
     device: OnceCell<CString>,
@@ -19,7 +21,7 @@ pub struct TFE_Op {
 impl From<Operation> for TFE_Op {
     #[inline]
     fn from(operation: Operation) -> TFE_Op {
-        TFE_Op { operation, name: OnceCell::new(), device: OnceCell::new() }
+        TFE_Op { operation, cancellation: None, name: OnceCell::new(), device: OnceCell::new() }
     }
 }
 
@@ -121,10 +123,6 @@ pub unsafe extern "C" fn TFE_OpGetDevice(
     })
 }
 
-/// A hint that has no effect: Tenrec compiles every op its own way.
-#[unsafe(no_mangle)]
-pub extern "C" fn TFE_OpSetXLACompilation(_op: *mut TFE_Op, _enable: c_uchar) {}
-
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TFE_OpAddInput(
     op: *mut TFE_Op,
@@ -205,7 +203,13 @@ pub unsafe extern "C" fn TFE_Execute(
         let count = arg_mut(num_retvals, "the output count")?;
         let room =
             slice_mut(retvals, if retvals.is_null() { 0 } else { *count }, "the output list")?;
-        let outputs = operation_mut(op)?.execute(room.len())?;
+        let TFE_Op { operation, cancellation, .. } = arg_mut(op, "the op")?;
+        let outputs = match cancellation {
+            None => operation.execute(room.len())?,
+            Some(it) => {
+                it.scope(|| check_cancellation().and_then(|()| operation.execute(room.len())))?
+            }
+        };
         *count = outputs.len() as c_int;
         for (slot, output) in room.iter_mut().zip(outputs) {
             *slot = TFE_TensorHandle::create(output);

@@ -1,5 +1,6 @@
 //! Reading the attrs of an operation.
 
+use std::collections::BTreeSet;
 use std::ptr;
 
 use tenrec_core::PartialShape;
@@ -369,5 +370,43 @@ pub unsafe extern "C" fn TF_OperationGetAttrValueProto(
 ) {
     get(oper, attr_name, status, |attrs, name| {
         TF_Buffer::fill(output_attr_value, attr_to_proto(attrs.require(name)?)?.encode_to_vec())
+    })
+}
+
+/// The names of an operation's attrs, with those that have only their defaults, in order.
+unsafe fn names(oper: *const TF_Operation) -> Result<Vec<String>> {
+    with_node(oper, |_, node| {
+        let declared = tenrec_ops::find(&node.op).into_iter().flat_map(|op| &op.signature().attrs);
+        let defaults = declared.filter(|attr| attr.default.is_some()).map(|attr| attr.name);
+        let all = BTreeSet::from_iter(node.attrs.iter().map(|(name, _)| &**name).chain(defaults));
+        Ok(all.into_iter().map(String::from).collect())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_OperationGetNumAttrs(oper: *mut TF_Operation) -> c_int {
+    quietly(|| Ok(names(oper)?.len() as c_int))
+}
+
+/// -1 if there is no such attr.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_OperationGetAttrNameLength(oper: *mut TF_Operation, i: c_int) -> c_int {
+    quietly(|| Ok(item(&names(oper)?, i, "attr")?.len() as c_int))
+}
+
+/// Writes as many bytes as `TF_OperationGetAttrNameLength` says, and no NUL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_OperationGetAttrName(
+    oper: *mut TF_Operation,
+    i: c_int,
+    output: *mut c_char,
+    status: *mut TF_Status,
+) {
+    guard(status, || {
+        let names = names(oper)?;
+        let name = item(&names, i, "attr").map_err(|error| err!(OutOfRange, "{error}"))?;
+        slice_mut(output.cast(), name.len(), "the place for the name")?
+            .copy_from_slice(name.as_bytes());
+        Ok(())
     })
 }

@@ -1,14 +1,18 @@
 //! `TF_Graph`, and the handles that point into it.
 
 mod attrs;
+mod changes;
 mod description;
 pub(crate) mod function;
-mod import;
+mod handle_data;
+pub(crate) mod import;
+mod listing;
 mod operation;
 mod registry;
 mod shapes;
 mod while_loop;
 
+use std::collections::HashMap;
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -39,6 +43,10 @@ pub(crate) struct State {
     /// One for each node. Boxed, because clients keep their addresses.
     #[allow(clippy::vec_box)]
     operations: Vec<Box<TF_Operation>>,
+    /// How often a node has changed after it was added.
+    pub changes: u64,
+    /// The serialized `HandleData` that the client has set.
+    handle_data: HashMap<Output, Vec<u8>>,
 }
 
 /// A node of a graph, valid as long as the graph is.
@@ -47,10 +55,10 @@ pub struct TF_Operation {
     id: NodeId,
     name: CString,
     op_type: CString,
-    device: CString,
+    device: Mutex<CString>,
 }
 
-// SAFETY: an operation never changes, and its graph locks what does.
+// SAFETY: what can change of an operation is locked, by itself or by its graph.
 unsafe impl Send for TF_Operation {}
 
 /// An output of an operation.
@@ -82,11 +90,11 @@ impl State {
         self.draft.graph().nodes()
     }
 
-    fn operation(&self, id: NodeId) -> *mut TF_Operation {
+    pub fn operation(&self, id: NodeId) -> *mut TF_Operation {
         self.operations.get(id).map_or(ptr::null_mut(), |oper| ptr::from_ref(&**oper).cast_mut())
     }
 
-    fn output(&self, Output { node, index }: Output) -> TF_Output {
+    pub fn output(&self, Output { node, index }: Output) -> TF_Output {
         TF_Output { oper: self.operation(node), index: index as c_int }
     }
 }
@@ -94,7 +102,8 @@ impl State {
 impl TF_Graph {
     fn create(unfinished_loop: Option<while_loop::LoopParent>) -> *mut TF_Graph {
         let draft = Draft::new(Arc::default(), Arc::default(), evaluate);
-        let state = Mutex::new(State { draft, operations: Vec::new() });
+        let (operations, changes, handle_data) = Default::default();
+        let state = Mutex::new(State { draft, operations, changes, handle_data });
         let (revision, model) = Default::default();
         let graph = TF_Graph { state, revision, model, unfinished_loop };
         Arc::into_raw(Arc::new(graph)).cast_mut()
@@ -123,7 +132,7 @@ impl TF_Graph {
         let new = state.draft.graph().nodes().iter().enumerate().skip(state.operations.len());
         state.operations.extend(new.map(|(id, node)| {
             let [name, op_type, device] = [&node.name, &node.op, &node.device].map(|s| c_string(s));
-            Box::new(TF_Operation { graph: self, id, name, op_type, device })
+            Box::new(TF_Operation { graph: self, id, name, op_type, device: device.into() })
         }));
         self.revision.fetch_add(1, Ordering::Release);
         Ok(result)

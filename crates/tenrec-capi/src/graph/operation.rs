@@ -45,7 +45,7 @@ pub unsafe extern "C" fn TF_OperationOpType(oper: *mut TF_Operation) -> *const c
 /// The device that was asked for, or an empty string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_OperationDevice(oper: *mut TF_Operation) -> *const c_char {
-    oper.as_ref().map_or(c"", |oper| &oper.device).as_ptr()
+    oper.as_ref().map_or(c"".as_ptr(), |oper| oper.device.lock().as_ptr())
 }
 
 /// 0 for an imported operation whose op Tenrec lacks.

@@ -1,5 +1,6 @@
 //! `TF_Session`: making, loading and ending one.
 
+mod deprecated;
 mod model;
 mod options;
 mod run;
@@ -27,6 +28,8 @@ pub struct TF_Session {
     graph: Arc<TF_Graph>,
     /// The revision of the graph that the session has.
     revision: AtomicU64,
+    /// The graph's count of changed nodes, at that revision.
+    changes: AtomicU64,
     closing: Cancellation,
     /// In milliseconds, for the runs that have none of their own.
     timeout: i64,
@@ -36,8 +39,17 @@ pub struct TF_Session {
 
 impl TF_Session {
     fn create(session: Session, graph: Arc<TF_Graph>, timeout: i64) -> *mut TF_Session {
-        let (revision, closing, partial_runs, on_loss) = Default::default();
-        create(TF_Session { session, graph, revision, closing, timeout, partial_runs, on_loss })
+        let (revision, changes, closing, partial_runs, on_loss) = Default::default();
+        create(TF_Session {
+            session,
+            graph,
+            revision,
+            changes,
+            closing,
+            timeout,
+            partial_runs,
+            on_loss,
+        })
     }
 
     /// Does `work` until the session is closed or the time is up.
@@ -61,8 +73,11 @@ impl TF_Session {
         let this = arg(session, "the session")?;
         ensure!(!this.closing.is_cancelled(), Cancelled, "Session has been closed.");
         if this.revision.load(Ordering::Acquire) != this.graph.revision() {
-            let draft = &this.graph.state().draft;
-            this.session.set_graph(draft.graph().clone(), draft.library().clone());
+            let state = this.graph.state();
+            this.session.set_graph(state.draft.graph().clone(), state.draft.library().clone());
+            if this.changes.swap(state.changes, Ordering::Relaxed) != state.changes {
+                this.session.recompile();
+            }
             this.revision.store(this.graph.revision(), Ordering::Release);
         }
         Ok(this)
@@ -120,6 +135,12 @@ pub unsafe extern "C" fn TF_LoadSessionFromSavedModel(
         })?;
         Ok(TF_Session::create(session, graph, timeout))
     })
+}
+
+/// Hands the session what was added to its graph, as each run does anyway.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_ExtendSession(session: *mut TF_Session, status: *mut TF_Status) {
+    guard(status, || TF_Session::ready(session).map(drop))
 }
 
 /// Runs that are under way on other threads, and later ones, give `TF_CANCELLED`. The memory is

@@ -77,3 +77,23 @@ pub unsafe extern "C" fn TF_SetConfig(
         Ok(())
     })
 }
+
+/// A `ConfigProto` with that many CPUs. The other two settings mean nothing to Tenrec, and are left
+/// out. The caller deletes the buffer.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_CreateConfig(
+    _enable_xla_compilation: c_uchar,
+    _gpu_memory_allow_growth: c_uchar,
+    num_cpu_devices: u32,
+) -> *mut TF_Buffer {
+    let device_count = [("CPU".into(), num_cpu_devices as i32)].into();
+    TF_Buffer::of(&ConfigProto { device_count, ..ConfigProto::default() })
+}
+
+/// A `RunOptions`. The caller deletes the buffer.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_CreateRunOptions(enable_full_trace: c_uchar) -> *mut TF_Buffer {
+    const FULL_TRACE: i32 = 3;
+    let trace_level = if enable_full_trace == 0 { 0 } else { FULL_TRACE };
+    TF_Buffer::of(&RunOptions { trace_level, ..RunOptions::default() })
+}

@@ -89,6 +89,7 @@ fn absurd(parameter: &str, number: &str, status: &str) -> String {
 #[test]
 fn every_function_survives_null_and_absurd_arguments() {
     let may_succeed = [
+        "TF_DeleteDeprecatedSession",
         "TF_DeleteSession",
         "TF_FunctionImportFunctionDef",
         "TF_GetAllRegisteredKernels",

@@ -7,6 +7,7 @@ mod limits;
 mod rig;
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use rig::{Rig, repository, silent, succeed};
@@ -56,6 +57,17 @@ fn the_tensorflow_lite_example_links_by_that_library_s_name() {
 #[test]
 fn graphs_are_built_and_run() {
     run_cases("graph.c");
+}
+
+#[test]
+fn graphs_are_changed() {
+    run_cases("changes.c");
+}
+
+#[test]
+fn the_experimental_functions_work() {
+    let checkpoint = repository("examples/digits/model/variables/variables");
+    run_cases_with("experimental.c", &[("CHECKPOINT", checkpoint.to_str().unwrap())]);
 }
 
 #[test]
@@ -123,25 +135,47 @@ fn the_saved_model_example_sees_a_seven() {
     assert_eq!(succeed(rig.command(&program).args(files)), "7 0.99998\n");
 }
 
+/// A library to link against, whose functions do nothing.
+fn stand_in(
+    rig: &Rig,
+    functions: impl IntoIterator<Item = String>,
+    name: &str,
+    version: &str,
+) -> PathBuf {
+    let functions = functions.into_iter().map(|name| format!("void {name}(void) {{}}\n"));
+    let stub = rig.write("stub.c", &functions.collect::<String>());
+    let script = rig.write("stub.map", &format!("{version} {{ global: *; }};"));
+    let library = stub.with_extension("so");
+    let options = format!("-Wl,-soname,{name},--version-script,{}", script.display());
+    succeed(Command::new("cc").args(["-shared", "-fPIC", &options, "-o"]).args([&library, &stub]));
+    library
+}
+
 /// The example is linked against a stand-in with the name and symbol version of each real library.
 #[test]
 fn programs_linked_against_tensorflow_start_without_a_warning() {
     let rig = Rig::new();
-    let functions =
-        header::functions().into_iter().map(|f| format!("void {}(void) {{}}\n", f.name));
-    let stub = rig.write("stub.c", &functions.collect::<String>());
     for (name, version) in [
         ("libtensorflow.so.2", "VERS_1.0"),
         ("libtensorflow_cc.so.2", "tensorflow"),
         ("libtensorflow_framework.so.2", "tensorflow"),
     ] {
-        let script = rig.write("stub.map", &format!("{version} {{ global: *; }};"));
-        let library = stub.with_extension("so");
-        let options = format!("-Wl,-soname,{name},--version-script,{}", script.display());
-        succeed(
-            Command::new("cc").args(["-shared", "-fPIC", &options, "-o"]).args([&library, &stub]),
-        );
+        let functions = header::functions().into_iter().map(|function| function.name);
+        let library = stand_in(&rig, functions, name, version);
         let program = rig.compile(&repository("examples/c/matmul.c"), &[library.to_str().unwrap()]);
         assert_eq!(succeed(&mut rig.command(&program)), EXAMPLE_OUTPUT);
     }
+}
+
+/// The stand-in exports a member of `std::string`, as the pip package's library does.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_cxx_program_that_bound_libstdcxx_to_tensorflow_starts() {
+    const APPEND: &str = "_ZNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE6appendEPKc";
+    let rig = Rig::new();
+    let names = [APPEND, "TF_Version", "TFE_CallDLManagedTensorDeleter"].map(String::from);
+    let library = stand_in(&rig, names, "libtensorflow_framework.so.2", "tensorflow");
+    let source = repository("crates/tenrec-capi/tests/c/client.cpp");
+    let program = rig.compile(&source, &[library.to_str().unwrap(), "-lstdc++"]);
+    assert!(succeed(&mut rig.command(&program)).ends_with("string: 2.22.0\n"));
 }

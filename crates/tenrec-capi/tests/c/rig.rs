@@ -47,9 +47,9 @@ impl Rig {
     }
 
     pub fn compile(&self, source: &Path, libraries: &[&str]) -> PathBuf {
-        let mut cc = Command::new("cc");
+        let (mut cc, is_c) = (Command::new("cc"), source.extension().is_some_and(|it| it == "c"));
         cc.current_dir(&self.0).args([
-            "-std=gnu11",
+            if is_c { "-std=gnu11" } else { "-std=c++17" },
             "-Wall",
             "-Werror",
             "-pthread",

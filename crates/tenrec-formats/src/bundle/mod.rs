@@ -13,7 +13,7 @@ mod table;
 mod tests;
 mod write;
 
-pub(crate) use read::Bundle;
+pub use read::Bundle;
 use tenrec_core::{Bytes, Result, err};
 use tenrec_fs::Location;
 use tenrec_proto::masked_crc as masked;

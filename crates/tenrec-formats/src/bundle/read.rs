@@ -26,7 +26,7 @@ const MAX_EARLY_SHARDS: usize = 128;
 /// An open checkpoint, which a later save to its prefix does not change. Every tensor is verified
 /// against its checksum as it is read. Cloning shares it.
 #[derive(Clone, Debug)]
-pub(crate) struct Bundle {
+pub struct Bundle {
     prefix: Location,
     pub(super) shards: i32,
     pub(super) entries: Arc<Table>,
@@ -67,6 +67,11 @@ impl Bundle {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         let names = self.entries.keys().filter(|key| !slices::is_key(key));
         names.filter_map(|key| str::from_utf8(key).ok())
+    }
+
+    /// The type and shape of a tensor, which is not read.
+    pub fn describe(&self, key: &str) -> Result<(DType, Shape)> {
+        describe(&self.entry(key.as_bytes())?)
     }
 
     pub(super) fn entry(&self, key: &[u8]) -> Result<BundleEntryProto> {

@@ -7,6 +7,7 @@ use tenrec_ops::{ArgType, AttrValue, Attrs, Flow, FunctionRef, Run, Signature};
 
 use super::order::needed_nodes;
 use super::{Evaluate, Facts, TensorFact, ports};
+use crate::graph::split_index;
 use crate::{Function, Graph, Library, Node, NodeId, Output};
 
 /// A graph that grows by checked steps, of which a failed one changes nothing. Sessions share the
@@ -17,6 +18,8 @@ pub struct Draft {
     pub(super) library: Arc<Library>,
     facts: Facts,
     evaluate: Option<Evaluate>,
+    /// The first node that was changed to read a later one.
+    first_rewired: Option<NodeId>,
 }
 
 /// A node to add. Attrs that follow from the inputs, or have defaults, may be left out.
@@ -42,7 +45,7 @@ impl NewNode {
 impl Draft {
     /// With `evaluate`, shapes are known also where they depend on arithmetic over constants.
     pub fn new(graph: Arc<Graph>, library: Arc<Library>, evaluate: Evaluate) -> Draft {
-        Draft { graph, library, facts: Facts::default(), evaluate: Some(evaluate) }
+        Draft { graph, library, evaluate: Some(evaluate), ..Draft::default() }
     }
 
     pub fn graph(&self) -> &Arc<Graph> {
@@ -74,7 +77,37 @@ impl Draft {
 
     /// Adds what a user knows of a tensor's shape.
     pub fn refine(&mut self, tensor: Output, shape: &PartialShape) -> Result<()> {
-        self.facts().refine(tensor, shape)
+        self.facts().refine(tensor, shape, &PartialShape::unknown())
+    }
+
+    /// Adds what a user knows of the shape of the variable behind a handle.
+    pub fn refine_content(&mut self, handle: Output, shape: &PartialShape) -> Result<()> {
+        self.facts().refine(handle, &PartialShape::unknown(), shape)
+    }
+
+    /// Changes a node, but not its name. Nothing is checked, since an edit may take several steps.
+    pub fn change(&mut self, id: NodeId, edit: impl FnOnce(&mut Node)) -> Result<()> {
+        let node = Arc::make_mut(&mut self.graph).node_mut(id)?;
+        edit(node);
+        let first_stale = self.first_rewired.map_or(id, |first| first.min(id));
+        if node.inputs.iter().any(|input| input.node > id) {
+            self.first_rewired = Some(first_stale);
+        }
+        self.facts.truncate(first_stale);
+        Ok(())
+    }
+
+    /// Makes an input of a node read `source`, whose type and shape must agree with the old one's.
+    pub fn rewire(&mut self, id: NodeId, input: usize, source: Output) -> Result<()> {
+        let node = self.graph.node(id)?;
+        let old = node.inputs.get(input).copied();
+        let old =
+            old.ok_or_else(|| err!(OutOfRange, "node '{}' has no input {input}", node.name))?;
+        let (old, new) = (self.tensor(old)?.clone(), self.tensor(source)?);
+        let (ours, theirs) = (old.port.dtype, new.port.dtype);
+        ensure!(ours == theirs, "input {input} must be {ours}, but would be {theirs}");
+        old.shape.merge(&new.shape)?;
+        self.change(id, |node| node.inputs[input] = source)
     }
 
     /// Runs `edit`, and takes back its nodes and functions if it fails.
@@ -98,7 +131,10 @@ impl Draft {
         let place = format!("node '{name}' ({op})");
         let mut node = Node { name, op, inputs: arguments.concat(), control, attrs, device };
         let added = self.atomically(|draft| {
-            check_name(&node.name)?;
+            // Edges are stored as `node:index` and `^node`. Go's binding uses any other character.
+            let is_plain = !node.name.is_empty() && !node.name.starts_with('^');
+            let is_plain = is_plain && split_index(&node.name).0 == node.name;
+            ensure!(is_plain, "a name cannot be empty, start with ^, or end in : and a number");
             node.control.iter().try_for_each(|&source| draft.graph.node(source).map(drop))?;
             let dtypes = node.inputs.iter().map(|&input| Ok(draft.tensor(input)?.port.dtype));
             let dtypes = dtypes.collect::<Result<Vec<_>>>()?;
@@ -166,6 +202,11 @@ impl Draft {
             self.set_function(copy);
         }
         attrs
+    }
+
+    pub fn remove_function(&mut self, name: &str) -> Result<()> {
+        let removed = Arc::make_mut(&mut self.library).remove(name);
+        removed.map(drop).ok_or_else(|| err!("the graph has no function '{name}'"))
     }
 
     /// Adds a function, or replaces the one of the same name.

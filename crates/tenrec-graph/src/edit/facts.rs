@@ -1,5 +1,6 @@
 //! The types, shapes and constant values of a graph's tensors.
 
+use rustc_hash::FxHashMap;
 use tenrec_core::{DType, PartialShape, Result, Value, Values, ensure, err};
 use tenrec_ops::{Call, Fact, Flow, InputRole, Port, Run};
 
@@ -56,25 +57,37 @@ struct NodeFacts {
 
 /// The facts about a graph's nodes, which can keep up with a graph that grows.
 #[derive(Clone, Debug, Default)]
-pub struct Facts(Vec<NodeFacts>);
+pub struct Facts {
+    nodes: Vec<NodeFacts>,
+    /// What users have said of tensors, which still holds when their nodes are taken in again.
+    refined: FxHashMap<Output, TensorFact>,
+}
 
 impl Facts {
     /// Takes in the nodes that are new. With `evaluate`, small integer tensors are computed too.
     pub fn extend(&mut self, graph: &Graph, library: &Library, evaluate: Option<Evaluate>) {
-        let first = self.0.len();
-        self.0.resize(graph.nodes().len(), NodeFacts { outputs: Ok(Vec::new()), verdict: Ok(()) });
+        let first = self.nodes.len();
+        self.nodes
+            .resize(graph.nodes().len(), NodeFacts { outputs: Ok(Vec::new()), verdict: Ok(()) });
         for id in inputs_first(graph, first).order {
-            self.0[id] = self.infer(&graph.nodes()[id], library, evaluate);
+            let mut facts = self.infer(&graph.nodes()[id], library, evaluate);
+            for (index, fact) in facts.outputs.iter_mut().flatten().enumerate() {
+                if let Some(said) = self.refined.get(&Output { node: id, index }) {
+                    // The node has changed if the two no longer agree.
+                    _ = fact.refine(&said.shape, &said.content);
+                }
+            }
+            self.nodes[id] = facts;
         }
     }
 
     /// Forgets the nodes from `len` on.
     pub fn truncate(&mut self, len: usize) {
-        self.0.truncate(len);
+        self.nodes.truncate(len);
     }
 
     fn node(&self, id: NodeId) -> Result<&NodeFacts> {
-        self.0.get(id).ok_or_else(|| err!("the graph has no node number {id}"))
+        self.nodes.get(id).ok_or_else(|| err!("the graph has no node number {id}"))
     }
 
     /// Whether the node's op exists, and its attrs and inputs are valid as far as they are known.
@@ -95,11 +108,23 @@ impl Facts {
             .ok_or_else(|| err!(OutOfRange, "there is no output {index} among {count}"))
     }
 
-    /// Adds what a user knows of a tensor's shape. Nodes that are added later benefit from it.
-    pub fn refine(&mut self, tensor: Output, shape: &PartialShape) -> Result<()> {
-        let shape = self.tensor(tensor)?.shape.merge(shape)?;
-        if let Ok(outputs) = &mut self.0[tensor.node].outputs {
-            outputs[tensor.index].shape = shape;
+    /// Adds what a user knows of the shape of a tensor, and of the variable that it is the handle
+    /// of. Nodes that are added later benefit from it.
+    pub fn refine(
+        &mut self,
+        tensor: Output,
+        shape: &PartialShape,
+        content: &PartialShape,
+    ) -> Result<()> {
+        let mut fact = self.tensor(tensor)?.clone();
+        fact.refine(shape, content)?;
+        self.refined
+            .entry(tensor)
+            .or_insert(TensorFact::unknown(fact.port))
+            .refine(shape, content)
+            .ok();
+        if let Ok(outputs) = &mut self.nodes[tensor.node].outputs {
+            outputs[tensor.index] = fact;
         }
         Ok(())
     }
@@ -136,6 +161,11 @@ impl TensorFact {
     fn unknown(port: Port) -> TensorFact {
         let unknown = PartialShape::unknown;
         TensorFact { port, shape: unknown(), value: None, content: unknown() }
+    }
+
+    fn refine(&mut self, shape: &PartialShape, content: &PartialShape) -> Result<()> {
+        (self.shape, self.content) = (self.shape.merge(shape)?, self.content.merge(content)?);
+        Ok(())
     }
 }
 

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::device::{DeviceId, Step, Subscription, Target};
 use crate::execute::Engine;
+use crate::observe::{Attachment, Observer};
 
 #[derive(Clone, Debug, Default)]
 pub struct ContextOptions {
@@ -40,7 +41,7 @@ pub(super) struct Shared {
     all_locals: OnceLock<LocalDevices>,
     pub default: LocalDevice,
     pub policy: PlacementPolicy,
-    pub soft_placement: bool,
+    pub soft_placement: AtomicBool,
     pub executor: Executor,
     pub has_overrides: AtomicBool,
     pub customs: RwLock<Vec<Registered>>,
@@ -49,6 +50,7 @@ pub(super) struct Shared {
     additions: Mutex<FxHashMap<String, usize>>,
     open_steps: Mutex<Vec<Step>>,
     subscription: Mutex<Option<Subscription>>,
+    log: Mutex<Option<Attachment>>,
     is_recording: AtomicBool,
     recorded: Mutex<Vec<Arc<Function>>>,
 }
@@ -96,7 +98,7 @@ impl Context {
             all_locals: OnceLock::new(),
             default,
             policy: options.policy,
-            soft_placement: options.soft_placement,
+            soft_placement: options.soft_placement.into(),
             executor: if options.is_async {
                 Executor::asynchronous(None)
             } else {
@@ -108,6 +110,7 @@ impl Context {
             additions: Mutex::default(),
             open_steps: Mutex::default(),
             subscription: Mutex::default(),
+            log: Mutex::default(),
             is_recording: AtomicBool::new(false),
             recorded: Mutex::default(),
         })))
@@ -214,6 +217,15 @@ impl Context {
     pub fn keep_subscription(&self, subscription: Option<Subscription>) {
         // Unsubscribing waits for subscribers, so it happens after the lock.
         let _earlier = std::mem::replace(&mut *self.0.subscription.lock(), subscription);
+    }
+
+    /// Has `log` hear of every op for as long as the context lives, in place of an earlier one.
+    pub fn set_log(&self, log: Option<Arc<dyn Observer>>) {
+        *self.0.log.lock() = log.map(|log| self.engine().observe(log));
+    }
+
+    pub fn set_soft_placement(&self, is_soft: bool) {
+        self.0.soft_placement.store(is_soft, Relaxed);
     }
 
     /// Opens a step, within which no loss of a device is reported. Steps nest.

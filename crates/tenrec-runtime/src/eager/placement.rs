@@ -1,6 +1,7 @@
 //! Deciding where an op runs, and moving tensors between devices.
 
 use std::io::Write;
+use std::sync::atomic::Ordering;
 
 use tenrec_core::{Buffer, DType, Result, Value, Values, bail, ensure, err};
 use tenrec_graph::Function;
@@ -137,7 +138,7 @@ impl Context {
     /// decides first, then the request, then an input on a custom or a remote device.
     pub(super) fn place(&self, operation: &Operation) -> Result<Placement> {
         let requested = match operation.device().map(|request| self.find_device(request)) {
-            Some(Err(_)) if self.0.soft_placement => None,
+            Some(Err(_)) if self.0.soft_placement.load(Ordering::Relaxed) => None,
             found => found.transpose()?,
         };
         let resources = || operation.inputs().iter().filter(|x| x.dtype() == DType::Resource);
