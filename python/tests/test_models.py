@@ -47,7 +47,7 @@ def test_mistakes_raise_the_exception_of_their_code(digits, seven):
     with pytest.raises(TypeError, match="name the inputs"):
         digits(seven, seven)
     for settings in [{"precision": "int3"}, {"threads": 0}]:
-        with pytest.raises((ValueError, TypeError)):
+        with pytest.raises(errors.InvalidArgumentError, match="precision|thread"):
             tenrec.load("examples/digits/model", **settings)
 
 

@@ -89,6 +89,11 @@ def test_a_lost_gpu_is_reported_and_a_child_is_refused_it(monkeypatch, seven):
     assert tenrec.devices()[0].endswith("CPU:0")
     if len(tenrec.devices()) == 1 and not os.environ.get("TENREC_REQUIRE_GPUS"):
         pytest.skip("there is no Vulkan driver")
+    assert in_a_child(
+        lambda: pytest.raises(
+            errors.FailedPreconditionError, tenrec.load, "examples/digits/model", device="gpu"
+        )
+    )
     model, losses = tenrec.load("examples/digits/model", device="gpu"), []
     model.on_device_lost(losses.append)
     model(seven)

@@ -91,21 +91,23 @@ pub struct Placement {
 
 impl Placement {
     pub fn of(context: &Context) -> Result<Placement> {
-        Placement::on(internal::engine(context).default_device_name()?)
+        let placement = Placement::on(internal::engine(context).default_device_name()?);
+        placement.check().map(|()| placement)
     }
 
-    pub fn on(device: &str) -> Result<Placement> {
-        let placement = Placement { is_on_gpu: !device.contains("CPU:") };
-        HAS_USED_GPU.fetch_or(placement.is_on_gpu, Relaxed);
-        placement.check().map(|()| placement)
+    /// Notes that the device's driver is in use.
+    pub fn on(device: &str) -> Placement {
+        let is_on_gpu = !device.contains("CPU:");
+        HAS_USED_GPU.fetch_or(is_on_gpu, Relaxed);
+        Placement { is_on_gpu }
     }
 
     pub fn check(self) -> Result<()> {
         ensure!(
             !(self.is_on_gpu && HAS_PARENTS_GPU.load(Relaxed)),
             FailedPrecondition,
-            "a GPU cannot be used after a fork if the parent used one: start the process with \
-             multiprocessing's 'spawn' method"
+            "a GPU cannot be used after a fork if the parent used or listed one: start the process \
+             with multiprocessing's 'spawn' method"
         );
         Ok(())
     }

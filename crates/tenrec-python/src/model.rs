@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tenrec::{Context, ContextBuilder, internal};
+use tenrec_core::{Result, err};
 
 use crate::fork::Placement;
 use crate::observer::{self, Attachment, Forwarder};
@@ -15,7 +16,18 @@ use crate::work::{detached, exception, timed};
 /// The full names of the devices. The first call loads the GPU drivers.
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> PyResult<Vec<String>> {
-    detached(py, || Ok(Context::builder().device("CPU:0").build()?.devices()))
+    let names = detached(py, || Ok(Context::builder().device("CPU:0").build()?.devices()))?;
+    // Listing a GPU is enough to start its driver's threads.
+    names.iter().for_each(|name| _ = Placement::on(name));
+    Ok(names)
+}
+
+pub fn thread_count(threads: Option<isize>) -> Result<Option<NonZeroUsize>> {
+    let count = |given: isize| {
+        let count = usize::try_from(given).ok().and_then(NonZeroUsize::new);
+        count.ok_or_else(|| err!("there must be at least 1 thread, not {given}"))
+    };
+    threads.map(count).transpose()
 }
 
 pub fn settings(device: Option<&str>, threads: Option<NonZeroUsize>) -> ContextBuilder {
@@ -29,7 +41,7 @@ pub fn settings(device: Option<&str>, threads: Option<NonZeroUsize>) -> ContextB
 struct Options {
     device: Option<String>,
     precision: Option<String>,
-    threads: Option<NonZeroUsize>,
+    threads: Option<isize>,
     tags: Option<Vec<String>>,
     tuning: Option<PathBuf>,
     allow_files: Option<PathBuf>,
@@ -43,7 +55,7 @@ pub struct Model {
     context: Context,
     signatures: Py<PyDict>,
     /// Or else why there is none.
-    default: tenrec::Result<Py<Signature>>,
+    default: Result<Py<Signature>>,
 }
 
 impl Model {
@@ -59,7 +71,7 @@ impl Model {
         let Options { device, precision, threads, tags, tuning, allow_files, timeout } = options;
         let load = || {
             let precision = precision.map(|name| name.parse()).transpose()?;
-            let settings = settings(device.as_deref(), threads);
+            let settings = settings(device.as_deref(), thread_count(threads)?);
             let settings = precision.into_iter().fold(settings, ContextBuilder::precision);
             let context =
                 allow_files.into_iter().fold(settings, ContextBuilder::allow_files).build()?;
@@ -121,7 +133,9 @@ impl Model {
     /// Closes the model's GPU as a driver's reset would, to test how a program takes that.
     fn lose_device(&self, py: Python<'_>) -> PyResult<()> {
         let device = self.device()?;
-        detached(py, || Placement::on(device).and_then(|_| self.context.lose_device(device)))
+        detached(py, || {
+            Placement::on(device).check().and_then(|()| self.context.lose_device(device))
+        })
     }
 
     fn _observe(&self, py: Python<'_>, listener: Py<PyAny>, values: bool) -> PyResult<Attachment> {

@@ -1,6 +1,5 @@
 //! Pixel classification of `[t, z, channel, y, x]` arrays, under `tenrec.segment`.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
@@ -12,7 +11,7 @@ use tenrec_segment::{
 
 use crate::arrays::{to_array, to_value};
 use crate::fork::Placement;
-use crate::model::settings;
+use crate::model::{settings, thread_count};
 use crate::work::detached;
 
 /// The arguments of `tenrec.segment.train`.
@@ -27,13 +26,14 @@ struct Options {
     trees: usize,
     seed: u64,
     device: Option<String>,
-    threads: Option<NonZeroUsize>,
+    threads: Option<isize>,
 }
 
 #[pyclass(frozen, module = "tenrec._native")]
 pub struct Classifier(Training);
 
-fn workers(device: Option<&str>, threads: Option<NonZeroUsize>) -> Result<Workers> {
+fn workers(device: Option<&str>, threads: Option<isize>) -> Result<Workers> {
+    let threads = thread_count(threads)?;
     let settings = settings(device, threads);
     Placement::of(&settings.clone().build()?)?;
     Workers::new(settings, threads)
@@ -99,7 +99,7 @@ impl Classifier {
         image: &Bound<'py, PyAny>,
         probabilities: bool,
         device: Option<&str>,
-        threads: Option<NonZeroUsize>,
+        threads: Option<isize>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, pixels) = (image.py(), pixels(image)?);
         let result = detached(py, || {
