@@ -25,9 +25,13 @@ def test_any_layout_gives_the_same_numbers(echo):
         np.testing.assert_array_equal(model(x=given)["y"], np.array(given, "f4"), strict=True)
 
 
-def test_bfloat16_is_rounded_and_shown_as_float32(echo):
-    y = echo("BFLOAT16")(x=[1.0, 1.001, 257.5])["y"]
-    np.testing.assert_array_equal(y, np.array([1, 1, 258], "f4"), strict=True)
+def test_types_that_numpy_lacks_are_shown_as_wider_ones(echo):
+    for name, x, y in [
+        ("BFLOAT16", [1.0, 1.001, 257.5], np.array([1, 1, 258], "f4")),
+        ("FLOAT8_E4M3FN", [-1.5, 17.5], np.array([-1.5, 18], "f4")),
+        ("INT4", [-8, 7], np.array([-8, 7], "i1")),
+    ]:
+        np.testing.assert_array_equal(echo(name)(x=x)["y"], y, strict=True)
 
 
 def test_integers_are_narrowed_only_if_they_fit(echo):
@@ -40,6 +44,7 @@ def test_integers_are_narrowed_only_if_they_fit(echo):
     [
         ("UINT8", [256]),
         ("UINT8", [-1]),
+        ("INT4", [8]),
         ("INT32", [1.5]),
         ("INT64", [2**64]),
         ("FLOAT", [1j]),

@@ -8,19 +8,30 @@ use numpy::{PyArray1, PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntyp
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyTuple};
-use tenrec_core::{Buffer, Bytes, DType, HostBuffer, Result, Shape, Value, bf16, err};
+use tenrec_core::{Buffer, Bytes, DType, HostBuffer, Result, Shape, Value, ensure, err};
 
 use crate::work::exception;
 
-/// NumPy's type for `dtype`. It has no bfloat16, so that is float32.
+/// For a type that NumPy lacks, one that holds all its values.
+fn wider(dtype: DType) -> Option<DType> {
+    match dtype {
+        DType::BF16 | DType::F8E5M2 | DType::F8E4M3 => Some(DType::F32),
+        DType::I4 => Some(DType::I8),
+        DType::U4 => Some(DType::U8),
+        _ => None,
+    }
+}
+
+fn cast(value: &Value, dtype: DType) -> Result<Value> {
+    Value::from_f64s(dtype, value.shape(), &value.to_f64s()?)
+}
+
+/// NumPy's type for `dtype`.
 pub fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, PyArrayDescr>> {
     static ALL: PyOnceLock<Vec<(DType, Py<PyArrayDescr>)>> = PyOnceLock::new();
     let entry = |&dtype: &DType| {
-        let name = match dtype {
-            DType::BF16 => "float32",
-            _ if dtype.is_opaque() => "object",
-            _ => dtype.in_kernels().name(),
-        };
+        let plain = wider(dtype).unwrap_or(dtype).in_kernels();
+        let name = if dtype.is_opaque() { "object" } else { plain.name() };
         PyResult::Ok((dtype, PyArrayDescr::new(py, name)?.unbind()))
     };
     let all = ALL.get_or_try_init(py, || DType::ALL.iter().map(entry).collect())?;
@@ -39,7 +50,8 @@ pub fn to_value(object: &Bound<'_, PyAny>, dtype: Option<DType>, name: &str) -> 
         && array.is_c_contiguous()
         && array.is_aligned()
     {
-        return borrow(array, dtype).map_err(exception);
+        return borrow(array, dtype)
+            .map_err(|error| exception(error.within(format!("input '{name}'"))));
     }
     let array = py.import("tenrec._arrays")?.call_method1("convert", (object, wanted, name))?;
     let array = array.cast_into::<PyUntypedArray>()?;
@@ -58,10 +70,12 @@ pub fn to_value(object: &Bound<'_, PyAny>, dtype: Option<DType>, name: &str) -> 
 
 /// `array` must be aligned, in row-major order, and of [`descriptor`]'s type for `dtype`.
 fn borrow(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> Result<Value> {
-    if dtype == DType::BF16 {
-        let wide = borrow(array, DType::F32)?;
-        let narrow = Vec::from_iter(wide.as_slice()?.iter().copied().map(bf16::from_f32));
-        return Value::from_slice(array.shape(), &narrow);
+    if let Some(wide_type) = wider(dtype) {
+        let wide = borrow(array, wide_type)?;
+        let narrow = cast(&wide, dtype)?;
+        let fits = wide_type.is_float() || cast(&narrow, wide_type)? == wide;
+        ensure!(fits, "the numbers do not fit in {dtype}");
+        return Ok(narrow);
     }
     let shape = Shape::from(array.shape());
     // NumPy calls an empty array aligned wherever it points.
@@ -84,10 +98,11 @@ struct Memory(#[expect(dead_code)] Value);
 
 /// A writable array. It takes over the value's memory, or a copy if anything else can see that.
 pub fn to_array(py: Python<'_>, mut value: Value) -> PyResult<Bound<'_, PyAny>> {
-    match value.dtype() {
-        DType::String => return strings(py, &value),
-        DType::BF16 => value = widened(&value).map_err(exception)?,
-        _ => {}
+    if value.dtype() == DType::String {
+        return strings(py, &value);
+    }
+    if let Some(wide_type) = wider(value.dtype()) {
+        value = cast(&value, wide_type).map_err(exception)?;
     }
     let descriptor = descriptor(py, value.dtype())?.clone();
     let (data, shape) = (value.bytes_mut().map_err(exception)?.as_mut_ptr(), value.shape().clone());
@@ -112,11 +127,6 @@ pub fn to_array(py: Python<'_>, mut value: Value) -> PyResult<Bound<'_, PyAny>> 
             _ => Err(PyErr::fetch(py)),
         }
     }
-}
-
-fn widened(value: &Value) -> Result<Value> {
-    let wide = Vec::from_iter(value.as_slice::<bf16>()?.iter().map(|it| it.to_f32()));
-    Value::from_slice(value.shape().clone(), &wide)
 }
 
 fn strings<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
