@@ -21,6 +21,7 @@ mod rows;
 mod shape;
 mod size;
 mod strings;
+mod threads;
 mod value;
 mod version;
 
@@ -43,5 +44,6 @@ pub use recycling::RecyclingAllocator;
 pub use shape::{Dim, MAX_RANK, PartialShape, Shape};
 pub use size::parse_bytes;
 pub use strings::{NewStrings, share_strings};
+pub use threads::Threads;
 pub use value::{Object, Value, Values};
 pub use version::{Stamp, Version, VersionCache};

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tenrec_core::{
-    Bytes, DType, FlushDenormals, Object, PartialShape, Result, Shape, Value, Values, bail, err,
+    Bytes, DType, FlushDenormals, Object, PartialShape, Result, Shape, Threads, Value, Values,
+    bail, err,
 };
 
 use crate::call::with_inputs;
@@ -53,6 +54,9 @@ pub trait Host {
 
     /// Runs another op, or a function of the library, on the CPU.
     fn run(&self, op: &str, attrs: &Attrs, inputs: Values) -> Result<Values>;
+
+    /// The CPU's threads.
+    fn threads(&self) -> Threads<'_>;
 
     /// `value` in host memory.
     fn download(&self, value: Value) -> Result<Value>;
@@ -138,6 +142,19 @@ impl HostCall<'_> {
     /// The first output of another op, which needs no attrs.
     pub fn run(&self, op: &str, inputs: Values) -> Result<Value> {
         Ok(self.host.run(op, &Attrs::default(), inputs)?.swap_remove(0))
+    }
+
+    pub fn threads(&self) -> Threads<'_> {
+        self.host.threads()
+    }
+
+    /// `value` as another type, by the CPU's own kernels.
+    pub fn cast(&self, value: &Value, dtype: DType) -> Result<Value> {
+        if value.dtype() == dtype {
+            return Ok(value.clone());
+        }
+        let attrs = crate::attrs! {"DstT" => dtype};
+        Ok(self.host.run("Cast", &attrs, smallvec::smallvec![value.clone()])?.swap_remove(0))
     }
 
     /// The resource registered under `key`, which must be a `T`; `create` makes it if need be.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tenrec_core::{Bytes, Object, Result, Value, Values, ensure};
+use tenrec_core::{Bytes, Object, Result, Threads, Value, Values, ensure};
 use tenrec_graph::{Library, Node};
 use tenrec_ops::{Attrs, Checkpoint, FunctionRef, Host, ResourceKey, SavedTensor, Variable};
 
@@ -165,6 +165,10 @@ impl Host for Scope<'_> {
         }
         let callee = LazyFunction::new(FunctionRef { name: op.into(), attrs: attrs.clone() }, None);
         Outcome::later(callee.call(scope, inputs)).wait()
+    }
+
+    fn threads(&self) -> Threads<'_> {
+        Threads::of(&*self.engine.cpu().device)
     }
 
     fn download(&self, value: Value) -> Result<Value> {

@@ -10,7 +10,7 @@ use crate::families::state::optional::Optional;
 use crate::families::state::resource::{find_or_create, name_or_node, scalar_inputs};
 use crate::prelude::*;
 
-const DECLARED: &str = "output_types: list(type) >= 1; output_shapes: list(shape) >= 1";
+pub(super) const DECLARED: &str = "output_types: list(type) >= 1; output_shapes: list(shape) >= 1";
 
 const fn maker(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
     Op::new(name, arguments, attrs).stateful().infer(infer::scalars).host(|cx| {

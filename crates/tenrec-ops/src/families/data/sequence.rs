@@ -2,6 +2,7 @@
 
 use super::dataset::Cardinality::{self, Finite, Infinite, Unknown};
 use super::dataset::{Dataset, Element, Stream};
+use super::iterator::DECLARED;
 use super::{dataset_op, elements};
 use crate::prelude::*;
 
@@ -61,6 +62,13 @@ pub(super) const OPS: &[Op] = &[
         "OptionsDataset",
         "input_dataset: variant -> handle: variant",
         elements!("serialized_options: string"),
+        unchanged_dataset,
+    ),
+    // `enumerate` asks for a rewrite that matters only where workers share a dataset.
+    dataset_op(
+        "RewriteDataset",
+        "input_dataset: variant, rewrite_name: string -> handle: variant",
+        DECLARED,
         unchanged_dataset,
     ),
     dataset_op(

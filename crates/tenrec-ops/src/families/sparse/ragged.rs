@@ -77,7 +77,7 @@ pub(crate) fn read_splits(splits: &Value, items: usize) -> Result<Vec<usize>> {
 }
 
 /// The splits of rows that have these lengths.
-pub(super) fn splits_of(lengths: impl ExactSizeIterator<Item = usize>) -> Result<Vec<usize>> {
+pub(crate) fn splits_of(lengths: impl ExactSizeIterator<Item = usize>) -> Result<Vec<usize>> {
     let (mut splits, mut end) = (try_with_capacity(lengths.len() + 1)?, 0usize);
     splits.push(0);
     for length in lengths {

@@ -218,7 +218,7 @@ impl Table {
     #[cfg(feature = "tokenizers")]
     pub fn as_vocabulary<T>(
         &self,
-        read: impl FnOnce(&dyn Fn(&[u8]) -> bool, usize) -> Result<T>,
+        read: impl FnOnce(&(dyn Fn(&[u8]) -> bool + Sync), usize) -> Result<T>,
     ) -> Result<T> {
         let Schema { key_dtype, value_dtype, value_shape, .. } = &self.schema;
         let fits =

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tenrec_text::{BertNormalizer, Edits, Form};
 
-use super::{in_model, model, offsets, read_splits, write_strings};
+use super::{Writer, bytes_in, in_model, model, offsets, read_splits, write_strings};
+use crate::families::sparse::ragged::splits_of;
 use crate::prelude::*;
 
 const STRINGS: &str = "input: string -> output: string";
@@ -64,25 +65,32 @@ fn form(attrs: &Attrs) -> Result<Form> {
     })
 }
 
-fn normalize(cx: &HostCall<'_>, form: Form) -> Result<Values> {
+/// What `write` makes of each string of the first input.
+fn rewrite<T: Send>(
+    cx: &HostCall<'_>,
+    write: impl Fn(&[u8], &mut Vec<u8>) -> Result<T> + Sync,
+) -> Result<(Value, Vec<T>)> {
     let texts = cx.input(0).strings()?;
-    let output = write_strings(cx.input(0).shape(), |position, output| {
-        form.normalize(&texts[position], output, None);
+    let write: Writer<'_, T> = &|position, output| write(&texts[position], output);
+    write_strings(cx, cx.input(0).shape(), bytes_in(texts), write)
+}
+
+fn normalize(cx: &HostCall<'_>, form: Form) -> Result<Values> {
+    let (output, _) = rewrite(cx, |text, output| {
+        form.normalize(text, output, None);
         Ok(())
     })?;
     Ok(smallvec![output])
 }
 
 fn normalize_with_maps(cx: &mut HostCall<'_>) -> Result<Values> {
-    let (texts, shape, form) = (cx.input(0).strings()?, cx.input(0).shape(), form(cx.attrs)?);
-    let mut maps: Vec<Arc<dyn Object>> = Vec::new();
-    let output = write_strings(shape, |position, output| {
+    let form = form(cx.attrs)?;
+    let (output, maps) = rewrite(cx, |text, output| {
         let mut edits = Edits::default();
-        form.normalize(&texts[position], output, Some(&mut edits));
-        maps.push(Arc::new(OffsetMap(edits)));
-        Ok(())
+        form.normalize(text, output, Some(&mut edits));
+        Ok(Arc::new(OffsetMap(edits)) as Arc<dyn Object>)
     })?;
-    Ok(smallvec![output, Value::from_objects(DType::Variant, shape, maps)?])
+    Ok(smallvec![output, Value::from_objects(DType::Variant, cx.input(0).shape(), maps)?])
 }
 
 fn source_offsets(cx: &mut HostCall<'_>) -> Result<Values> {
@@ -111,14 +119,13 @@ fn source_offsets(cx: &mut HostCall<'_>) -> Result<Values> {
 }
 
 fn normalize_for_bert(cx: &mut HostCall<'_>) -> Result<Values> {
-    let (texts, model) = (cx.input(0).strings()?, model(cx, 1)?);
+    let (model, wants_origins) = (model(cx, 1)?, cx.attrs.bool("get_offsets")?);
     let normalizer = BertNormalizer::new(&model).map_err(in_model)?;
-    let (wants_origins, mut origins, mut splits) =
-        (cx.attrs.bool("get_offsets")?, Vec::new(), vec![0]);
-    let output = write_strings([texts.len()], |position, output| {
-        normalizer.normalize(&texts[position], output, wants_origins.then_some(&mut origins))?;
-        splits.push(origins.len());
-        Ok(())
+    let (output, origins) = rewrite(cx, |text, output| {
+        let mut origins = Vec::new();
+        normalizer.normalize(text, output, wants_origins.then_some(&mut origins))?;
+        Ok(origins)
     })?;
-    Ok(smallvec![output, Value::vector(&origins)?, offsets(DType::I64, splits.into_iter())?])
+    let splits = offsets(DType::I64, splits_of(origins.iter().map(Vec::len))?.into_iter())?;
+    Ok(smallvec![output, Value::vector(&origins.concat())?, splits])
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tenrec_text::{Encoder, FastDecoder, FastEncoder, Framing, Search, SentencePiece};
 
 use super::Column::{Ends, RowSplits, Starts, Values as Pieces};
-use super::{columns, detokenize, in_model, model, tokenize, tokenize_into_rows, vectors};
+use super::{detokenize, in_model, model, tokenize, vectors};
 use crate::families::state::resource::{find_or_create, scalar_inputs};
 use crate::prelude::*;
 
@@ -76,11 +76,12 @@ pub(super) const OPS: &[Op] = &[
     .host(|cx| {
         let (model, framing) = (model(cx, 0)?, framing(cx)?);
         let encoder = FastEncoder::new(&model).map_err(in_model)?;
-        let tokens = tokenize(cx.input(1), |text, tokens| {
-            encoder.encode(text, framing, tokens);
-            Ok(())
-        })?;
-        columns(cx, tokens, &[Pieces, RowSplits])
+        tokenize(cx, cx.input(1), &[Pieces, RowSplits], &|part| {
+            part.rows(|text, tokens| {
+                encoder.encode(text, framing, tokens);
+                Ok(())
+            })
+        })
     }),
     Op::new(
         "TFText>FastSentencepieceDetokenize",
@@ -91,7 +92,7 @@ pub(super) const OPS: &[Op] = &[
     .host(|cx| {
         let model = model(cx, 0)?;
         let decoder = FastDecoder::new(&model).map_err(in_model)?;
-        detokenize(cx.input(1).as_slice()?, cx.input(2), |ids, text| decoder.decode(ids, text))
+        detokenize(cx, cx.input(1).as_slice()?, cx.input(2), |ids, text| decoder.decode(ids, text))
     }),
 ];
 
@@ -133,22 +134,22 @@ fn encode(cx: &mut HostCall<'_>) -> Result<Values> {
     }
     let (sizes, alphas) = (sizes.as_slice::<i32>()?, alphas.as_slice::<f32>()?);
     let lists_best = cx.attrs.bool("return_nbest")?;
-    let mut encoder = Encoder::new(resource(cx)?, framing(cx)?, cx.host.entropy())?;
-    let tokens = tokenize_into_rows(texts, |position, text, tokens| {
-        let search = match sizes[position % sizes.len()] {
-            size @ 1.. if lists_best => Search::NBest(size as usize),
-            size if lists_best => {
-                bail!("with 'return_nbest', 'nbest_size' must be positive, not {size}")
-            }
-            0 | 1 => Search::Best,
-            size => Search::Sample {
-                among: size.try_into().ok(),
-                alpha: alphas[position % alphas.len()],
-            },
-        };
-        encoder.encode(text, search, tokens)
-    })?;
-    columns(cx, tokens, &[Pieces, RowSplits, Starts, Ends])
+    let search = |position: usize| match sizes[position % sizes.len()] {
+        size @ 1.. if lists_best => Ok(Search::NBest(size as usize)),
+        size if lists_best => {
+            bail!("with 'return_nbest', 'nbest_size' must be positive, not {size}")
+        }
+        0 | 1 => Ok(Search::Best),
+        size => Ok(Search::Sample {
+            among: size.try_into().ok(),
+            alpha: alphas[position % alphas.len()],
+        }),
+    };
+    let (model, framing, seed) = (resource(cx)?, framing(cx)?, cx.host.entropy());
+    tokenize(cx, texts, &[Pieces, RowSplits, Starts, Ends], &|part| {
+        let mut encoder = Encoder::new(model, framing, seed ^ part.first as u64)?;
+        part.any_rows(|position, text, tokens| encoder.encode(text, search(position)?, tokens))
+    })
 }
 
 fn decode(cx: &mut HostCall<'_>) -> Result<Values> {
@@ -159,7 +160,7 @@ fn decode(cx: &mut HostCall<'_>) -> Result<Values> {
         }
         _ => tokens.as_slice()?.iter().map(|&id| Ok((&model.piece(id)?[..], id as u32))).collect(),
     };
-    detokenize(&pieces?, splits, |pieces, text| match reverses {
+    detokenize(cx, &pieces?, splits, |pieces, text| match reverses {
         true => model.decode(&Vec::from_iter(pieces.iter().rev().copied()), text),
         false => model.decode(pieces, text),
     })

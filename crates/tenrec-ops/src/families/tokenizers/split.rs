@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use tenrec_text::{CharTable, split_at_whitespace};
+use tenrec_text::{CharTable, Tokens, split_at_whitespace};
 
 use super::Column::{Ends, RowSplits, Starts, Values as Spellings};
-use super::{columns, offsets, read_splits, tokenize, vectors};
+use super::{Part, offsets, read_splits, tokenize, vectors};
 use crate::families::text::pattern::{Extent, compile};
 use crate::families::text::script::script;
 use crate::prelude::*;
@@ -24,11 +24,12 @@ pub(super) const OPS: &[Op] = &[
     .infer(|cx| cx.check_scalar(1).and(vectors(cx)))
     .host(|cx| {
         let spaces = cx.input(1).to_bytes()?;
-        let tokens = tokenize(cx.input(0), |text, tokens| {
-            split_at_whitespace(text, spaces, tokens);
-            Ok(())
-        })?;
-        columns(cx, tokens, &[Spellings, RowSplits, Starts, Ends])
+        tokenize(cx, cx.input(0), &[Spellings, RowSplits, Starts, Ends], &|part| {
+            part.rows(|text, tokens| {
+                split_at_whitespace(text, spaces, tokens);
+                Ok(())
+            })
+        })
     }),
     Op::new(
         "RegexSplitWithOffsets",
@@ -37,7 +38,12 @@ pub(super) const OPS: &[Op] = &[
         "",
     )
     .infer(|cx| cx.check_scalar(1).and(cx.check_scalar(2)).and(vectors(cx)))
-    .host(split_at_pattern),
+    .host(|cx| {
+        let patterns = [cx.input(1).to_bytes()?, cx.input(2).to_bytes()?];
+        tokenize(cx, cx.input(0), &[Spellings, Starts, Ends, RowSplits], &|part| {
+            split_at_pattern(part, patterns)
+        })
+    }),
     Op::new("WhitespaceTokenizeWithOffsets", CODE_POINTS, "Tsplits: {int32, int64} = int64")
         .infer(vectors)
         .host(|cx| split_code_points(cx, false, |code| is_space(code).into())),
@@ -59,16 +65,16 @@ pub(super) const OPS: &[Op] = &[
     }),
 ];
 
-fn split_at_pattern(cx: &mut HostCall<'_>) -> Result<Values> {
-    let delimiter = compile(cx.input(1).to_bytes()?, Extent::Anywhere)?;
-    let kept = compile(cx.input(2).to_bytes()?, Extent::WholeText)?;
+fn split_at_pattern(part: Part<'_>, [delimiter, kept]: [&Bytes; 2]) -> Result<Tokens> {
+    let (delimiter, kept) =
+        (compile(delimiter, Extent::Anywhere)?, compile(kept, Extent::WholeText)?);
     // Most delimiters are one byte.
     let mut known = [None; 256];
     let mut is_kept = |delimiter: &[u8]| match *delimiter {
         [byte] => *known[usize::from(byte)].get_or_insert_with(|| kept.is_match(delimiter)),
         _ => kept.is_match(delimiter),
     };
-    let tokens = tokenize(cx.input(0), |text, tokens| {
+    part.rows(|text, tokens| {
         // TensorFlow reads it as a C string.
         let text = text.split(|&byte| byte == 0).next().unwrap_or(text);
         let mut start = 0;
@@ -88,8 +94,7 @@ fn split_at_pattern(cx: &mut HostCall<'_>) -> Result<Values> {
             tokens.push_part(text, start..text.len());
         }
         Ok(())
-    })?;
-    columns(cx, tokens, &[Spellings, Starts, Ends, RowSplits])
+    })
 }
 
 fn is_space(code: i32) -> bool {

@@ -3,7 +3,7 @@
 use tenrec_text::{FastWordpiece, Wordpiece};
 
 use super::Column::{Ends, RowLengths, RowSplits, Starts, Values as Pieces};
-use super::{columns, detokenize, in_model, model, tokenize, vectors};
+use super::{detokenize, in_model, model, tokenize, vectors};
 use crate::families::state::table::Table;
 use crate::prelude::*;
 
@@ -29,8 +29,9 @@ pub(super) const OPS: &[Op] = &[
     .host(|cx| {
         let model = model(cx, 1)?;
         let tokenizer = FastWordpiece::new(&model).map_err(in_model)?;
-        let tokens = tokenize(cx.input(0), |text, tokens| tokenizer.tokenize(text, tokens))?;
-        columns(cx, tokens, &[Pieces, Pieces, RowSplits, Starts, Ends])
+        tokenize(cx, cx.input(0), &[Pieces, Pieces, RowSplits, Starts, Ends], &|part| {
+            part.rows(|text, tokens| tokenizer.tokenize(text, tokens))
+        })
     }),
     Op::new(
         "TFText>FastWordpieceDetokenize",
@@ -41,7 +42,7 @@ pub(super) const OPS: &[Op] = &[
     .host(|cx| {
         let model = model(cx, 2)?;
         let tokenizer = FastWordpiece::new(&model).map_err(in_model)?;
-        detokenize(cx.input(0).as_slice()?, cx.input(1), |ids, text| {
+        detokenize(cx, cx.input(0).as_slice()?, cx.input(1), |ids, text| {
             tokenizer.detokenize(ids, text)
         })
     }),
@@ -49,27 +50,27 @@ pub(super) const OPS: &[Op] = &[
 
 fn tokenize_by_table(cx: &mut HostCall<'_>) -> Result<Values> {
     let attrs = cx.attrs;
-    let tokens = Table::of(cx.input(1))?.as_vocabulary(|contains, longest_piece| {
-        let max_characters = attrs.size("max_chars_per_token").ok().filter(|&count| count > 0);
-        let mut tokenizer = Wordpiece {
-            contains,
-            longest_piece,
-            suffix_indicator: attrs.bytes("suffix_indicator")?,
-            unknown: attrs.bool("use_unknown_token")?.then_some(&attrs.bytes("unknown_token")?[..]),
-            max_word_bytes: attrs.size("max_bytes_per_word")?,
-            max_piece_characters: max_characters.unwrap_or(usize::MAX),
-            splits_unknown: attrs.bool("split_unknown_characters")?,
-            scratch: Default::default(),
-        };
-        tokenize(cx.input(0), |word, tokens| {
-            tokenizer.tokenize(word, tokens);
-            Ok(())
+    let max_characters = attrs.size("max_chars_per_token").ok().filter(|&count| count > 0);
+    let wants_splits = attrs.str("output_row_partition_type")? == "row_splits";
+    let columns = [Pieces, if wants_splits { RowSplits } else { RowLengths }, Starts, Ends];
+    Table::of(cx.input(1))?.as_vocabulary(|contains, longest_piece| {
+        tokenize(cx, cx.input(0), &columns, &|part| {
+            let mut tokenizer = Wordpiece {
+                contains,
+                longest_piece,
+                suffix_indicator: attrs.bytes("suffix_indicator")?,
+                unknown: attrs
+                    .bool("use_unknown_token")?
+                    .then_some(&attrs.bytes("unknown_token")?[..]),
+                max_word_bytes: attrs.size("max_bytes_per_word")?,
+                max_piece_characters: max_characters.unwrap_or(usize::MAX),
+                splits_unknown: attrs.bool("split_unknown_characters")?,
+                scratch: Default::default(),
+            };
+            part.rows(|word, tokens| {
+                tokenizer.tokenize(word, tokens);
+                Ok(())
+            })
         })
-    })?;
-    let rows = if attrs.str("output_row_partition_type")? == "row_splits" {
-        RowSplits
-    } else {
-        RowLengths
-    };
-    columns(cx, tokens, &[Pieces, rows, Starts, Ends])
+    })
 }
