@@ -28,7 +28,8 @@ impl Dependence {
     fn roots(&mut self, x: Wire<'_>) -> Roots {
         for (id, node) in x.builder.nodes().iter().enumerate().skip(self.0.len()) {
             let inputs = node.inputs.iter().map(|input| self.0[input.node]);
-            let is_plain = tenrec_ops::find(&node.op).is_some_and(|op| op.flow.is_none());
+            let is_plain =
+                tenrec_ops::find(&node.op).is_some_and(|op| op.flow.is_none() && !op.is_stateful);
             let reads_data = match &*node.op {
                 "Const" | "Shape" => false,
                 _ => !is_plain || inputs.clone().any(|input| input.reads_data),

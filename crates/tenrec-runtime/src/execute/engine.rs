@@ -234,7 +234,9 @@ impl Engine {
                     Run::Flow(_) => std::ptr::eq(scope.space, &self.space),
                     _ => true,
                 };
-                let keep = is_shareable && key.byte_len() <= MAX_CACHED_BYTES;
+                // An XLA module makes a long key, but costs far more to compile.
+                let is_worth_it = key.byte_len() <= MAX_CACHED_BYTES || op.flow == Some(Flow::Call);
+                let keep = is_shareable && is_worth_it;
                 self.sites.insert(key, site, keep)
             }
         })

@@ -16,7 +16,6 @@ pub(super) const OPS: &[Entry] = &[
     ("clamp_v1", "", clamp),
     ("compare_v1", "compare_type comparison_direction", compare),
     ("complex_v1", "", complex),
-    ("convert_v1", "", convert),
     ("cosine_v1 cosine_v2", "", |cx| function(cx, "Cos")),
     ("count_leading_zeros_v1", "", |cx| map(cx, |[x]| leading_zeros(x))),
     ("divide_v1", "", |cx| map(cx, |[x, y]| divide("Div", x, y, || integer(x, -1)))),
@@ -42,7 +41,6 @@ pub(super) const OPS: &[Entry] = &[
     ("round_nearest_afz_v1", "", |cx| map(cx, |[x]| round_outward(x))),
     ("round_nearest_even_v1", "", |cx| function(cx, "Rint")),
     ("rsqrt_v1 rsqrt_v2", "", |cx| function(cx, "Rsqrt")),
-    ("select_v1", "", |cx| map(cx, |[c, x, y]| erfc::recognised(c.select(x, y)))),
     ("shift_left_v1", "", |cx| map(cx, |[x, y]| shift("LeftShift", x, y))),
     ("shift_right_arithmetic_v1", "", |cx| map(cx, |[x, y]| shift_with_sign(x, y))),
     ("shift_right_logical_v1", "", |cx| map(cx, |[x, y]| shift("RightShift", x, y))),
@@ -53,6 +51,11 @@ pub(super) const OPS: &[Entry] = &[
     ("tan_v1 tan_v2", "", |cx| function(cx, "Tan")),
     ("tanh_v1 tanh_v2", "", |cx| function(cx, "Tanh")),
     ("xor_v1", "", |cx| arithmetic(cx, "BitwiseXor")),
+];
+
+pub(super) const MOVES: &[Entry] = &[
+    ("convert_v1", "", convert),
+    ("select_v1", "", |cx| map(cx, |[c, x, y]| erfc::recognised(c.select(x, y)))),
 ];
 
 /// Applies `formula` to the cores of the inputs, which broadcast against each other.
@@ -194,7 +197,11 @@ fn shift<'a>(op: &str, x: Wire<'a>, by: Wire<'a>) -> Wire<'a> {
     let shifted = x.cast(unsigned).binary(op, by.cast(unsigned)).cast(x.dtype);
     match is_always(by, |amount| (0.0..width).contains(&amount)) {
         true => shifted,
-        false => shifted.masked(by.cast(unsigned).binary("Less", width)),
+        // The amount is mostly one number, and then so is this mask.
+        false => {
+            let mask = integer(x, -1).masked(by.cast(unsigned).binary("Less", width));
+            shifted.binary("BitwiseAnd", mask)
+        }
     }
 }
 
@@ -231,10 +238,20 @@ fn precedes<'a>(x: Wire<'a>, y: Wire<'a>) -> Wire<'a> {
     y.unary("IsNan").select(x.binary("Equal", x), by_value).cast(DType::U8)
 }
 
+/// A type with arithmetic that holds every value of `dtype`.
+pub(super) fn widened(dtype: DType) -> DType {
+    match dtype {
+        DType::I4 | DType::U4 => DType::I8,
+        _ if dtype.is_compact() => DType::F32,
+        _ => dtype,
+    }
+}
+
 /// A float that is too large for an integer saturates, and NaN becomes 0.
 fn convert<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
     let to = cx.result_type(0)?.dtype;
     map(cx, |[x]| {
+        let x = x.cast(widened(x.dtype));
         if !x.dtype.real().is_float() || !to.is_integer() {
             return sizes::cast(x, to);
         }
@@ -256,6 +273,7 @@ fn reinterpreted(x: Wire<'_>, dtype: DType) -> Wire<'_> {
 
 fn bitcast<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
     let (x, to) = (cx.input(0)?, cx.result_type(0)?.dtype);
+    ensure!(!to.is_compact(), Unimplemented, "with the type {to}");
     match x.core.dtype.size() == to.size() {
         true => map(cx, |[x]| reinterpreted(x, to)),
         false => cx.give([reinterpreted(x.whole(), to)]),

@@ -22,7 +22,6 @@ pub(super) fn routine<'a>(cx: &Operation<'_, 'a>, target: &str) -> Results<'a> {
         "potrf" => vec![cholesky(&a()?, letter("uplo")? == b'L')?],
         "trsm" => {
             let flags = [letter("side")? == b'L', letter("uplo")? == b'L', letter("diag")? == b'U'];
-            // The first version of the call also has a factor, which is always 1.
             vec![solve(cx, flags, letter("trans_x")?)?]
         }
         "getrf" => builder.node("TenrecPivotedLu", &[a()?.whole()], attrs! {}).1,
@@ -43,12 +42,18 @@ pub(super) fn routine<'a>(cx: &Operation<'_, 'a>, target: &str) -> Results<'a> {
             let v = if mode == b'N' { v } else { adjoint_unless(false, v, a.rank())? };
             vec![a.whole(), values, u, v]
         }
+        "gtsv" => {
+            let [below, diagonal, above, sides] = cx.wholes()?;
+            let x = builder.stack(&[above, diagonal, below], -2).binary("TridiagonalSolve", sides);
+            vec![below, diagonal, above, x]
+        }
         _ => bail!(Unimplemented, ""),
     };
     // A routine's last result may say whether it failed. Here a failure shows as NaNs.
     if results.len() < cx.op.results.len() {
-        let sizes = a()?.sizes();
-        let batch = sizes::vector(builder, &sizes[..sizes.len().saturating_sub(2)]);
+        let (mut sizes, rank) = (a()?.sizes(), cx.result_type(results.len())?.dims.len());
+        sizes.truncate(rank);
+        let batch = sizes::vector(builder, &sizes);
         results.push(batch.binary("Fill", builder.int(0)));
     }
     cx.give(results)

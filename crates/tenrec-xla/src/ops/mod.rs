@@ -42,23 +42,34 @@ type Rule = for<'a> fn(&mut Operation<'_, 'a>) -> Results<'a>;
 /// read, and its translation.
 type Entry = (&'static str, &'static str, Rule);
 
-/// Each with whether it treats arrays as it treats scalars.
-static ENTRIES: LazyLock<FxHashMap<&str, (&Entry, bool)>> = LazyLock::new(|| {
-    let others = [
-        custom::OPS,
-        flow::OPS,
-        indexing::OPS,
-        layout::OPS,
-        matrices::OPS,
-        products::OPS,
-        random::OPS,
-        reduce::OPS,
-        scatter::OPS,
-        sort::OPS,
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// It treats arrays as it treats scalars.
+    Elementwise,
+    /// So does this, if the ops that it calls do. It has no arithmetic of its own.
+    Transparent,
+    /// It has no arithmetic, or does that in a wider type.
+    Moving,
+    Computing,
+}
+
+static ENTRIES: LazyLock<FxHashMap<&str, (&Entry, Kind)>> = LazyLock::new(|| {
+    let families: [(Kind, &[&[Entry]]); 4] = [
+        (Kind::Elementwise, &[elementwise::OPS]),
+        (Kind::Transparent, &[elementwise::MOVES, flow::TRANSPARENT]),
+        (Kind::Moving, &[flow::OPS, indexing::OPS, layout::OPS, products::OPS]),
+        (
+            Kind::Computing,
+            &[custom::OPS, matrices::OPS, random::OPS, reduce::OPS, scatter::OPS, sort::OPS],
+        ),
     ];
-    let pointwise = elementwise::OPS.iter().chain(flow::TRANSPARENT).map(|entry| (entry, true));
-    let all = pointwise.chain(others.into_iter().flatten().map(|entry| (entry, false)));
-    all.flat_map(|found| found.0.0.split(' ').map(move |name| (name, found))).collect()
+    let mut entries = FxHashMap::default();
+    for (kind, tables) in families {
+        for entry in tables.iter().copied().flatten() {
+            entries.extend(entry.0.split(' ').map(|name| (name, (entry, kind))));
+        }
+    }
+    entries
 });
 
 pub fn attribute<'a>(module: &'a Module<'a>, op: &Op<'_>, name: &str) -> Result<Attribute<'a, 'a>> {
@@ -66,13 +77,16 @@ pub fn attribute<'a>(module: &'a Module<'a>, op: &Op<'_>, name: &str) -> Result<
 }
 
 pub fn translate<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
-    let Some(&((.., rule), is_pointwise)) = ENTRIES.get(cx.op.name) else {
-        bail!(Unimplemented, "")
-    };
-    if cx.translator.is_vectorized && !is_pointwise {
+    let Some(&((.., rule), kind)) = ENTRIES.get(cx.op.name) else { bail!(Unimplemented, "") };
+    if cx.translator.is_vectorized && matches!(kind, Kind::Moving | Kind::Computing) {
         let keeps_scalar = matches!(cx.op.stem(), "broadcast_in_dim" | "reshape" | "constant")
             && cx.result_type(0)?.dims.is_empty();
         ensure!(keeps_scalar, Unimplemented, "in the body of a reduction");
+    }
+    if let (Kind::Elementwise | Kind::Computing, Some(input)) =
+        (kind, cx.inputs.iter().find(|input| input.core.dtype.is_compact()))
+    {
+        bail!(Unimplemented, "with the type {}", input.core.dtype);
     }
     rule(cx)
 }

@@ -1,5 +1,6 @@
 //! Dots, convolutions and Fourier transforms.
 
+use super::elementwise::widened;
 use super::prelude::*;
 use crate::operation::{distinct_axes, permutation};
 
@@ -39,8 +40,10 @@ pub(super) const OPS: &[Entry] = &[
 /// The two factors, in the type that their products are summed in.
 fn factors<'a>(cx: &Operation<'_, 'a>) -> Result<[Wire<'a>; 2]> {
     let [x, y] = cx.wholes()?;
-    let widest =
-        [x.dtype, y.dtype, cx.result_type(0)?.dtype].into_iter().max_by_key(|it| it.size());
+    let widest = [x.dtype, y.dtype, cx.result_type(0)?.dtype]
+        .map(widened)
+        .into_iter()
+        .max_by_key(|it| it.size());
     let dtype = match widest.unwrap_or(x.dtype) {
         DType::I64 | DType::U64 => DType::I64,
         dtype if dtype.real().is_float() => dtype,

@@ -1,10 +1,23 @@
-//! Random bits. JAX's usual generator is plain arithmetic; this is that of its `rbg` keys.
+//! Random numbers. JAX's usual generator needs none of this, for it is plain arithmetic.
 
 use super::prelude::*;
 
-pub(super) const OPS: &[Entry] = &[("rng_bit_generator_v1", "rng_algorithm", bits)];
+pub(super) const OPS: &[Entry] =
+    &[("rng_bit_generator_v1", "rng_algorithm", bits), ("rng_v1", "rng_distribution", unseeded)];
 
-/// Philox, as on XLA's CPU. The state is the key, and one or both words of the counter.
+/// Uniform between two bounds, or normal with a mean and a deviation.
+fn unseeded<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
+    const NORMAL: i64 = 2;
+    let ([a, b], shape) = (cx.wholes()?, cx.result_shape(2)?);
+    let draw = |op: &str| shape.op(op, &[], attrs! { "dtype" => a.dtype });
+    cx.give([match cx.int("rng_distribution")? {
+        NORMAL => draw("RandomStandardNormal") * b + a,
+        _ if a.dtype.is_integer() => shape.op("RandomUniformInt", &[a, b], attrs! {}),
+        _ => draw("RandomUniform") * (b - a) + a,
+    }])
+}
+
+/// For JAX's `rbg` keys: Philox, as on XLA's CPU. The state is the key, and one or both words of the counter.
 pub(super) fn bits<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
     const THREE_FRY: i64 = 1;
     const PHILOX_IN_TENSORFLOW: i32 = 1;

@@ -62,6 +62,14 @@ def elementwise():
     yield Case("casts", lambda x: [x.astype(dtype) for dtype in types], [EDGES])
     casts = [lambda x, to=to: lax.bitcast_convert_type(x, to) for to in ["uint32", "uint8"]]
     yield Case("bitcasts", each(*casts, lambda x: lax.reduce_precision(x, 5, 3)), [f(2, 3) * 9])
+    small = ["float8_e4m3fn", "float8_e5m2", "int4", "uint4"]
+    products = lambda x, dtype: jnp.dot(
+        x.astype(dtype), x.T.astype(dtype), preferred_element_type="float32"
+    )
+    narrowed = lambda x: [x.astype(dtype)[::-1].astype("float32") for dtype in small]
+    weights = lambda x: x[0] * jnp.array([-8, 7, -1], "int4").astype("float32")
+    compact = each(narrowed, weights, lambda x: products(x, small[0]))
+    yield Case("compact", compact, [np.float32([[0.3, -2.7, 6.1], [20, -11, 1]])])
     parts = [jnp.real, jnp.imag, jnp.abs, jnp.conj, jnp.exp, jnp.sign, jnp.sqrt, jnp.angle]
     yield Case("complex", each(*parts, lambda z: z / (z + 1)), [c(3)])
     yield Case("wide", lambda x, n: (x / 3, n * n, jnp.sort(x)), [np.float64(f(3)), x], wide=True)
@@ -206,7 +214,9 @@ def reductions():
     ]
     yield Case("pools", each(*pools), [f(1, 4, 5, 2)])
     yield Case("open_pools", each(*pools), [f(1, 4, 5, 2)], "b, h + 3, w + 3, _")
-    yield Case("pooled_edges", window(-np.inf, lax.max, (2,), (1,), "SAME"), [np.repeat(EDGES[:7], 2)])
+    yield Case(
+        "pooled_edges", window(-np.inf, lax.max, (2,), (1,), "SAME"), [np.repeat(EDGES[:7], 2)]
+    )
     slopes = [jax.grad(lambda x, pool=pool: jnp.sin(pool(x)).sum()) for pool in pools[:3]]
     yield Case("pool_gradients", each(*slopes), [f(1, 4, 5, 2)], "b, ...")
 
@@ -233,7 +243,9 @@ def flow():
         lambda x, n: lax.cond(x[0, 0] > 0, jnp.sin, lambda v: v * n, x),
         lambda x, n: lax.switch(n, [jnp.sin, jnp.cos, jnp.exp], x),
         lambda x, n: lax.map(lambda row: lax.scan(lambda s, v: (s + v, s), 0.0, row)[1], x),
-        lambda x, n: lax.fori_loop(0, n, lambda k, s: lax.dynamic_update_slice(s, -x[:1], (k, 0)), x),
+        lambda x, n: lax.fori_loop(
+            0, n, lambda k, s: lax.dynamic_update_slice(s, -x[:1], (k, 0)), x
+        ),
         lambda x, n: jax.checkpoint(jnp.sin)(lax.optimization_barrier(x)),
     ]
     yield Case("loops", each(*loops), [f(3, 2), np.int32(5)], ["b + 1, _", None])
@@ -274,6 +286,8 @@ def sampling():
     draws = lambda key, x: (random.normal(key, x.shape), random.categorical(key, x))
     yield Case("draws", draws, [key, f(2, 3)], [None, "b, _"])
     bits = lambda key: [lax.rng_bit_generator(key, (5,), dtype) for dtype in ["uint32", "uint8"]]
+    unseeded = lambda low: lax.rng_uniform(low, low + 1, (3,)) // 1
+    yield Case("unseeded", unseeded, [np.float32([4]).reshape(())])
     yield Case("philox", bits, [np.uint32([1, 2, 3, 4])])
 
 
@@ -304,6 +318,10 @@ def matrices():
     yield Case("triangles", triangles, [c(2, 2)])
     on_tpu = lambda a: (triangles(a), jnp.linalg.cholesky(a @ a.conj().T), jnp.linalg.qr(a))
     yield Case("for_tpu", on_tpu, [c(2, 2)], platforms=("tpu",))
+    banded = lambda x: lax.linalg.tridiagonal_solve(
+        x[0].at[0].set(0), x[1] + 5, x[2].at[-1].set(0), x
+    )
+    yield Case("tridiagonal", banded, [f(3, 3)])
     singular = np.float32([[1, 2, 3], [2, 4, 6]])
     yield Case("singular", lambda x: (lax.linalg.lu(x), jnp.linalg.cholesky(-x @ x.T)), [singular])
 
