@@ -8,6 +8,7 @@ use tenrec_graph::formula::{Builder, Wire};
 use tenrec_ops::{AttrValue, Call, attrs};
 
 use crate::bytecode::Module;
+use crate::ops::Stacks;
 use crate::outline::Outline;
 use crate::sizes;
 use crate::tensor::Tensor;
@@ -51,14 +52,22 @@ impl Refusal {
 /// The function called `name`, and those of its branches and loops.
 pub fn translate(name: &str, call: &Call) -> Result<Vec<Function>, Refusal> {
     check_convention(call)?;
-    let (module, builder) = (Module::read(call.attrs.bytes("module")?)?, Builder::sharing());
-    let mut translator = Translator::new(name, call, &module, &builder);
-    let main = main(&mut translator);
-    if !translator.lacking.is_empty() {
-        return Err(Refusal::Lacking(translator.lacking));
+    let module = Module::read(call.attrs.bytes("module")?)?;
+    let once = |unused_stacks: BTreeSet<usize>| {
+        let builder = Builder::sharing();
+        let mut translator = Translator::new(name, call, &module, &builder);
+        translator.stacks = Stacks::new(unused_stacks);
+        let main = main(&mut translator);
+        if !translator.lacking.is_empty() {
+            return Err(Refusal::Lacking(translator.lacking));
+        }
+        translator.functions.push(Function { name: name.into(), ..main? });
+        Ok((translator.functions, translator.stacks.unused()))
+    };
+    match once(BTreeSet::new())? {
+        (functions, unused_stacks) if unused_stacks.is_empty() => Ok(functions),
+        (_, unused_stacks) => Ok(once(unused_stacks)?.0),
     }
-    translator.functions.push(Function { name: name.into(), ..main? });
-    Ok(translator.functions)
 }
 
 fn check_convention(call: &Call) -> Result<()> {

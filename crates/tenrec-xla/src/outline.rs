@@ -76,6 +76,7 @@ impl<'a> Translator<'a> {
                 .unwrap_or_else(|| Output { node: copies[&output.node], ..output })
         };
         for id in inside {
+            self.stacks.note_use(id);
             let mut node = self.builder.nodes()[id].clone();
             node.name = format!("{}_{id}", node.name);
             node.inputs.iter_mut().for_each(|input| *input = copy(*input));

@@ -12,7 +12,7 @@ use tenrec_ops::{Attrs, Call};
 use crate::bytecode::{Module, Op, Region, TensorType, ValueId, damaged};
 use crate::dependence::Dependence;
 use crate::operation::Operation;
-use crate::ops::{self, Scan};
+use crate::ops::{self, Scan, Stacks};
 use crate::tensor::Tensor;
 
 /// Of regions and calls together. Each level costs native stack.
@@ -35,6 +35,7 @@ pub struct Translator<'a> {
     pub scan: Option<Scan<'a>>,
     /// What that wants to be computed once, before the loop.
     pub hoisted: Vec<Wire<'a>>,
+    pub stacks: Stacks<'a>,
     /// Whether the present region is written for scalars, and applied to arrays.
     pub is_vectorized: bool,
     pub functions: Vec<Function>,
@@ -64,6 +65,7 @@ impl<'a> Translator<'a> {
             effects: Vec::new(),
             scan: None,
             hoisted: Vec::new(),
+            stacks: Stacks::default(),
             is_vectorized: false,
             functions: Vec::new(),
             outlined: 0,

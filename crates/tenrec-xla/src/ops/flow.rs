@@ -142,10 +142,12 @@ fn repeat<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
     let scan = Scan::of(cx, &mut test, &values);
     let mut step = Outline { arguments, ..cx.translator.outline(body, values, start, scan)? };
     step.results = carried.iter().map(|&at| step.results[at]).collect();
-    let dependence = &mut cx.translator.dependence;
-    let written = scan.map(|scan| (scan, scan.list_writes(dependence, &mut initial, &mut step)));
+    let Translator { dependence, stacks, .. } = &mut *cx.translator;
+    let listed = scan.map(|scan| (scan, stacks.begin(scan, dependence, &mut initial, &mut step)));
     test.arguments = step.arguments.clone();
     let mut finals = cx.translator.repeat(&initial, [test, step])?;
-    written.into_iter().for_each(|(scan, written)| scan.write(written, &mut finals));
+    if let Some((scan, listed)) = listed {
+        cx.translator.stacks.end(scan, listed, &mut finals);
+    }
     Ok(with(&cx.inputs, &finals))
 }

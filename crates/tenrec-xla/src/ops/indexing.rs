@@ -37,11 +37,11 @@ pub(super) const OPS: &[Entry] = &[
          operand_batching_dims slice_sizes start_index_map start_indices_batching_dims",
         gather,
     ),
-    ("real_dynamic_slice_v1", "", computed_slice),
+    ("real_dynamic_slice_v1", "", |cx| {
+        slice(cx, [cx.size_input(1)?, cx.size_input(2)?, cx.size_input(3)?])
+    }),
     ("slice_v1", "limit_indices start_indices strides", |cx| {
-        let [start, limit, step] =
-            ["start_indices", "limit_indices", "strides"].map(|it| cx.list(it));
-        cx.give([cx.input(0)?.whole().op("StridedSlice", &[start?, limit?, step?], attrs! {})])
+        slice(cx, [cx.list("start_indices")?, cx.list("limit_indices")?, cx.list("strides")?])
     }),
 ];
 
@@ -93,6 +93,9 @@ fn block<'a>(
 ) -> Result<Wire<'a>> {
     let ([x], builder) = (cx.wholes()?, cx.builder());
     let shape = sizes::vector(builder, sizes);
+    if let Some(block) = cx.translator.stacks.last_block(&cx.inputs[0], starts, shape) {
+        return Ok(block);
+    }
     if are_static(cx, starts) {
         return Ok(x.op("XlaDynamicSlice", &[sizes::vector(builder, starts), shape], attrs! {}));
     }
@@ -115,9 +118,8 @@ fn update_block<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
     cx.give([x.op("TenrecScatter", &[indices, update], numbers.with("clamps", true))])
 }
 
-/// JAX's spelling of every slice whose size is open.
-fn computed_slice<'a>(cx: &mut Operation<'_, 'a>) -> Results<'a> {
-    let bounds = [cx.size_input(1)?, cx.size_input(2)?, cx.size_input(3)?];
+/// `bounds` are the starts, the limits and the steps.
+fn slice<'a>(cx: &mut Operation<'_, 'a>, bounds: [Wire<'a>; 3]) -> Results<'a> {
     if let [Some(starts), Some(limits), Some(steps)] = bounds.map(sizes::items)
         && steps.iter().all(|&step| sizes::constant(step) == Some(1))
     {

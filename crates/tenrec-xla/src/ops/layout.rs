@@ -1,5 +1,6 @@
 //! Constants, and ops that only move elements.
 
+use super::elementwise::widened;
 use super::prelude::*;
 use super::products;
 use crate::operation::permutation;
@@ -20,7 +21,8 @@ pub(super) const OPS: &[Entry] = &[
         pad(cx, amounts.map(|name| cx.list(name)))
     }),
     ("reverse_v1", "dimensions", |cx| {
-        cx.give([cx.input(0)?.whole().binary("ReverseV2", cx.list("dimensions")?)])
+        let [x] = cx.wholes()?;
+        cx.give([x.cast(widened(x.dtype)).binary("ReverseV2", cx.list("dimensions")?)])
     }),
     ("transpose_v1", "permutation", transpose),
 ];

@@ -13,11 +13,13 @@ mod reduce;
 mod scan;
 mod scatter;
 mod sort;
+mod stacks;
 
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 pub use scan::Scan;
+pub use stacks::Stacks;
 use tenrec_core::{Result, bail, ensure};
 
 use crate::bytecode::{Attribute, Module, Op};

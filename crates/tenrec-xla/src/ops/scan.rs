@@ -1,10 +1,9 @@
 //! The loop of a `lax.scan` over matrices, in the form of a recurrent layer of TensorFlow's.
 //!
-//! JAX slices each step's matrix out of one array, and writes its result into another. Here both
-//! are items of lists, which lets the runtime compute many steps at once.
+//! JAX slices each step's matrix out of one array. Here it is an item of a list, and so is the
+//! step's [result](super::stacks), which lets the runtime compute many steps at once.
 
-use rustc_hash::FxHashMap;
-use tenrec_graph::{NodeId, Output};
+use tenrec_graph::NodeId;
 
 use super::attribute;
 use super::prelude::*;
@@ -20,16 +19,9 @@ const MAX_INDEX_DEPTH: usize = 6;
 #[derive(Clone, Copy)]
 pub struct Scan<'a> {
     /// Its first node.
-    start: NodeId,
-    counter: Wire<'a>,
-    steps: Wire<'a>,
-}
-
-/// A value of the loop that has become the list of what the steps write into it.
-pub(super) struct Written<'a> {
-    position: usize,
-    array: Wire<'a>,
-    indices: Wire<'a>,
+    pub(super) start: NodeId,
+    pub(super) counter: Wire<'a>,
+    pub(super) steps: Wire<'a>,
 }
 
 impl<'a> Scan<'a> {
@@ -64,28 +56,43 @@ impl<'a> Scan<'a> {
     }
 
     /// The vector of the values that the scalar `index` takes, if it follows from the counter.
-    fn in_all_steps(self, index: Wire<'a>, dependence: &mut Dependence) -> Option<Wire<'a>> {
-        (!dependence.is_invariant(index, self.start))
-            .then(|| self.vectorized(index, dependence, 0))?
+    pub(super) fn in_all_steps(
+        self,
+        index: Wire<'a>,
+        dependence: &mut Dependence,
+    ) -> Option<Wire<'a>> {
+        let builder = index.builder;
+        let all = builder.int(0).op("Range", &[self.steps, builder.int(1)], attrs! {});
+        (!dependence.is_invariant(index, self.start)).then(|| self.at(index, all, dependence, 0))?
     }
 
-    fn vectorized(
+    /// Its last value, if that is known now.
+    pub(super) fn in_last_step(self, index: Wire<'a>, dependence: &mut Dependence) -> Option<i64> {
+        let last = sizes::constant(self.steps).filter(|&steps| steps > 0)? - 1;
+        sizes::constant(self.at(index, index.builder.int(last as i32), dependence, 0)?)
+    }
+
+    /// `x`, with `count` in the place of the counter.
+    fn at(
         self,
         x: Wire<'a>,
+        count: Wire<'a>,
         dependence: &mut Dependence,
         depth: usize,
     ) -> Option<Wire<'a>> {
-        let builder = x.builder;
         if x == self.counter {
-            return Some(builder.int(0).op("Range", &[self.steps, builder.int(1)], attrs! {}));
+            return Some(count);
         }
         if dependence.is_invariant(x, self.start) {
             return Some(x);
         }
         (depth < MAX_INDEX_DEPTH).then_some(())?;
         let (op, inputs) = INDEX_OPS.iter().find_map(|op| Some((op, x.made_by(op)?)))?;
-        let inputs = inputs.into_iter().map(|input| self.vectorized(input, dependence, depth + 1));
-        Some(builder.op(op, &inputs.collect::<Option<Vec<_>>>()?, attrs! {}))
+        let inputs = inputs.into_iter().map(|input| self.at(input, count, dependence, depth + 1));
+        Some(match inputs.collect::<Option<Vec<_>>>()?[..] {
+            [a, b] if sizes::constant(count).is_some() => sizes::binary(op, a, b),
+            ref inputs => x.builder.op(op, inputs, attrs! {}),
+        })
     }
 
     /// The matrix that each step takes from `x`, if this block is one.
@@ -111,66 +118,5 @@ impl<'a> Scan<'a> {
         translator.hoisted.push(list);
         translator.shapes.insert(matrix.output, sizes::vector(builder, &[rows, columns]));
         Some(matrix)
-    }
-
-    /// Makes a list of each value that the steps only write a block of three axes to.
-    pub(super) fn list_writes(
-        self,
-        dependence: &mut Dependence,
-        initial: &mut [Wire<'a>],
-        step: &mut Outline<'a>,
-    ) -> Vec<Written<'a>> {
-        let (builder, mut uses) = (self.counter.builder, FxHashMap::<Output, usize>::default());
-        let mut count = |&output: &Output| *uses.entry(output).or_default() += 1;
-        builder.nodes()[self.start..].iter().flat_map(|node| &node.inputs).for_each(&mut count);
-        step.results.iter().for_each(|result| count(&result.output));
-        let positions = 0..initial.len();
-        let listed = |position: usize| {
-            let result = step.results[position];
-            let &[old, index, block] = &result.made_by("TenrecScatter")?[..] else { return None };
-            let attrs = builder.nodes()[result.output.node].attrs.clone();
-            let is_only_written = old == step.arguments[position]
-                && uses[&old.output] + uses[&result.output] == 2
-                && attrs.bool("clamps").ok()?
-                && attrs.ints("index_map").ok()? == [0]
-                && attrs.ints("window_dims").ok()?.len() == 3;
-            let indices = is_only_written.then(|| self.in_all_steps(index, dependence))??;
-            let (list, attrs) =
-                (builder.argument(DType::Variant), attrs! { "element_dtype" => old.dtype });
-            step.arguments[position] = list;
-            step.results[position] =
-                list.op("TensorListSetItem", &[self.counter, block], attrs.clone());
-            let empty = builder.int(-1).op("TensorListReserve", &[self.steps], attrs);
-            Some(Written {
-                position,
-                array: std::mem::replace(&mut initial[position], empty),
-                indices,
-            })
-        };
-        positions.filter_map(listed).collect()
-    }
-
-    /// Does those writes, after the loop.
-    pub(super) fn write(self, written: Vec<Written<'a>>, finals: &mut [Wire<'a>]) {
-        let builder = self.counter.builder;
-        for Written { position, array, indices } in written {
-            let Some(list) = finals.get_mut(position) else { continue };
-            // Without any step, nothing else tells the shape of a block.
-            let size = sizes::binary(
-                "Sub",
-                builder.int(0),
-                sizes::binary("Minimum", self.steps, builder.int(1)),
-            );
-            let (shape, attrs) =
-                (sizes::vector(builder, &[size; 3]), attrs! { "element_dtype" => array.dtype });
-            let numbers = attrs! {
-                "window_dims" => [1, 2, 3], "index_vector_dim" => 1, "index_map" => [0], "clamps" => true,
-            };
-            *list = array.op(
-                "TenrecScatter",
-                &[indices, list.op("TensorListStack", &[shape], attrs)],
-                numbers,
-            );
-        }
     }
 }

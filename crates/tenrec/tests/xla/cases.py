@@ -233,6 +233,15 @@ def recurrent(xs, w):
 def flow():
     yield Case("scan", recurrent, [f(4, 2, 3), f(3, 3)])
     yield Case("open_scan", recurrent, [f(4, 2, 3), f(3, 3)], ["t, b, _", None])
+    states = lambda xs, reverse: lax.scan(
+        lambda s, x: (s * x + 1,) * 2, xs[0], xs, reverse=reverse
+    )[1]
+    ends = lambda xs: [states(xs, False)[-1], jnp.flip(states(xs, True), 0)[-1]]
+    yield Case("last_steps", ends, [f(3, 2, 2)], "_, b, _")
+    others = lambda xs: [
+        (ys[0], ys[-1], ys[-1, :1]) for ys in [states(xs, False), states(xs, True)]
+    ]
+    yield Case("other_steps", others, [f(3, 2, 2)])
     step = lambda k, ys: lax.dynamic_update_slice(ys, jnp.ones((1, 1, 2)), (k, 0, 0))
     shorter = lambda xs: lax.fori_loop(0, xs.shape[0] - 1, step, xs)
     yield Case("no_steps", shorter, [f(1, 2, 2)], "t, ...")

@@ -130,10 +130,12 @@ fn results_are_tensorflow_s() {
 #[test]
 fn the_cases_reach_every_op_that_only_modules_need() {
     let engine = Engine::new(Options::default());
-    let ops = Vec::from_iter(Case::all().iter().flat_map(|case| case.ops(&engine)));
+    let cases = Case::all();
+    assert!(cases.iter().all(|case| case.call().op == "XlaCallModule"));
+    let ops = Vec::from_iter(cases.iter().flat_map(|case| case.ops(&engine)));
     let own = "TenrecGather TenrecScatter TenrecPad TenrecConv TenrecReduceWindow \
                TenrecSelectAndScatter TenrecShapeAssertion TenrecPivotedLu TenrecHouseholder \
-               TenrecHouseholderProduct XlaCallModule";
+               TenrecHouseholderProduct";
     for op in own.split(' ') {
         assert!(ops.iter().any(|found| found == op), "{op}");
     }
@@ -164,6 +166,13 @@ fn norms_and_activations_are_one_kernel() {
         let kernels = Vec::from_iter(engine.profile().stop().into_iter().map(|step| step.kernel));
         assert_eq!(kernels, [kernel], "{name}");
     }
+}
+
+#[test]
+fn a_scan_keeps_only_the_last_step_if_no_other_is_read() {
+    let engine = Engine::new(Options::default());
+    let is_stacked = |name| Case::named(name).ops(&engine).contains(&"TensorListStack".into());
+    assert!(!is_stacked("last_steps") && is_stacked("other_steps"));
 }
 
 #[test]
