@@ -166,6 +166,37 @@ fn folds() -> Result<()> {
     time("top 5 of [128, 1000]", prim, &[(F32, 128_000)], &[(F32, 640), (I32, 640)])
 }
 
+/// Heads lie side by side in each row, as a projection leaves them.
+fn attention() -> Result<()> {
+    for (heads, queries, keys, depth) in [
+        (12, 128, 128, 32),
+        (3, 196, 196, 64),
+        (4, 1500, 1500, 64),
+        (4, 1, 48, 64),
+        (8, 1, 1024, 64),
+    ] {
+        let view = |rows| View::dense(&[rows, heads, depth]).permuted(&[1, 0, 2]);
+        let attention = Attention {
+            batch: [heads].into(),
+            queries,
+            keys,
+            depth,
+            width: depth,
+            q: view(queries),
+            k: view(keys),
+            v: view(keys),
+            output: view(queries),
+            scale: 0.125,
+            bias: None,
+            mask: None,
+        };
+        let (prim, inputs) = (Prim::Attention(attention.into()), [queries, keys, keys]);
+        let inputs = inputs.map(|rows| rows * heads * depth);
+        floats(&prim.to_string(), prim, &inputs, inputs[0])?;
+    }
+    Ok(())
+}
+
 fn images() -> Result<()> {
     for (kind, size, channels) in
         [(PoolKind::Max, 3, 64), (PoolKind::Max, 2, 16), (PoolKind::Average, 3, 64)]
@@ -197,6 +228,7 @@ fn main() -> Result<()> {
     maps()?;
     copies()?;
     folds()?;
+    attention()?;
     images()?;
     for distribution in [Distribution::Uniform, Distribution::Normal] {
         let name = format!("random {distribution:?} 64K");

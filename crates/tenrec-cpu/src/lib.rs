@@ -105,6 +105,7 @@ impl Device for Cpu {
             Prim::MatMul(_) | Prim::Conv(..) | Prim::ConvInputGrad(_) | Prim::ConvFilterGrad(_) => {
                 dense::prepare(self, spec)
             }
+            Prim::Attention(attention) => Ok(dense::attention::kernel(self, attention)),
             _ => general::prepare(self, spec),
         };
         Ok(Box::new(Flushing(kernel?)))

@@ -53,6 +53,7 @@ pub fn recipe(spec: &KernelSpec<'_>, limits: &Limits) -> Option<Recipe> {
         Prim::LayerNorm { rows, len, epsilon } => {
             Rows { norm: Norm::Layer, rows, len, epsilon }.write(plan, inputs, output)
         }
+        Prim::Attention(_) => None,
         Prim::Gather(ref gather) => moves::gather::plan(plan, gather, inputs, output),
         Prim::Scatter(ref scatter) => moves::scatter::plan(plan, scatter, inputs, output),
         Prim::TopK { rows, len, k } => {

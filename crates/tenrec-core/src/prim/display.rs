@@ -24,6 +24,9 @@ impl fmt::Display for Prim {
             Prim::Softmax { rows, len, .. } | Prim::LayerNorm { rows, len, .. } => {
                 write!(f, " [{rows},{len}]")
             }
+            Prim::Attention(it) => {
+                write!(f, " {} {}x{}x{}x{}", it.batch, it.queries, it.depth, it.keys, it.width)
+            }
             _ => Ok(()),
         }
     }

@@ -5,6 +5,7 @@
 //! otherwise, it takes every dtype for which it makes sense, and its data operands share one.
 //! 16-bit floats are computed through float32, and integer arithmetic wraps.
 
+mod attention;
 mod display;
 mod epilogue;
 mod expr;
@@ -13,6 +14,7 @@ mod validate;
 mod view;
 mod window;
 
+pub use attention::{Attention, Mask};
 pub use epilogue::{Activation, Addition, Epilogue, Narrow, ZeroPoints};
 pub use expr::{BinaryOp, CompareOp, Expr, Term, TermId, UnaryOp};
 pub use pixels::{Filter, FilterKind, Forest, Split};
@@ -56,6 +58,10 @@ pub enum Prim {
     /// `x [rows, len], scale [len], shift [len] -> [rows, len]`:
     /// `(x - mean) / sqrt(variance + epsilon) * scale + shift`, with each row's biased variance.
     LayerNorm { rows: usize, len: usize, epsilon: f32 },
+    /// `q, k, v, the bias and the mask if there are any -> output`
+    ///
+    /// No op lowers to it. The optimiser makes it of other primitives, for devices that support it.
+    Attention(Box<Attention>),
     /// `table, indices -> slices`
     Gather(Gather),
     /// `base, indices, updates -> result`
@@ -126,6 +132,7 @@ impl Prim {
             Prim::PoolGrad(..) => "pool-grad",
             Prim::Softmax { .. } => "softmax",
             Prim::LayerNorm { .. } => "layer-norm",
+            Prim::Attention(_) => "attention",
             Prim::Gather(_) => "gather",
             Prim::Scatter(_) => "scatter",
             Prim::TopK { .. } => "top-k",

@@ -98,6 +98,22 @@ impl KernelSpec<'_> {
             Prim::LayerNorm { rows, len, .. } => {
                 (smallvec![data(&[rows, len]), (dtype, len), (dtype, len)], data(&[rows, len]))
             }
+            Prim::Attention(ref it) => {
+                let mut inputs = Operands::new();
+                for (at, (view, shape)) in it.views().enumerate() {
+                    check_view(view, &shape, input(at).1)?;
+                    let is_plain = count(&shape) > 0 && view.strides.iter().all(|&it| it >= 0);
+                    ensure!(is_plain, Internal, "{view:?} is empty or has a negative stride");
+                    let is_mask = at == 3 + usize::from(it.bias.is_some());
+                    inputs.push((if is_mask { DType::Bool } else { F32 }, input(at).1));
+                }
+                let (view, shape) = (&it.output, it.shape(it.queries, it.width));
+                check_view(view, &shape, count(&shape))?;
+                let has_rows = it.width == 1 || view.strides.last() == Some(&1);
+                let is_whole = view.dense_order(&shape).is_some();
+                ensure!(has_rows && is_whole, Internal, "{view:?} does not write each row once");
+                (inputs, (F32, count(&shape)))
+            }
             Prim::Gather(ref it) => {
                 let table = data(&[it.batch, it.outer, count(&it.bounds), it.inner]);
                 let indices = (input(1).0, count(&[it.batch, it.count, it.bounds.rank()]));

@@ -54,6 +54,14 @@ impl View {
         self.offset == 0 && axes.all(|(&dim, (ours, dense))| dim == 1 || ours == dense)
     }
 
+    /// The order of the axes in which it is dense, if it is a transpose of a dense array.
+    pub fn dense_order(&self, shape: &[usize]) -> Option<Vec<usize>> {
+        let mut order = Vec::from_iter(0..shape.len());
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));
+        let stored: Shape = order.iter().map(|&axis| shape[axis]).collect();
+        self.permuted(&order).is_dense(&stored).then_some(order)
+    }
+
     /// Whether walking `shape` stays inside an array of `count` elements.
     pub fn fits(&self, shape: &[usize], count: usize) -> bool {
         let (mut low, mut high) = (self.offset as i128, self.offset as i128);

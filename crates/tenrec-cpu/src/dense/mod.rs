@@ -6,6 +6,7 @@
 //! [Winograd](winograd) convolutions have kernels of their own. Where a precision allows it, the
 //! same tiles multiply [narrow] numbers, and operands may be [stored](mixed) in narrow types.
 
+pub(crate) mod attention;
 mod blocking;
 mod depthwise;
 mod dequantize;

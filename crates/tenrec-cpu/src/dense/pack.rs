@@ -153,8 +153,10 @@ impl<'a> Source<'a> {
     }
 }
 
+/// # Safety
+/// The rectangle must be valid at `from`, and in rows that are `stride` apart at `to`.
 #[inline(always)]
-unsafe fn copy_rectangle<V: Simd>(
+pub(super) unsafe fn copy_rectangle<V: Simd>(
     from: *const f32,
     [down, across]: [isize; 2],
     [rows, columns]: [usize; 2],

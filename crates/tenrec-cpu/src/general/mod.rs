@@ -61,7 +61,11 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
         Prim::Resample { axis, size, taps } => Ok(resample::prepare(cpu, axis, size, taps, dtype)),
         Prim::Filter(filter) => Ok(filter::prepare(cpu, filter)),
         Prim::Forest(forest) => Ok(forest::prepare(cpu, forest)),
-        Prim::MatMul(_) | Prim::Conv(..) | Prim::ConvInputGrad(_) | Prim::ConvFilterGrad(_) => {
+        Prim::MatMul(_)
+        | Prim::Conv(..)
+        | Prim::ConvInputGrad(_)
+        | Prim::ConvFilterGrad(_)
+        | Prim::Attention(_) => {
             bail!(Internal, "{} is a dense primitive", spec.prim.name())
         }
     }

@@ -31,7 +31,7 @@ pub(super) fn fuse_maps(program: &mut Program, flow: &Dataflow) -> Result<()> {
 }
 
 /// `consumer` with the work of `producer` inside it, if that computes no element twice.
-fn swallow(consumer: &Step, producer: &Step) -> Option<Step> {
+pub(super) fn swallow(consumer: &Step, producer: &Step) -> Option<Step> {
     let (Prim::Map(outer), Prim::Map(inner)) = (&consumer.prim, &producer.prim) else {
         return None;
     };

@@ -5,6 +5,7 @@
 
 mod activation;
 mod arena;
+mod attention;
 mod bands;
 mod dataflow;
 mod elementary;
@@ -26,16 +27,18 @@ pub use bands::{Band, Banded};
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
 pub use stages::{Sliced, Stage, stages};
+use tenrec_core::prim::Prim;
 use tenrec_core::{Program, Result, SlotId, Step};
 pub use widen::widen_halves;
 
-/// Whether the device has a kernel for a product with narrow operands.
+/// Whether the device has a kernel for a step that no op lowers to: attention, or a product with
+/// narrow operands.
 pub type Supports<'a> = &'a dyn Fn(&Program, &Step) -> bool;
 
 type Pass = fn(&mut Program, &Dataflow) -> Result<()>;
 
 /// Makes `program` cheaper without changing what it writes to `results`, beyond rounding. Without
-/// `supports`, no operand is made narrow.
+/// `supports`, it makes no such step.
 pub fn optimize(
     program: &mut Program,
     results: &[SlotId],
@@ -63,9 +66,14 @@ pub fn optimize(
         idioms::recognise,
         activation::recognise,
         layer_norm::recognise,
-        epilogue::absorb,
     ];
     passes.into_iter().try_for_each(|pass| run(program, pass))?;
+    let has_softmax = program.steps.iter().any(|step| matches!(step.prim, Prim::Softmax { .. }));
+    if let Some(supports) = supports.filter(|_| has_softmax) {
+        let before = flow(program);
+        attention::recognise(program, &before, supports);
+    }
+    run(program, epilogue::absorb)?;
     if let Some(supports) = supports.filter(|_| !integer_weights.is_empty()) {
         let before = flow(program);
         quantized::keep_in_bytes(program, &before, folder, supports)?;

@@ -1,5 +1,6 @@
 //! Whole graphs, run through sessions.
 
+mod attention;
 mod builder;
 mod calls;
 mod control;
