@@ -15,6 +15,7 @@ const LARGEST: u32 = 23;
 const STEPS: usize = 4;
 const CLASSES: usize = (LARGEST - SMALLEST) as usize * STEPS;
 /// Each thread keeps to one set of lists, since a block from another core's cache is slow to reuse.
+/// A block returns to the set that it came from, or a thread that makes results would never get any.
 const SETS: usize = 64;
 /// As much as glibc keeps once its own thresholds have risen.
 const MAX_KEPT_BYTES: usize = 64 << 20;
@@ -55,17 +56,33 @@ impl Cache {
         for list in 0..self.lists.len() {
             while let Some((data, layout)) = self.pop(list) {
                 // SAFETY: the system made it with that layout.
-                unsafe { System.dealloc(data, layout) };
+                unsafe { System.dealloc(data, tagged(layout)) };
             }
         }
     }
 }
 
-/// The calling thread's list for `class`.
-fn own_list(class: usize) -> usize {
+fn own_set() -> usize {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static SET: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SETS);
-    SET.with(|set| set * CLASSES + class)
+    SET.with(|set| *set)
+}
+
+/// A class's block, followed by a byte that names its set.
+fn tagged(block: Layout) -> Layout {
+    Layout::from_size_align(block.size() + 1, ALIGNMENT).unwrap_or(block)
+}
+
+/// A new block for the calling thread's set.
+fn make(block: Layout, allocate: unsafe fn(&System, Layout) -> *mut u8) -> *mut u8 {
+    // SAFETY: the layout is not empty, and has room for the tag.
+    unsafe {
+        let data = allocate(&System, tagged(block));
+        if !data.is_null() {
+            data.add(block.size()).write(own_set() as u8);
+        }
+        data
+    }
 }
 
 /// The class of `layout`, and the layout of that class's blocks.
@@ -87,20 +104,22 @@ impl RecyclingAllocator {
     }
 
     fn take(&self, class: usize) -> Option<*mut u8> {
-        Some(self.0.try_lock().ok()?.pop(own_list(class))?.0)
+        Some(self.0.try_lock().ok()?.pop(own_set() * CLASSES + class)?.0)
     }
 
     /// Returns whether it took the block.
     ///
     /// # Safety
-    /// `data` must be an unused block of the system's, with the `layout` of `class`.
+    /// `data` must be an unused block from [`make`], with the `layout` of `class`.
     unsafe fn keep(&self, class: usize, layout: Layout, data: *mut u8) -> bool {
         let Ok(mut cache) = self.0.try_lock() else { return false };
         // Starting afresh keeps sizes that are no longer in use from filling the cache.
         if cache.bytes + layout.size() > MAX_KEPT_BYTES {
             cache.release_all();
         }
-        let list = &mut cache.lists[own_list(class)];
+        // SAFETY: `make` put the tag there.
+        let set = usize::from(unsafe { *data.add(layout.size()) });
+        let list = &mut cache.lists[set * CLASSES + class];
         // SAFETY: the caller's promise, and every class is large and aligned enough.
         unsafe { data.cast::<Free>().write(Free { next: *list, layout }) };
         *list = NonNull::new(data.cast());
@@ -117,7 +136,7 @@ unsafe impl GlobalAlloc for RecyclingAllocator {
         // SAFETY: the caller's promise.
         unsafe {
             let Some((class, block)) = class_of(layout) else { return System.alloc(layout) };
-            self.take(class).unwrap_or_else(|| System.alloc(block))
+            self.take(class).unwrap_or_else(|| make(block, System::alloc))
         }
     }
 
@@ -127,7 +146,7 @@ unsafe impl GlobalAlloc for RecyclingAllocator {
         unsafe {
             let Some((class, block)) = class_of(layout) else { return System.alloc_zeroed(layout) };
             let kept = self.take(class).inspect(|data| data.write_bytes(0, layout.size()));
-            kept.unwrap_or_else(|| System.alloc_zeroed(block))
+            kept.unwrap_or_else(|| make(block, System::alloc_zeroed))
         }
     }
 
@@ -137,7 +156,7 @@ unsafe impl GlobalAlloc for RecyclingAllocator {
         unsafe {
             match class_of(layout) {
                 Some((class, block)) if self.keep(class, block, data) => {}
-                class => System.dealloc(data, class.map_or(layout, |(_, block)| block)),
+                class => System.dealloc(data, class.map_or(layout, |(_, block)| tagged(block))),
             }
         }
     }
@@ -197,6 +216,19 @@ mod tests {
             HEAP.dealloc(grown, bytes(20 << 20));
         }
         assert_eq!(HEAP.0.lock().unwrap().bytes, 112 << 10);
+    }
+
+    #[test]
+    fn a_block_returns_to_the_thread_that_made_it() {
+        static HEAP: RecyclingAllocator = RecyclingAllocator::empty();
+        // SAFETY: each block is freed once, under its layout.
+        let allocate = || unsafe { HEAP.alloc(bytes(100_000)) }.expose_provenance();
+        // SAFETY: as above.
+        let free =
+            |at| unsafe { HEAP.dealloc(std::ptr::with_exposed_provenance_mut(at), bytes(100_000)) };
+        let first = allocate();
+        std::thread::spawn(move || free(first)).join().unwrap();
+        assert_eq!(allocate(), first);
     }
 
     #[test]
