@@ -3,7 +3,6 @@
 //!
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
-mod affinity;
 mod dense;
 mod general;
 mod io;
@@ -12,21 +11,13 @@ mod parallel;
 mod pool;
 mod simd;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use tenrec_core::prim::Prim;
 use tenrec_core::{Buffer, Device, FlushDenormals, HostBuffer, Kernel, KernelSpec, Region, Result};
 
 use crate::simd::Isa;
 
-/// The cores that this process may use. Asking the system takes many microseconds.
-fn cores() -> usize {
-    static CORES: AtomicUsize = AtomicUsize::new(0);
-    if CORES.load(Ordering::Relaxed) == 0 {
-        CORES.store(std::thread::available_parallelism().map_or(1, usize::from), Ordering::Relaxed);
-    }
-    CORES.load(Ordering::Relaxed)
-}
+/// The browser's module does without that kernel, to stay small.
+const HAS_ATTENTION: bool = !cfg!(target_family = "wasm");
 
 /// The host's processors as a [`Device`]. It supports every primitive, but narrow operands only where
 /// they save time.
@@ -40,10 +31,10 @@ pub struct Cpu {
 
 impl Cpu {
     /// A device whose kernels use at most `threads` threads. `None` stands for
-    /// `TENREC_THREADS`, or else one per core. All devices share one pool of threads.
+    /// `TENREC_THREADS`, or else one per physical core. All devices share one pool of threads.
     pub fn new(threads: Option<usize>) -> Cpu {
         let setting = || std::env::var("TENREC_THREADS").ok()?.parse().ok().filter(|&n| n > 0);
-        let threads = threads.or_else(setting).unwrap_or_else(cores);
+        let threads = threads.or_else(setting).unwrap_or_else(pool::cores);
         let winograd = std::env::var("TENREC_WINOGRAD").unwrap_or_default().to_lowercase();
         let uses_winograd = !["0", "false", "no", "off"].contains(&winograd.trim());
         Cpu { threads: threads.clamp(1, pool::MAX_THREADS), isa: Isa::detect(), uses_winograd }
@@ -91,7 +82,10 @@ impl Device for Cpu {
     }
 
     fn supports(&self, spec: &KernelSpec<'_>) -> bool {
-        dense::supports(self, spec)
+        match spec.prim {
+            Prim::Attention(_) => HAS_ATTENTION,
+            _ => dense::supports(self, spec),
+        }
     }
 
     fn side_by_side(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
@@ -105,7 +99,9 @@ impl Device for Cpu {
             Prim::MatMul(_) | Prim::Conv(..) | Prim::ConvInputGrad(_) | Prim::ConvFilterGrad(_) => {
                 dense::prepare(self, spec)
             }
-            Prim::Attention(attention) => Ok(dense::attention::kernel(self, attention)),
+            Prim::Attention(attention) if HAS_ATTENTION => {
+                Ok(dense::attention::kernel(self, attention))
+            }
             _ => general::prepare(self, spec),
         };
         Ok(Box::new(Flushing(kernel?)))

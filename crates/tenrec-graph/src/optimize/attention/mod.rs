@@ -9,19 +9,14 @@ mod formula;
 use formula::{Affine, Formula, Side};
 use smallvec::smallvec;
 use tenrec_core::prim::{Attention, Expr, Map, Mask, MatMul, Piece, Prim, Term, View};
-use tenrec_core::{DType, Program, Result, Shape, SlotId, Step};
+use tenrec_core::{DType, Program, Shape, SlotId, Step};
 
+use super::Supports;
 use super::dataflow::{Dataflow, credit};
 use super::fuse::swallow;
 
-/// Whether the device has a kernel for a step. Where it has none, the steps stay as they are.
-pub type Supports<'a> = &'a dyn Fn(&Program, &Step) -> bool;
-
-pub(super) fn recognise(
-    program: &mut Program,
-    flow: &Dataflow,
-    supports: Supports<'_>,
-) -> Result<()> {
+/// Where the device has no kernel for it, the steps stay as they are.
+pub(super) fn recognise(program: &mut Program, flow: &Dataflow, supports: Supports<'_>) {
     for softmax in 0..program.steps.len() {
         let Some(found) = (Matcher { program, flow }).around(softmax) else { continue };
         let Found { mut attention, mut step, last, sides } = found;
@@ -44,7 +39,6 @@ pub(super) fn recognise(
             program.steps[last] = step;
         }
     }
-    Ok(())
 }
 
 struct Found {

@@ -40,6 +40,12 @@ impl Affinity {
     }
 }
 
+/// The logical cores that this thread may run on.
+pub(super) fn allowed_cores() -> Option<Vec<usize>> {
+    let cores = system::get()?;
+    Some((0..64 * cores.len()).filter(|core| cores[core / 64] >> (core % 64) & 1 == 1).collect())
+}
+
 pub(crate) use system::current_core;
 
 #[cfg(target_os = "linux")]

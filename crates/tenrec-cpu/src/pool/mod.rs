@@ -2,7 +2,14 @@
 //!
 //! Each worker has a mailbox. A caller offers its job to idle workers, starts on it at once, and
 //! at the end takes back the offers that nobody picked up. So it waits only for tasks that are
-//! running, and concurrent callers, nested jobs and missing threads need no special care.
+//! running, and missing threads need no special care. Workers pass the offer on in the same way.
+//!
+//! There is a *slot* for each core. Callers [divide](seats) the slots among themselves. Each fills
+//! the first of its own, and has the workers of the others as its team.
+
+mod affinity;
+mod cores;
+mod seats;
 
 use std::any::Any;
 use std::cell::Cell;
@@ -17,13 +24,18 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 use tenrec_core::FlushDenormals;
 
-use crate::affinity::{Affinity, current_core};
+use self::affinity::{Affinity, current_core};
+pub(crate) use self::cores::cores;
+use self::seats::Seat;
 
 /// The most threads in one job, the caller included.
 pub(crate) const MAX_THREADS: usize = if cfg!(target_family = "wasm") { 1 } else { 256 };
 
 /// How long a thread spins before it sleeps: enough to bridge the serial steps of a model.
 const SPIN_TIME: Duration = Duration::from_micros(500);
+
+/// How many workers one thread offers a job to. Two levels reach 72.
+const FAN_OUT: usize = 8;
 
 /// Set in a mailbox's pointer while its worker is inside the job.
 const TAKEN: usize = 1;
@@ -44,16 +56,43 @@ impl TaskRange {
     }
 }
 
+/// Consecutive slots, of which the first is that of the thread itself.
+#[derive(Clone, Copy)]
+struct Team {
+    first: usize,
+    size: usize,
+}
+
+thread_local! {
+    /// Set while this thread is inside a job, for the jobs that it starts there.
+    static TEAM: Cell<Option<Team>> = const { Cell::new(None) };
+}
+
 struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
     ranges: &'a [TaskRange],
+    /// That of the caller's tasks. Each further thread has the next of the same size.
+    team: Team,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Job<'_> {
+    /// Takes part as the thread in `slot`, until it and its helpers have nothing left to do.
+    fn join(&self, slot: usize) {
+        let (Team { first, size }, address) = (self.team, (&raw const *self).cast_mut().cast());
+        let rank = (slot - first) / size;
+        let helpers = (rank * FAN_OUT + 1..self.ranges.len()).take(FAN_OUT);
+        let slots = helpers.map(|rank| first + rank * size);
+        slots.clone().for_each(|slot| WORKERS[slot].offer(address, slot));
+        let outer = TEAM.replace(Some(Team { first: slot, size }));
+        self.work(rank);
+        TEAM.set(outer);
+        slots.for_each(|slot| WORKERS[slot].withdraw(address));
+    }
+
     /// Runs the range of thread `rank`, and then what the others have not reached.
     fn work(&self, rank: usize) {
-        let (before, after) = self.ranges.split_at(rank % self.ranges.len());
+        let (before, after) = self.ranges.split_at(rank);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
             for (turn, range) in after.iter().chain(before).enumerate() {
                 while let Some(index) = range.claim(turn == 0) {
@@ -78,19 +117,20 @@ struct Worker {
     sleeper: AtomicPtr<Thread>,
 }
 
-static WORKERS: [Worker; MAX_THREADS - 1] = [const {
+static WORKERS: [Worker; MAX_THREADS] = [const {
     Worker {
         mailbox: AtomicPtr::new(null_mut()),
         started: AtomicBool::new(false),
         callers_core: AtomicUsize::new(usize::MAX),
         sleeper: AtomicPtr::new(null_mut()),
     }
-}; MAX_THREADS - 1];
+}; MAX_THREADS];
 
 impl Worker {
-    fn offer(&'static self, job: *mut (), rank: usize) -> bool {
+    /// A worker that is still busy for another caller is left alone.
+    fn offer(&'static self, job: *mut (), slot: usize) {
         if self.mailbox.compare_exchange(null_mut(), job, SeqCst, Relaxed).is_err() {
-            return false;
+            return;
         }
         self.callers_core.store(current_core().unwrap_or(usize::MAX), Relaxed);
         if !self.sleeper.load(SeqCst).is_null() {
@@ -99,11 +139,9 @@ impl Worker {
                 thread.unpark();
             }
         } else if !self.started.load(Relaxed) && !self.started.swap(true, Relaxed) {
-            forget_workers_after_fork();
             // If the system refuses a thread, callers do its share.
-            drop(thread::Builder::new().name("tenrec-cpu".into()).spawn(move || self.serve(rank)));
+            drop(thread::Builder::new().name("tenrec-cpu".into()).spawn(move || self.serve(slot)));
         }
-        true
     }
 
     /// Returns once the worker is outside `job` for good.
@@ -117,7 +155,7 @@ impl Worker {
         }
     }
 
-    fn serve(&self, rank: usize) {
+    fn serve(&self, slot: usize) {
         let handle = Box::into_raw(Box::new(thread::current()));
         let _mode = FlushDenormals::enter();
         let mut affinity = Affinity::default();
@@ -135,7 +173,7 @@ impl Worker {
             if !job.is_null() && self.mailbox.compare_exchange(job, taken, Acquire, Relaxed).is_ok()
             {
                 // SAFETY: the caller keeps the job alive until the mailbox is emptied.
-                unsafe { &*job.cast::<Job<'_>>() }.work(rank);
+                unsafe { &*job.cast::<Job<'_>>() }.join(slot);
                 self.mailbox.store(null_mut(), Release);
             }
         }
@@ -169,6 +207,7 @@ fn forget_workers_after_fork() {
             safe fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> i32;
         }
         extern "C" fn forget() {
+            seats::clear();
             for worker in &WORKERS {
                 worker.mailbox.store(null_mut(), Relaxed);
                 worker.started.store(false, Relaxed);
@@ -176,33 +215,49 @@ fn forget_workers_after_fork() {
             }
         }
         static REGISTERED: AtomicBool = AtomicBool::new(false);
-        if !REGISTERED.swap(true, Relaxed) {
+        if !REGISTERED.load(Relaxed) && !REGISTERED.swap(true, Relaxed) {
             pthread_atfork(None, None, Some(forget));
         }
     }
 }
 
-thread_local! {
-    /// The most threads that this thread's jobs may have.
-    static THREAD_LIMIT: Cell<usize> = const { Cell::new(MAX_THREADS) };
+/// Calls `body` with the slots that this thread may use now: at least one, and at most `threads`.
+fn with_team(threads: usize, body: impl FnOnce(Team)) {
+    if let Some(team) = TEAM.get() {
+        return body(Team { size: team.size.min(threads), ..team });
+    }
+    forget_workers_after_fork();
+    let seat = Seat::take();
+    let slots = seat.part_of(threads.max(cores()).min(MAX_THREADS));
+    body(Team { first: slots.start, size: slots.len().clamp(1, threads) });
+}
+
+/// Runs the tasks on `threads` teams, of which `team` is the first.
+fn start(team: Team, threads: usize, tasks: u32, task: &(dyn Fn(usize) + Sync)) {
+    let first = |rank: usize| (u64::from(tasks) * rank as u64).div_ceil(threads as u64);
+    let range = |rank| TaskRange(AtomicU64::new(first(rank) | first(rank + 1) << 32));
+    let ranges: SmallVec<[TaskRange; 8]> = (0..threads).map(range).collect();
+    let job = Job { task, ranges: &ranges, team, panic: Mutex::new(None) };
+    job.join(team.first);
+    if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        panic::resume_unwind(payload);
+    }
 }
 
 /// Like [`run`], for long tasks that start jobs of their own. Those get no more than `threads`
 /// together, and tasks that are left over for a last round get more each.
 pub(crate) fn share(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    struct Restore(usize);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            THREAD_LIMIT.set(self.0);
+    if threads <= 1 || tasks <= 1 || u32::try_from(tasks).is_err() {
+        return (0..tasks).for_each(task);
+    }
+    with_team(threads, |team| {
+        let whole_rounds = tasks - tasks % team.size;
+        for range in [0..whole_rounds, whole_rounds..tasks].iter().filter(|it| !it.is_empty()) {
+            let threads = team.size.min(range.len());
+            let each = Team { size: team.size / threads, ..team };
+            start(each, threads, range.len() as u32, &|index| task(range.start + index));
         }
-    }
-    let whole_rounds = tasks - tasks % threads;
-    for range in [0..whole_rounds, whole_rounds..tasks] {
-        run(threads, range.len(), &|index| {
-            let _restore = Restore(THREAD_LIMIT.replace((threads / range.len()).max(1)));
-            task(range.start + index);
-        });
-    }
+    });
 }
 
 /// Calls `task` once for each index below `tasks`, on at most `threads` threads.
@@ -210,27 +265,12 @@ pub(crate) fn share(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync))
 /// Thread `i` starts on the `i`th of `threads` equal runs of indices. So kernels that number their
 /// tasks in the order of their data find that data in their own core's cache.
 pub(crate) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let threads = threads.min(tasks).min(THREAD_LIMIT.get());
-    if threads <= 1 || u32::try_from(tasks).is_err() {
-        return (0..tasks).for_each(task);
-    }
-    let start = |rank: usize| (tasks as u64 * rank as u64).div_ceil(threads as u64);
-    let range = |rank| TaskRange(AtomicU64::new(start(rank) | start(rank + 1) << 32));
-    let ranges: SmallVec<[TaskRange; 8]> = (0..threads).map(range).collect();
-    let job = Job { task, ranges: &ranges, panic: Mutex::new(None) };
-    let address = (&raw const job).cast_mut().cast();
-
-    // Looking past busy workers serves concurrent callers, but only while there are cores for it.
-    let candidates = &WORKERS[..threads.max(crate::cores()).min(MAX_THREADS) - 1];
-    let (mut asked, mut helpers) = (0, 0);
-    while helpers + 1 < threads && asked < candidates.len() {
-        helpers += usize::from(candidates[asked].offer(address, asked + 1));
-        asked += 1;
-    }
-    job.work(0);
-    candidates[..asked].iter().for_each(|worker| worker.withdraw(address));
-    if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
-        panic::resume_unwind(payload);
+    let is_alone = threads <= 1 || TEAM.get().is_some_and(|team| team.size == 1);
+    match u32::try_from(tasks) {
+        Ok(count @ 2..) if !is_alone => with_team(threads, |team| {
+            start(Team { size: 1, ..team }, team.size.min(tasks), count, task);
+        }),
+        _ => (0..tasks).for_each(task),
     }
 }
 
@@ -278,7 +318,7 @@ mod tests {
             assert!(index == 4 || participants(2) == 1);
         });
         assert!(counts.iter().all(|count| count.load(Relaxed) == 1));
-        assert_eq!(THREAD_LIMIT.get(), MAX_THREADS);
+        assert!(TEAM.get().is_none());
     }
 
     #[test]
@@ -289,7 +329,22 @@ mod tests {
         };
         let payload = panic::catch_unwind(|| run(2, 20, &task)).unwrap_err();
         assert_eq!(payload.downcast_ref(), Some(&"task 15"));
-        assert!((0..1000).any(|_| participants(2) == 2));
+        // Other tests may be calling too, and take their part.
+        assert!((0..1000).any(|_| participants(4 * cores()) > 1));
+    }
+
+    #[test]
+    fn an_offer_reaches_more_workers_than_one_thread_asks() {
+        let task = |_| thread::sleep(Duration::from_millis(1));
+        let threads = || {
+            let seen = Mutex::new(HashSet::new());
+            start(Team { first: 200, size: 2 }, 20, 400, &|index| {
+                seen.lock().unwrap().insert(thread::current().id());
+                run(2, 2, &|_| task(index));
+            });
+            seen.into_inner().unwrap().len()
+        };
+        assert!((0..100).any(|_| threads() > FAN_OUT + 1));
     }
 
     #[test]
