@@ -25,6 +25,7 @@ pub use call::{Call, InputRole, Port};
 pub use emit::{Emitter, Val};
 #[cfg(feature = "callback")]
 pub use families::callback::Callback;
+pub use families::state::list::List;
 pub use families::text::legacy_hash;
 pub use gradient::{Builder, Gradient, Gradients, Wire};
 pub use host::{Checkpoint, Host, HostCall, ResourceKey, SavedTensor};

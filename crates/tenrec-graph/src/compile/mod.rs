@@ -7,11 +7,12 @@
 //! Nothing here depends on shapes. Each [`Stretch`] is lowered later, once per set of input shapes.
 
 mod block;
+mod counted;
 mod flat;
 mod frames;
+mod growth;
 mod inline;
 mod partition;
-mod projections;
 mod recording;
 mod simplify;
 mod survey;
@@ -19,7 +20,7 @@ mod twins;
 mod watch;
 
 pub use block::{Block, Frame, Label, Member, Probe, Source, Stretch, Unit, Work};
-pub use projections::{Projection, Weights};
+pub use counted::{Argument, CountedLoop, Counting, Fixed, Index, Phase, Supply, Write};
 pub use recording::{Sources, carries_gradient};
 pub use survey::{Survey, functions_named_in, survey};
 use tenrec_core::Result;
@@ -84,26 +85,19 @@ pub fn function(
     )
 }
 
-/// The body of a loop, if it has projections. It takes their results, as lists, after the loop's
-/// own values.
-pub fn projected_body(
+/// The loop with this condition and body, if it is a counted one.
+pub fn counted_loop(
     [condition, body]: [&FunctionRef; 2],
     library: &Library,
     host: &dyn Host,
-) -> Result<Option<(Block, Vec<Projection>)>> {
+) -> Result<Option<CountedLoop>> {
     let inlined = |FunctionRef { name, attrs }: &FunctionRef| {
         let mut flat = inline::function(library.require(name)?, attrs, library, false)?;
         flat.prune();
-        survey::check(&flat, library).map(|()| flat)
+        survey::check(&flat, library)?;
+        simplify::resolve_variables(&mut flat, host).map(|()| flat)
     };
-    if simplify::may_change_variables(&inlined(condition)?) {
-        return Ok(None);
-    }
-    let mut body = inlined(body)?;
-    simplify::resolve_variables(&mut body, host)?;
-    simplify(&mut body)?;
-    let projections = projections::hoist(&mut body)?;
-    if projections.is_empty() { Ok(None) } else { Ok(Some((schedule(body, 0)?, projections))) }
+    counted::compile(inlined(condition)?, inlined(body)?)
 }
 
 fn finish(

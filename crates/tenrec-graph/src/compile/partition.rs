@@ -2,7 +2,8 @@
 //!
 //! Work proceeds in stages: first the stage's single ops, then its stretches. Every node joins the
 //! earliest stage that its inputs allow, so stretches grow as long as they can. What reads a node
-//! whose outputs are observed goes into a later stage.
+//! whose outputs are observed goes into a later stage. So does what enters or leaves the nodes
+//! around a [growing](growth) cache.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +13,7 @@ use tenrec_ops::{Flow, InputRole, Run};
 
 use super::flat::{Flat, Kind, Node};
 use super::recording::is_routing;
-use super::{Block, Interest, Member, Probe, Source, Stretch, Unit, Work};
+use super::{Block, Interest, Member, Probe, Source, Stretch, Unit, Work, growth};
 use crate::limits::MAX_BRANCH_DEPTH;
 use crate::{NodeId, Output};
 
@@ -38,17 +39,19 @@ struct Placement {
     is_static: bool,
     joins_stretch: bool,
     is_tapped: bool,
+    grows: bool,
     stage: usize,
     guard: Guard,
 }
 
 pub(super) fn partition(mut flat: Flat) -> Result<Block> {
     let order = flat.sorted()?;
+    let growing = growth::mark(&flat, &order);
     let mut placements = vec![Placement::default(); flat.nodes.len()];
     // A guard only grows along an edge, so sorting by its size keeps stretches in order.
     let mut groups = BTreeMap::<_, Vec<NodeId>>::new();
     for (position, &id) in order.iter().enumerate() {
-        placements[id] = place(&flat, id, &placements);
+        placements[id] = place(&flat, id, growing[id], &placements);
         let Placement { stage, joins_stretch, ref guard, .. } = placements[id];
         let branches = guard.iter().filter(|reason| !matches!(reason, Condition::Received(_)));
         ensure!(
@@ -59,8 +62,8 @@ pub(super) fn partition(mut flat: Flat) -> Result<Block> {
         );
         let key = match flat.nodes[id].kind {
             Kind::Parameter(_) | Kind::Constant(_) if !flat.nodes[id].is_reported() => continue,
-            _ if joins_stretch => (stage, true, guard.len(), guard.clone()),
-            _ => (stage, false, position, Guard::new()),
+            _ if joins_stretch => (stage, true, guard.len(), guard.clone(), growing[id]),
+            _ => (stage, false, position, Guard::new(), false),
         };
         groups.entry(key).or_default().push(id);
     }
@@ -74,7 +77,7 @@ pub(super) fn partition(mut flat: Flat) -> Result<Block> {
     Ok(Block { parameters, slots, units, results, passages: Default::default() })
 }
 
-fn place(flat: &Flat, id: NodeId, placements: &[Placement]) -> Placement {
+fn place(flat: &Flat, id: NodeId, grows: bool, placements: &[Placement]) -> Placement {
     let node = &flat.nodes[id];
     let are_static = |needs: fn(InputRole) -> bool| {
         let role =
@@ -96,7 +99,8 @@ fn place(flat: &Flat, id: NodeId, placements: &[Placement]) -> Placement {
     let is_static = matches!(node.kind, Kind::Constant(_))
         || joins_stretch && are_static(|role| role != InputRole::Shape);
     let stage_after = |before: &Placement| {
-        before.stage + usize::from(before.joins_stretch && (before.is_tapped || !joins_stretch))
+        let is_apart = before.is_tapped || !joins_stretch || before.grows != grows;
+        before.stage + usize::from(before.joins_stretch && is_apart)
     };
     let stage =
         node.predecessors().map(|before| stage_after(&placements[before])).max().unwrap_or(0);
@@ -104,6 +108,7 @@ fn place(flat: &Flat, id: NodeId, placements: &[Placement]) -> Placement {
         is_static,
         joins_stretch,
         is_tapped: node.is_tapped(),
+        grows,
         stage,
         guard: guard(flat, id, placements),
     }

@@ -49,7 +49,7 @@ pub(super) fn bypass_identities(flat: &mut Flat) -> Result<()> {
 }
 
 /// Whether the time at which a variable is read may matter.
-pub(super) fn may_change_variables(flat: &Flat) -> bool {
+fn may_change_variables(flat: &Flat) -> bool {
     let may_change = |node: &Node| node.call().is_some_and(Call::may_change_resources);
     flat.nodes.iter().any(|node| may_change(node) || node.flow() == Some(Flow::Switch))
 }

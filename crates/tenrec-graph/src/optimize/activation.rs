@@ -126,7 +126,8 @@ impl Form {
 type Forms = SmallVec<[(SlotId, Form); 2]>;
 
 pub(super) fn recognise(program: &mut Program, flow: &Dataflow) -> Result<()> {
-    let mut known = FxHashMap::<SlotId, Forms>::default();
+    let mut known: FxHashMap<SlotId, Forms> =
+        FxHashMap::with_capacity_and_hasher(program.steps.len(), Default::default());
     for index in 0..program.steps.len() {
         let step = &program.steps[index];
         let Some(operation) = operation(program, step) else { continue };

@@ -15,7 +15,7 @@ impl Dataflow {
 
     pub fn of(program: &Program, results: &[SlotId]) -> Dataflow {
         let mut writers = vec![None; program.slots.len()];
-        let mut readers = vec![SmallVec::new(); program.slots.len()];
+        let mut readers = Vec::from_iter(program.slots.iter().map(|_| SmallVec::new()));
         let mut read = |slots: &[SlotId], reader: usize| {
             for &slot in slots {
                 if readers[slot].last() != Some(&reader) {

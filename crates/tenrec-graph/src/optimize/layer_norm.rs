@@ -5,6 +5,7 @@
 //! `scale * (x - m) * r + shift` is a layer norm, in any of the ways that libraries arrange it.
 
 use std::collections::BTreeSet;
+use std::ops::{Add, Mul};
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -27,7 +28,8 @@ struct Moments {
     epsilon: f32,
 }
 
-/// Coefficients per column for `[1, x, m, r, x * r, m * r]`. An empty one is zero.
+/// Coefficients per column for `[1, x, m, r, x * r, m * r]`. An empty one is zero, and a single one
+/// holds for every column.
 #[derive(Clone, Default)]
 struct Form([Vec<f64>; 6]);
 
@@ -47,13 +49,14 @@ impl Form {
         self.0.iter().enumerate().filter(|(_, coefficients)| !coefficients.is_empty())
     }
 
-    fn add_term(&mut self, basis: usize, coefficients: impl ExactSizeIterator<Item = f64>) {
-        self.0[basis].resize(coefficients.len(), 0.0);
-        self.0[basis].iter_mut().zip(coefficients).for_each(|(sum, c)| *sum += c);
+    fn add_term(&mut self, basis: usize, coefficients: Vec<f64>) {
+        let sums = &mut self.0[basis];
+        *sums =
+            if sums.is_empty() { coefficients } else { pairwise(sums, &coefficients, f64::add) };
     }
 
     fn add(mut self, other: &Form, sign: f64) -> Form {
-        other.terms().for_each(|(basis, c)| self.add_term(basis, c.iter().map(|c| sign * c)));
+        other.terms().for_each(|(basis, c)| self.add_term(basis, pairwise(c, &[sign], f64::mul)));
         self
     }
 
@@ -64,19 +67,31 @@ impl Form {
             if a % R != ONE && b % R != ONE || a >= R && b >= R {
                 return None;
             }
-            product.add_term(a + b, left.iter().zip(right).map(|(a, b)| a * b));
+            product.add_term(a + b, pairwise(left, right, f64::mul));
         }
         Some(product)
     }
 
-    /// The scale and the shift, if this is a layer norm.
-    fn as_layer_norm(&self) -> Option<(&[f64], Vec<f64>)> {
-        let (scale, mut shift) = (&self.0[X + R], self.0[ONE].clone());
-        shift.resize(scale.len(), 0.0);
-        let is_centred = scale.iter().map(|c| -c).eq(self.0[M + R].iter().copied());
-        let has_no_more = [X, M, R].iter().all(|&basis| self.0[basis].is_empty());
-        let is_usable = !scale.is_empty() && are_finite(scale) && are_finite(&shift);
-        (is_centred && has_no_more && is_usable).then_some((scale, shift))
+    /// The scale and the shift for `len` columns, if this is a layer norm.
+    fn as_layer_norm(&self, len: usize) -> Option<[Vec<f64>; 2]> {
+        let is_there = |basis: usize| !self.0[basis].is_empty();
+        (is_there(X + R) && is_there(M + R) && ![X, M, R].into_iter().any(is_there))
+            .then_some(())?;
+        let [scale, of_mean, shift] = [X + R, M + R, ONE].map(|basis| match self.0[basis][..] {
+            [] => vec![0.0; len],
+            [all] => vec![all; len],
+            _ => self.0[basis].clone(),
+        });
+        let is_centred = scale.iter().map(|c| -c).eq(of_mean);
+        (is_centred && are_finite(&scale) && are_finite(&shift)).then_some([scale, shift])
+    }
+}
+
+fn pairwise(a: &[f64], b: &[f64], op: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+    match (a, b) {
+        (&[a], _) => b.iter().map(|&b| op(a, b)).collect(),
+        (_, &[b]) => a.iter().map(|&a| op(a, b)).collect(),
+        _ => a.iter().zip(b).map(|(&a, &b)| op(a, b)).collect(),
     }
 }
 
@@ -85,9 +100,9 @@ pub(super) fn recognise(program: &mut Program, flow: &Dataflow) -> Result<()> {
         let Some(moments) = moments_ending_at(program, flow, index) else { continue };
         // The last first, while the steps that lead to it still say where they came from.
         for (index, form) in combinations(program, flow, &moments).into_iter().rev() {
-            let Some((scale, shift)) = form.as_layer_norm() else { continue };
+            let Some([scale, shift]) = form.as_layer_norm(moments.len) else { continue };
             let Moments { x, rows, len, epsilon, .. } = moments;
-            let inputs = smallvec![x, add_vector(program, scale)?, add_vector(program, &shift)?];
+            let inputs = smallvec![x, add_vector(program, &scale)?, add_vector(program, &shift)?];
             let sources = sources_between(program, flow, x, index);
             let step = &mut program.steps[index];
             (step.prim, step.inputs) = (Prim::LayerNorm { rows, len, epsilon }, inputs);
@@ -153,7 +168,7 @@ impl Matcher<'_> {
 /// The steps that combine the moments, in order, with what each computes.
 fn combinations(program: &Program, flow: &Dataflow, moments: &Moments) -> Vec<(usize, Form)> {
     let &Moments { x, ref means, deviation, is_inverse, rows, len, .. } = moments;
-    let unit = |basis| Form::term(basis, vec![1.0; len]);
+    let unit = |basis| Form::term(basis, vec![1.0]);
     let mut forms = FxHashMap::from_iter([(x, unit(X))]);
     forms.extend(means.iter().map(|&mean| (mean, unit(M))));
     forms.extend(is_inverse.then(|| (deviation, unit(R))));
@@ -172,12 +187,12 @@ fn combinations(program: &Program, flow: &Dataflow, moments: &Moments) -> Vec<(u
         };
         let slot = |operand: Operand<'_>| operand.whole().or(operand.per_row(columns));
         let form = |operand: Operand<'_>| match operand {
+            Operand::Number(number) => Some(Form::term(ONE, vec![number.into()])),
             _ if columns == len
                 && let Some(constants) = operand.column_constants(program, len) =>
             {
                 Some(Form::term(ONE, constants))
             }
-            Operand::Number(number) => Some(Form::term(ONE, vec![number.into(); len])),
             _ => forms.get(&slot(operand)?).cloned(),
         };
         let combine = || match operation(program, step)? {

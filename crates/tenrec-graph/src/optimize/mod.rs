@@ -17,6 +17,7 @@ mod idioms;
 mod layer_norm;
 mod leaky;
 mod quantized;
+mod ramps;
 mod slicing;
 mod stages;
 mod views;
@@ -26,7 +27,7 @@ pub use arena::{Arena, lay_out};
 pub use bands::{Band, Banded};
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
-pub use stages::{Sliced, Stage, stages};
+pub use stages::{Sliced, Stage, recurrent_slices, stages};
 use tenrec_core::prim::Prim;
 use tenrec_core::{Program, Result, SlotId, Step};
 pub use widen::widen_halves;
@@ -61,6 +62,7 @@ pub fn optimize(
     // The passes that match one operation per step come before `fuse_maps`.
     let passes: [Pass; _] = [
         idioms::skip_identities,
+        ramps::broadcast,
         views::look_through_copies,
         views::absorb_padding,
         idioms::recognise,

@@ -1,6 +1,8 @@
 //! Running consecutive steps on one slice of a batch at a time, so that what passes between them
 //! stays in the cache. Slices are independent, so each can also have a thread to itself.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use tenrec_core::{Program, Slot, SlotId, Step};
 
@@ -15,6 +17,12 @@ const SLICE_BYTES: usize = 1 << 20;
 
 /// Bounds the search for a number of slices.
 const MOST_SLICES: usize = 4096;
+
+/// With smaller weights, the launches of more slices would cost more than the threads gain.
+const RECURRENT_WEIGHT_BYTES: Range<usize> = 16 << 10..1 << 20;
+
+/// More rows in a slice of a recurrence would use its weights no better.
+const MOST_RECURRENT_ROWS: usize = 16;
 
 /// What a routine launches.
 pub enum Stage<'a> {
@@ -94,6 +102,29 @@ pub fn stages<'a>(
         }
     }
     stages
+}
+
+/// The whole step of a recurrence in slices of its batch, if a core's cache holds the weights. Its
+/// kernels are too short to share, but a slice can keep a thread through all steps.
+pub fn recurrent_slices(
+    slots: &[Slot],
+    steps: &[Step],
+    is_result: impl Fn(SlotId) -> bool,
+) -> Option<Sliced> {
+    let run: Vec<_> = steps.iter().map(|step| slicing(slots, step)).collect::<Option<_>>()?;
+    let mut is_cut = FxHashMap::default();
+    for (step, slicing) in steps.iter().zip(&run) {
+        let inputs = step.inputs.iter().copied().zip(slicing.cuts_input.iter().copied());
+        let mut operands = inputs.chain(step.outputs.iter().map(|&slot| (slot, true)));
+        operands.all(|(slot, cut)| *is_cut.entry(slot).or_insert(cut) == cut).then_some(())?;
+    }
+    let shared = is_cut.iter().filter(|(_, cut)| !**cut).map(|(&slot, _)| slots[slot].byte_len());
+    let shared = shared.fold(0, usize::saturating_add);
+    let batch = run.iter().fold(0, |all, it| greatest_common_divisor(all, it.finest));
+    let mut sizes = (2..=MOST_RECURRENT_ROWS.min(batch / 2)).rev();
+    let count = batch / sizes.find(|&rows| batch.is_multiple_of(rows))?;
+    let pays = RECURRENT_WEIGHT_BYTES.contains(&shared) && count <= MOST_SLICES;
+    pays.then(|| cut(slots, steps, &run, count, is_result))
 }
 
 /// How the first of `steps` can be sliced together, and into how many slices.

@@ -14,7 +14,7 @@ mod pixels;
 mod sparse;
 #[cfg(feature = "xla")]
 mod stablehlo;
-mod state;
+pub(crate) mod state;
 pub(crate) mod text;
 #[cfg(feature = "tokenizers")]
 mod tokenizers;

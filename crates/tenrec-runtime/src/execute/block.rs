@@ -50,6 +50,14 @@ pub(super) struct Block {
     has_several_loops: bool,
 }
 
+pub(super) struct OnlyStretch<'a> {
+    pub stretch: &'a Stretch,
+    /// For each of its inputs, the block's argument.
+    pub inputs: Vec<usize>,
+    /// For each of the block's results, its output.
+    pub outputs: Vec<usize>,
+}
+
 impl Block {
     pub fn link(block: compile::Block, observers: Option<&Arc<ObserverSet>>) -> Result<Block> {
         let mut uses = vec![0; block.slots];
@@ -74,6 +82,38 @@ impl Block {
             updates_variables,
             has_several_loops,
         })
+    }
+
+    /// Whether it hands on that argument as it is, in the same position.
+    pub fn passes_on(&self, position: usize) -> bool {
+        matches!(self.results.get(position), Some(&Source::Slot(slot)) if slot == position)
+    }
+
+    /// `None` unless one stretch computes all its results, from its arguments' elements alone.
+    pub fn only_stretch(&self) -> Option<OnlyStretch<'_>> {
+        let [Unit { work: Work::Stretch(stretch), inputs, outputs, .. }] = &self.units[..] else {
+            return None;
+        };
+        let positions = |sources: &[Source], first: usize| {
+            let position = |source: &Source| match *source {
+                Source::Slot(slot) => slot.checked_sub(first),
+                Source::Constant(_) => None,
+            };
+            sources.iter().map(position).collect::<Option<_>>()
+        };
+        let (inputs, outputs) = (positions(inputs, 0)?, positions(&self.results, outputs.start)?);
+        (!stretch.code.reads_value.contains(&true)).then_some(OnlyStretch {
+            stretch,
+            inputs,
+            outputs,
+        })
+    }
+
+    /// Says that it is a step of a loop, before its first run.
+    pub fn mark_recurrent(&mut self) {
+        if let [Unit { work: Work::Stretch(stretch), .. }] = &mut self.units[..] {
+            stretch.is_recurrent = true;
+        }
     }
 
     /// Room to run the block in, once or again and again.
@@ -396,7 +436,7 @@ pub(super) fn read(site: &Site, handle: &Value, dtype: DType) -> Result<Value> {
     read_variable(handle, dtype).map_err(|error| error.within(&site.label))
 }
 
-fn read_variable(handle: &Value, dtype: DType) -> Result<Value> {
+pub(super) fn read_variable(handle: &Value, dtype: DType) -> Result<Value> {
     let variable = Variable::of(handle)?;
     let (name, actual) = (&variable.name, variable.dtype);
     ensure!(actual == dtype, "variable '{name}' is {actual} and cannot be read as {dtype}");

@@ -9,7 +9,7 @@ use tenrec_graph::compile::{self, Frame, Passages, Sources};
 use tenrec_ops::{Call, Flow, FunctionRef};
 
 use super::block::{Block, Flowing};
-use super::projected::Projected;
+use super::counted::CountedLoop;
 use super::{Scope, Site, Variants};
 use crate::device::on_host;
 use crate::observe::ObserverSet;
@@ -49,13 +49,13 @@ impl Executable {
 
     pub async fn call(&self, scope: Scope<'_>, arguments: Values) -> Result<Values> {
         let mut values: Flowing = arguments.into_iter().map(Some).collect();
-        self.check(&values)?;
+        self.check(values.iter().map(Option::as_ref))?;
         let mut execution = self.block.execution(scope);
         execution.run(|position| values[position].take()).await?;
         alive(execution.results())
     }
 
-    fn check(&self, arguments: &[Option<Value>]) -> Result<()> {
+    fn check<'a>(&self, arguments: impl ExactSizeIterator<Item = Option<&'a Value>>) -> Result<()> {
         let (wanted, given) = (self.parameters.len(), arguments.len());
         ensure!(wanted == given, "expected {wanted} inputs, got {given}");
         for (Parameter { name, dtype }, argument) in self.parameters.iter().zip(arguments) {
@@ -87,18 +87,13 @@ pub(crate) struct LazyFunction {
     sources: Option<Sources>,
     compiled: Variants,
     /// Another form, for the body of a loop.
-    projected: OnceLock<Option<Projected>>,
+    counted: OnceLock<Option<CountedLoop>>,
 }
 
 impl LazyFunction {
     pub fn new(function: FunctionRef, sources: Option<&Sources>) -> LazyFunction {
         let sources = sources.cloned();
-        LazyFunction {
-            function,
-            sources,
-            compiled: Variants::default(),
-            projected: OnceLock::new(),
-        }
+        LazyFunction { function, sources, compiled: Variants::default(), counted: OnceLock::new() }
     }
 
     pub async fn call(&self, scope: Scope<'_>, arguments: Values) -> Result<Values> {
@@ -110,14 +105,14 @@ impl LazyFunction {
         self.executable(scope)?.serve(scope.nested()?, arguments).await
     }
 
-    /// Observers see each step's own product, and only the CPU is held up by reading weights.
-    fn projected(&self, condition: &LazyFunction, scope: Scope<'_>) -> Option<&Projected> {
+    /// Observers and tapes see each step as it was written.
+    fn counted(&self, condition: &LazyFunction, scope: Scope<'_>) -> Option<&CountedLoop> {
         let applies = scope.engine.options.optimize
             && self.sources.is_none()
-            && scope.target.device.uses_host_memory()
+            && scope.target.uses_host_memory
             && scope.observers_id() == ObserverSet::NOBODY;
-        let compile = || Projected::compile([&condition.function, &self.function], scope).ok()?;
-        applies.then(|| self.projected.get_or_init(compile).as_ref())?
+        let compile = || CountedLoop::compile([&condition.function, &self.function], scope).ok()?;
+        applies.then(|| self.counted.get_or_init(compile).as_ref())?
     }
 
     fn executable(&self, scope: Scope<'_>) -> Result<Arc<Executable>> {
@@ -197,9 +192,15 @@ async fn run_functions(
     let blame = |error: tenrec_core::Error| error.within(&site.label);
     let chosen = match (flow, &site.callees[..]) {
         (Flow::While, [condition, body]) => {
-            let projected = body.projected(condition, scope);
+            let (counted, nested) = (body.counted(condition, scope), scope.nested()?);
             let (condition, body) = (condition.executable(scope)?, body.executable(scope)?);
-            return run_loop(site, [&condition, &body], projected, scope.nested()?, values).await;
+            if let Some(counted) = counted
+                && [&condition, &body].iter().all(|it| it.check(values.iter().map(Some)).is_ok())
+                && let Ok(results) = Box::pin(counted.run(nested, values.clone())).await
+            {
+                return Ok(results);
+            }
+            return run_loop(site, [&condition, &body], nested, values).await;
         }
         (Flow::If, _) => usize::from(is_true(values.remove(0)).await.map_err(blame)?),
         (Flow::Case, branches) => {
@@ -214,32 +215,26 @@ async fn run_functions(
 async fn run_loop(
     site: &Site,
     [condition, body]: [&Executable; 2],
-    mut projected: Option<&Projected>,
     scope: Scope<'_>,
     initial: Values,
 ) -> Result<Values> {
     let blame = |error: tenrec_core::Error| error.within(&site.label);
     let (mut test, mut step) = (condition.block.execution(scope), body.block.execution(scope));
-    let mut values: Vec<_> = initial.into_iter().map(Some).collect();
-    let mut lists = Values::new();
+    // A plan that folded the first value of a state would serve only one step.
+    let enter = |(position, value): (usize, Value)| {
+        Some(if body.block.passes_on(position) { value } else { value.unstamped() })
+    };
+    let mut values = Vec::from_iter(initial.into_iter().enumerate().map(enter));
     loop {
-        condition.check(&values).and_then(|()| body.check(&values)).map_err(blame)?;
+        let check = |function: &Executable| function.check(values.iter().map(Option::as_ref));
+        check(condition).and_then(|()| check(body)).map_err(blame)?;
         test.run(|position| values[position].clone()).await?;
         let verdict = test.results().fold(None, |first, next| first.or(next));
         let verdict = verdict.ok_or_else(|| blame(err!("the condition has no result")))?;
         if !is_true(verdict).await.map_err(blame)? {
             return alive(values.into_iter());
         }
-        if let Some(projected) = projected.take()
-            && let Ok(products) = projected.lists(scope, &values).await
-        {
-            (step, lists) = (projected.body.execution(scope), products);
-        }
-        let argument = |position: usize| match position.checked_sub(values.len()) {
-            None => values[position].take(),
-            Some(list) => Some(lists[list].clone()),
-        };
-        step.run(argument).await?;
+        step.run(|position| values[position].take()).await?;
         values.clear();
         values.extend(step.results());
     }

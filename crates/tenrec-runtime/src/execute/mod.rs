@@ -2,6 +2,7 @@
 
 mod block;
 mod control;
+mod counted;
 mod direct;
 mod engine;
 mod finite_check;
@@ -9,7 +10,6 @@ mod loops;
 mod options;
 mod packed;
 mod plan_cache;
-mod projected;
 mod recorded;
 mod rendezvous;
 mod scope;

@@ -123,6 +123,7 @@ impl<'a> Scope<'a> {
             cpu: engine.cpu(),
             folds: &engine.folds,
             rounds_as_variable: false,
+            is_recurrent: false,
             precisions,
             optimize,
             reverses_branches,

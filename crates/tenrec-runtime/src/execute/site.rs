@@ -165,7 +165,7 @@ impl Site {
         let lowered = lowered.map_err(|error| error.within(&self.label))?;
         let (assigned, contents): (Vec<_>, Vec<_>) = lowered.assignments.into_iter().unzip();
         let outputs = [&lowered.outputs[..], &contents].concat();
-        let labels = std::slice::from_ref(&self.label);
+        let labels = &Arc::from([self.label.clone()]);
         let backend = Scope { precisions: None, ..scope }.backend();
         let evaluate = |program: &Program, step: &Step| backend.evaluate(labels, program, step);
         let folder = Folder::new(&evaluate, backend.folds);

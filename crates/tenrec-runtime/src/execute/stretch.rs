@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 use tenrec_core::{Result, Stamp, Value, Values};
-use tenrec_graph::compile::{self, Source};
+use tenrec_graph::compile::{self, Label, Source};
 use tenrec_ops::InputRole;
 
 use super::plan_cache::PlanCache;
@@ -29,6 +29,10 @@ pub(super) struct Stretch {
     pub is_screened: bool,
     /// Whether folding must change no bit of a result.
     pub rounds_as_variable: bool,
+    /// See [`Backend::is_recurrent`].
+    pub is_recurrent: bool,
+    /// Those of its members.
+    labels: Arc<[Label]>,
     histories: Vec<History>,
     /// The inputs that are only gathered from.
     is_table: Vec<bool>,
@@ -85,8 +89,18 @@ impl Stretch {
                 }
             }
         }
+        let labels = code.members.iter().map(|member| member.label.clone()).collect();
         let plans = PlanCache::new(code.members.len());
-        Stretch { code, is_screened, rounds_as_variable: false, histories, is_table, plans }
+        Stretch {
+            code,
+            is_screened,
+            rounds_as_variable: false,
+            is_recurrent: false,
+            labels,
+            histories,
+            is_table,
+            plans,
+        }
     }
 
     pub fn run<'a>(&'a self, scope: Scope<'a>, inputs: Values) -> Outcome<'a, Values> {
@@ -95,7 +109,8 @@ impl Stretch {
         })
     }
 
-    fn plan(&self, scope: Scope<'_>, inputs: &[Value]) -> Result<Arc<Plan>> {
+    /// The inputs whose values it reads must be on the host.
+    pub fn plan(&self, scope: Scope<'_>, inputs: &[Value]) -> Result<Arc<Plan>> {
         let foldable = |input: &Value| {
             let may_fold = |&stamp: &Stamp| scope.recorder.is_none_or(|tape| tape.may_fold(stamp));
             input
@@ -133,9 +148,9 @@ impl Stretch {
             return Ok(known);
         }
         self.plans.get_or_make(key, || {
-            let backend =
-                Backend { rounds_as_variable: self.rounds_as_variable, ..scope.backend() };
-            let make = || trace::plan(&self.code, inputs, &is_folded, scope, backend);
+            let Stretch { rounds_as_variable, is_recurrent, .. } = *self;
+            let backend = Backend { rounds_as_variable, is_recurrent, ..scope.backend() };
+            let make = || trace::plan(&self.code, &self.labels, inputs, &is_folded, scope, backend);
             scope.engine.profile.compiling("plan", scope.target, make)
         })
     }

@@ -1,5 +1,7 @@
 //! Lowering a whole stretch into one program, for the shapes of one run.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use tenrec_core::{Program, Result, Step, Value, Values, check_cancellation};
 use tenrec_graph::compile::{Label, Source, Stretch};
@@ -13,15 +15,18 @@ use crate::plan::{Backend, Plan};
 /// The plan for inputs like these, of which those that are `is_constant` will be just the same.
 pub(super) fn plan(
     stretch: &Stretch,
+    labels: &Arc<[Label]>,
     inputs: &[Value],
     is_constant: &[bool],
     scope: Scope<'_>,
     backend: Backend<'_>,
 ) -> Result<Plan> {
-    let labels: Vec<Label> = stretch.members.iter().map(|member| member.label.clone()).collect();
-    let evaluate = |program: &Program, step: &Step| backend.evaluate(&labels, program, step);
+    let evaluate = |program: &Program, step: &Step| backend.evaluate(labels, program, step);
     let mut folder = Folder::new(&evaluate, backend.folds);
     let mut emitter = Emitter::default();
+    // Steps are large, and growing would copy them several times.
+    emitter.program.steps.reserve(stretch.members.len());
+    emitter.program.slots.reserve(inputs.len() + 2 * stretch.members.len());
     let parameter = |(position, input): (usize, &Value)| match is_constant[position] {
         true => emitter.constant(input.clone()),
         false => emitter.parameter(input.dtype(), input.shape().clone()),
@@ -50,7 +55,7 @@ pub(super) fn plan(
     if let Some(screened) = screened {
         outputs.push(finite_check::emit_verdict(&mut emitter, &screened)?);
     }
-    Plan::build(emitter, &vals[..inputs.len()], &outputs, &labels, backend, folder)
+    Plan::build(emitter, &vals[..inputs.len()], &outputs, labels, backend, folder)
 }
 
 fn emit(
@@ -61,7 +66,7 @@ fn emit(
     folder: &mut Folder<'_>,
 ) -> Result<SmallVec<[Val; 2]>> {
     call.check_dtypes(&inputs.iter().map(|&x| emitter.dtype(x)).collect::<SmallVec<[_; 8]>>())?;
-    let mut host_values = vec![None; inputs.len()];
+    let mut host_values: SmallVec<[_; 4]> = inputs.iter().map(|_| None).collect();
     for ((&input, role), value) in inputs.iter().zip(&call.roles).zip(&mut host_values) {
         if *role == InputRole::Host {
             let (slot, shape) = (emitter.slot(input), emitter.shape(input));

@@ -6,7 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tenrec_core::prim::Prim;
 use tenrec_core::{
-    KernelSpec, Operand, Precision, Program, Result, Shape, Slot, SlotId, Step, Values, err,
+    Buffer, KernelSpec, Operand, Precision, Program, Result, Shape, Slot, SlotId, Step, Value,
+    Values, check_cancellation, err,
 };
 use tenrec_graph::compile::Label;
 use tenrec_graph::optimize::{self, Banded, FoldCache, Folder, Sliced, Stage};
@@ -14,7 +15,7 @@ use tenrec_ops::{Emitter, Val};
 
 use super::bands::Bands;
 use super::opaque::Handling;
-use super::routine::{Body, Launch, Place, ResultBuffer, Routine, blame};
+use super::routine::{Body, Launch, Nodes, Place, ResultBuffer, Routine, blame};
 use super::slices::Slices;
 use super::{Plan, PlanOutput, Precisions};
 use crate::device::Target;
@@ -29,6 +30,8 @@ pub(crate) struct Backend<'a> {
     pub folds: &'a FoldCache,
     pub precisions: Option<&'a Precisions>,
     pub rounds_as_variable: bool,
+    /// Whether it is a step of a loop, and takes some of its own outputs in the next.
+    pub is_recurrent: bool,
     pub optimize: bool,
     pub reverses_branches: bool,
     /// Whether such a step is an error instead.
@@ -42,7 +45,7 @@ impl Plan {
         mut emitter: Emitter,
         inputs: &[Val],
         outputs: &[Val],
-        labels: &[Label],
+        labels: &Arc<[Label]>,
         backend: Backend<'_>,
         mut folder: Folder<'_>,
     ) -> Result<Plan> {
@@ -73,8 +76,12 @@ impl Plan {
 
 impl Backend<'_> {
     /// Runs a step whose inputs are all constants, on the CPU.
-    pub fn evaluate(self, labels: &[Label], program: &Program, step: &Step) -> Result<Values> {
+    pub fn evaluate(self, labels: &Arc<[Label]>, program: &Program, step: &Step) -> Result<Values> {
         // The constants become inputs, so that nothing is packed for a single use.
+        if step.inputs.iter().all(|&slot| !program.slots[slot].dtype.is_opaque()) {
+            let nodes = || Nodes { labels: labels.clone(), sources: step.sources.clone() };
+            return self.launch(program, step).map_err(|error| blame(&nodes(), self.cpu, error));
+        }
         let mut single = Program::default();
         let mut copy =
             |&slot: &SlotId| single.add_slot(program.slots[slot].dtype, program.slots[slot].count);
@@ -82,18 +89,53 @@ impl Backend<'_> {
         let outputs: SmallVec<[SlotId; 2]> = step.outputs.iter().map(&mut copy).collect();
         let flat = outputs.iter().map(|&slot| (slot, [single.slots[slot].count].into())).collect();
         single.steps.push(Step { inputs: inputs.clone(), outputs, ..step.clone() });
-        let backend = Backend { target: self.cpu, ..self };
+        let backend = Backend { target: self.cpu, is_recurrent: false, ..self };
         let plan =
             Planner { program: &single, labels, backend, in_bfloat16: &FxHashSet::default() }
                 .plan(&inputs, flat)?;
         let values = step.inputs.iter().flat_map(|&slot| program.slots[slot].constant.clone());
         Plan::run(&plan, values.collect(), &Profile::default()).wait()
     }
+
+    /// The same for numbers, which need no plan. A model folds hundreds of tiny steps on shapes.
+    fn launch(self, program: &Program, step: &Step) -> Result<Values> {
+        let (mut operands, mut buffers) = (SmallVec::<[_; 6]>::new(), SmallVec::<[_; 6]>::new());
+        for (position, &slot) in step.inputs.iter().chain(&step.outputs).enumerate() {
+            let slot = &program.slots[slot];
+            operands.push(Operand {
+                dtype: slot.dtype.in_kernels(),
+                count: slot.count,
+                constant: None,
+            });
+            let given = slot.constant.as_ref().and_then(Value::buffer).and_then(Buffer::on_host);
+            buffers.push(match given.filter(|it| it.byte_len() == slot.byte_len()) {
+                // SAFETY: the kernel writes all of it, and after an error it is dropped.
+                _ if position >= step.inputs.len() => {
+                    unsafe { self.cpu.device.allocate(slot.byte_len()) }?
+                }
+                given => Buffer::Host(
+                    given.ok_or_else(|| err!(Internal, "an input is unknown"))?.clone(),
+                ),
+            });
+        }
+        let (inputs, outputs) = operands.split_at(step.inputs.len());
+        let kernel = self.cpu.device.prepare(&KernelSpec::new(&step.prim, inputs, outputs))?;
+        let regions: SmallVec<[_; 6]> = buffers.iter().map(Buffer::region).collect();
+        let (inputs, outputs) = regions.split_at(step.inputs.len());
+        check_cancellation()?;
+        // SAFETY: the regions match the spec, and the outputs are new.
+        unsafe { kernel.launch(inputs, outputs) }?;
+        let value = |(&slot, buffer): (&SlotId, &Buffer)| {
+            let Slot { dtype, count, .. } = program.slots[slot];
+            Value::from_buffer(dtype, [count].into(), buffer.clone())
+        };
+        step.outputs.iter().zip(&buffers[step.inputs.len()..]).map(value).collect()
+    }
 }
 
 struct Planner<'a> {
     program: &'a Program,
-    labels: &'a [Label],
+    labels: &'a Arc<[Label]>,
     backend: Backend<'a>,
     /// The sources of the products that the model itself computes in bfloat16.
     in_bfloat16: &'a FxHashSet<usize>,
@@ -147,7 +189,7 @@ impl<'a> Planner<'a> {
                 outputs.iter().map(|(slot, _)| *slot).chain(read_later).collect();
             let stages =
                 match run[0] && self.backend.target.uses_host_memory && self.backend.optimize {
-                    true => optimize::stages(slots, ours, |slot| outlive.contains(&slot)),
+                    true => self.stages(ours, |slot| outlive.contains(&slot)),
                     false => ours.iter().map(Stage::Step).collect(),
                 };
             routines.push(self.routine(&stages, !run[0], &outlive, &mut registers)?);
@@ -176,6 +218,18 @@ impl<'a> Planner<'a> {
         })
     }
 
+    fn stages(&self, steps: &'a [Step], is_result: impl Fn(SlotId) -> bool) -> Vec<Stage<'a>> {
+        let slots = &self.program.slots;
+        match self
+            .backend
+            .is_recurrent
+            .then(|| optimize::recurrent_slices(slots, steps, &is_result))
+        {
+            Some(Some(sliced)) => vec![Stage::Sliced(sliced)],
+            _ => optimize::stages(slots, steps, is_result),
+        }
+    }
+
     fn with_spec<T>(&self, step: &Step, use_spec: impl FnOnce(&KernelSpec<'_>) -> T) -> T {
         let operand = |&slot: &SlotId| {
             let Slot { dtype, count, constant } = &self.program.slots[slot];
@@ -196,15 +250,15 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn nodes(&self, step: &Step) -> Vec<Label> {
-        step.sources.iter().map(|&source| self.labels[source].clone()).collect()
+    fn nodes(&self, sources: &[usize]) -> Nodes {
+        Nodes { labels: self.labels.clone(), sources: sources.into() }
     }
 
     fn is_supported(&self, step: &Step) -> Result<bool> {
         let is_supported = self.with_spec(step, |spec| self.backend.target.device.supports(spec));
         if !is_supported && self.backend.is_strict {
             let error = err!(Unimplemented, "the device lacks this {} primitive", step.prim.name());
-            return Err(blame(&self.nodes(step), self.backend.target, error));
+            return Err(blame(&self.nodes(&step.sources), self.backend.target, error));
         }
         Ok(is_supported)
     }
@@ -255,7 +309,7 @@ impl<'a> Planner<'a> {
             }
             let (body, nodes, description) = match stage {
                 Stage::Step(step) => {
-                    let nodes = self.nodes(step);
+                    let nodes = self.nodes(&step.sources);
                     let kernel = self.with_spec(step, |spec| target.device.prepare(spec));
                     let kernel = kernel.map_err(|error| blame(&nodes, target, error))?;
                     let description = match kernel.precision() {
@@ -265,8 +319,8 @@ impl<'a> Planner<'a> {
                     (Body::Kernel(kernel), nodes, description)
                 }
                 // The launches of its body speak for it.
-                Stage::Sliced(sliced) => (self.slices(sliced)?, Vec::new(), String::new()),
-                Stage::Banded(banded) => (self.bands(banded)?, Vec::new(), String::new()),
+                Stage::Sliced(sliced) => (self.slices(sliced)?, self.nodes(&[]), String::new()),
+                Stage::Banded(banded) => (self.bands(banded)?, self.nodes(&[]), String::new()),
             };
             let operands = stage.inputs().iter().chain(stage.outputs());
             routine.launches.push(Launch {

@@ -5,6 +5,7 @@ mod build;
 mod opaque;
 mod order;
 mod precisions;
+mod repeat;
 mod routine;
 mod slices;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub(crate) use build::Backend;
 use opaque::{Handling, Table};
 pub use precisions::Precisions;
+pub(crate) use repeat::{Feed, Repeated, Want};
 use routine::{Place, Routine};
 use smallvec::SmallVec;
 use tenrec_core::{Buffer, Code, DType, Result, Shape, Value, Values, err};
@@ -67,6 +69,12 @@ impl Plan {
         let reader = self.routines.iter().find(|routine| routine.inputs.contains(&input));
         let home = || self.home.as_ref().filter(|_| self.passed_on().any(|at| at == input));
         reader.map(|routine| &routine.target).or_else(home)
+    }
+
+    /// The size of all that its kernels give.
+    pub fn result_bytes(&self) -> usize {
+        let results = self.routines.iter().flat_map(|routine| &routine.results);
+        results.fold(0, |sum, result| sum.saturating_add(result.byte_len))
     }
 
     fn passed_on(&self) -> impl Iterator<Item = usize> {

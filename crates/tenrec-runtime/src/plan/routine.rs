@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
-use tenrec_core::{Buffer, DType, Error, Kernel, Region, Result, check_cancellation, ensure, err};
+use tenrec_core::{
+    Buffer, DType, Error, HostBuffer, Kernel, Region, Result, check_cancellation, ensure, err,
+};
 use tenrec_graph::compile::Label;
 
 use super::bands::Bands;
@@ -44,11 +46,23 @@ pub(super) struct Launch {
     pub creates: Vec<usize>,
     /// The temporaries that nothing reads after it.
     pub frees: Vec<usize>,
-    pub nodes: Vec<Label>,
+    pub nodes: Nodes,
     /// The primitive and its geometry, for profiles.
     pub description: String,
     /// Whether it runs on the CPU because the plan's device does not support it.
     pub is_fallback: bool,
+}
+
+/// The nodes that a step works for. All plans of a stretch share its labels.
+pub(super) struct Nodes {
+    pub labels: Arc<[Label]>,
+    pub sources: SmallVec<[usize; 2]>,
+}
+
+impl Nodes {
+    pub fn iter(&self) -> impl Iterator<Item = &Label> {
+        self.sources.iter().map(|&source| &self.labels[source])
+    }
 }
 
 pub(super) struct ResultBuffer {
@@ -125,23 +139,39 @@ impl Routine {
         outside: impl Fn(Place) -> Option<Region<'a>>,
         profile: &Profile,
     ) -> Result<()> {
+        self.with_arena(|arena| self.launch_in(arena, outside, profile))
+    }
+
+    /// Lends the memory for intermediates, if there are any.
+    #[inline]
+    pub fn with_arena(&self, run: impl FnOnce(Option<&HostBuffer>) -> Result<()>) -> Result<()> {
         // SAFETY: the layout has each part of the arena written before it is read.
         let arena =
             (self.arena_len > 0).then(|| unsafe { self.target.arenas.take(self.arena_len) });
         let arena = arena.transpose()?;
-        let region = |place: Place| match place {
-            Place::Constant(index) => Some(self.constants[index].region()),
-            Place::Arena { offset, len } => Some(Region::part_of(arena.as_ref()?, offset, len)),
-            _ => outside(place),
-        };
-        let outcome = match self.target.uses_host_memory {
-            true => self.launches.iter().try_for_each(|step| self.launch(step, region, profile)),
-            false => self.launch_with_temporaries(region, profile),
-        };
+        let outcome = run(arena.as_ref());
         if let Some(arena) = arena {
             self.target.arenas.give_back(arena);
         }
         outcome
+    }
+
+    #[inline]
+    pub fn launch_in<'a>(
+        &self,
+        arena: Option<&HostBuffer>,
+        outside: impl Fn(Place) -> Option<Region<'a>>,
+        profile: &Profile,
+    ) -> Result<()> {
+        let region = |place: Place| match place {
+            Place::Constant(index) => Some(self.constants[index].region()),
+            Place::Arena { offset, len } => Some(Region::part_of(arena?, offset, len)),
+            _ => outside(place),
+        };
+        match self.target.uses_host_memory {
+            true => self.launches.iter().try_for_each(|step| self.launch(step, region, profile)),
+            false => self.launch_with_temporaries(region, profile),
+        }
     }
 
     fn launch_with_temporaries<'a>(
@@ -192,7 +222,7 @@ impl Routine {
         if launch.is_fallback {
             launch.nodes.iter().for_each(|node| profile.count_fallback(node.op));
         }
-        let describe = || (launch.nodes.clone(), launch.description.clone());
+        let describe = || (launch.nodes.iter().cloned().collect(), launch.description.clone());
         // SAFETY: the regions have the sizes that the kernel was prepared for. The outputs are
         // new, exclusive or in this run's arena, and overlap an input only where the layout
         // found that the primitive allows it.
@@ -209,7 +239,7 @@ impl Routine {
 }
 
 /// Adds to a kernel's error which nodes it was working for, and where.
-pub(super) fn blame(nodes: &[Label], target: &Target, error: Error) -> Error {
+pub(super) fn blame(nodes: &Nodes, target: &Target, error: Error) -> Error {
     let nodes: Vec<_> = nodes.iter().map(Label::to_string).collect();
     error.within(format!("{} on {}", nodes.join(", "), target.short_name()))
 }

@@ -38,21 +38,23 @@ impl Slices {
     ) -> Result<()> {
         let operands = Operands(operands);
         let run = |slice: usize| {
-            let part = |index: usize| match (operands.get(index), self.lens[index]) {
-                (Region::Host { data, len: whole }, len) => {
-                    let start = if len < whole { slice * len } else { 0 };
-                    Some(Region::Host { data: data.wrapping_add(start), len })
-                }
-                (Region::Device(_), _) => None,
-            };
-            let outside = |place| match place {
-                Place::Input(index) => part(self.body.inputs[index]),
-                Place::Result(index) => part(input_count + index),
-                _ => None,
+            let outside = |place| {
+                let at = self.operand(place, input_count)?;
+                slice_of(operands.get(at), slice, self.lens[at])
             };
             self.body.launch_all(outside, profile)
         };
         side_by_side(&self.body.target, self.count, profile, &run)
+    }
+
+    /// Which of the launch's operands a place in the body is a slice of.
+    #[inline]
+    pub fn operand(&self, place: Place, input_count: usize) -> Option<usize> {
+        match place {
+            Place::Input(index) => Some(self.body.inputs[index]),
+            Place::Result(index) => Some(input_count + index),
+            _ => None,
+        }
     }
 }
 
@@ -74,4 +76,12 @@ pub(super) fn side_by_side(
         }
     });
     failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// The `index`th part of `len` bytes, or all of a region that is no longer than that.
+#[inline]
+pub(super) fn slice_of(region: Region<'_>, index: usize, len: usize) -> Option<Region<'_>> {
+    let Region::Host { data, len: whole } = region else { return None };
+    let start = if len < whole { index * len } else { 0 };
+    Some(Region::Host { data: data.wrapping_add(start), len })
 }

@@ -143,6 +143,23 @@ fn attention_is_one_kernel_however_it_is_written() {
 }
 
 #[test]
+fn a_causal_mask_of_running_sums_takes_no_scan() {
+    let causal: Adjust = |b, x, _| {
+        let (shape, one) = (b.constant(vector(&[1, 60, KEYS as i32])), b.constant(scalar(1)));
+        let ones = b.op("Fill", &[shape, one]);
+        let [rows, columns] = [(1, false), (2, true)].map(|(axis, exclusive)| {
+            let axis = b.constant(scalar(axis));
+            b.with("Cumsum", attrs! { "exclusive" => exclusive }, &[ones, axis])
+        });
+        let seen = b.op("Greater", &[rows, columns]);
+        select(b, seen, x, -1e9)
+    };
+    let mut found = kernels(Products::Einsum, 60, causal, unchanged);
+    found.retain(|kernel| kernel != "copy");
+    assert_eq!(found, ["map", "attention"]);
+}
+
+#[test]
 fn what_only_resembles_attention_keeps_its_softmax() {
     let spellings: [(Adjust, Adjust); 5] = [
         (|b, x, _| b.op("Tanh", &[x]), unchanged),

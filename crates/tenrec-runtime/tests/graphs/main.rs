@@ -4,6 +4,7 @@ mod attention;
 mod builder;
 mod calls;
 mod control;
+mod counted;
 mod fusion;
 mod gradients;
 mod observers;

@@ -87,14 +87,15 @@ impl Recurrence {
 }
 
 #[test]
-fn a_thin_sequence_is_multiplied_at_once() {
+fn a_sequence_is_multiplied_at_once() {
     assert_eq!(recurrence(Twist::None).products(2), 1);
-    assert_eq!(recurrence(Twist::None).products(32), STEPS as u64);
+    assert_eq!(recurrence(Twist::None).products(32), 1);
+    assert_eq!(recurrence(Twist::ListChanges).products(2), 1);
 }
 
 #[test]
-fn a_loop_that_changes_an_operand_multiplies_in_each_step() {
-    for twist in [Twist::BodyAssigns, Twist::ConditionAssigns, Twist::ListChanges] {
+fn a_loop_that_changes_its_weights_multiplies_in_each_step() {
+    for twist in [Twist::BodyAssigns, Twist::ConditionAssigns] {
         assert_eq!(recurrence(twist).products(2), STEPS as u64);
     }
 }

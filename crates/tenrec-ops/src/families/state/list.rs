@@ -5,8 +5,9 @@ use tenrec_core::Charge;
 use crate::families::array::sizes::{non_negative, position};
 use crate::prelude::*;
 
+/// The content of a tensor list.
 #[derive(Clone)]
-pub(super) struct List {
+pub struct List {
     pub dtype: DType,
     pub element_shape: PartialShape,
     /// `None` is an element that was never set. It reads as zeros.
@@ -83,6 +84,19 @@ impl List {
 
     pub fn position(&self, index: i64) -> Result<usize> {
         position("index", index, self.items.len())
+    }
+
+    /// An element of that type, which must have been set.
+    pub fn get(&self, index: i64, dtype: DType) -> Result<&Value> {
+        self.check_dtype(dtype)?;
+        self.items[self.position(index)?].as_ref().ok_or_else(|| err!("element {index} is not set"))
+    }
+
+    pub fn set(&mut self, index: i64, item: Value) -> Result<()> {
+        self.check_item(&item)?;
+        let position = self.position(index)?;
+        self.items[position] = Some(item);
+        Ok(())
     }
 
     pub fn resize(&mut self, len: usize) -> Result<()> {

@@ -4,7 +4,7 @@ mod backward;
 #[cfg(feature = "training")]
 mod checkpoint;
 mod effects;
-mod list;
+pub(crate) mod list;
 mod lookup;
 #[cfg(feature = "training")]
 mod optimizer;
