@@ -2,6 +2,7 @@
 
 mod bands;
 mod build;
+mod evaluate;
 mod opaque;
 mod order;
 mod precisions;

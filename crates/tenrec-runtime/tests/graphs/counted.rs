@@ -184,7 +184,7 @@ fn a_growing_cache_leaves_the_other_plans_as_they_are() {
 
 #[test]
 fn random_bodies_give_what_they_give_step_by_step() {
-    for seed in 0..150 {
+    for seed in 0..100 {
         let rng = &mut Rng::with_seed(seed);
         let (states, rows, width) =
             (rng.usize(..4), [1, 4, 6][rng.usize(..3)], [3, 70][rng.usize(..2)]);

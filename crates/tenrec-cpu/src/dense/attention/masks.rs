@@ -6,6 +6,28 @@ use super::Matrix;
 use crate::dense::pack::copy_rectangle;
 use crate::simd::Simd;
 
+/// Whether a mask shows or hides a whole block, if that is quick to tell.
+///
+/// # Safety
+/// The block must lie in the matrix.
+#[inline(always)]
+pub(super) unsafe fn uniformly(
+    mask: Matrix<u8>,
+    queries: &Range<usize>,
+    keys: &Range<usize>,
+) -> Option<bool> {
+    (mask.strides[1] == 1).then_some(())?;
+    let (mut all, mut any) = (u64::MAX, 0);
+    for query in queries.clone().take(if mask.strides[0] == 0 { 1 } else { usize::MAX }) {
+        // SAFETY: as the caller promises.
+        let row = unsafe { std::slice::from_raw_parts(mask.at(query, keys.start), keys.len()) };
+        for &word in row.as_chunks().0.iter().chain([row.last_chunk()?]) {
+            (all, any) = (all & u64::from_ne_bytes(word), any | u64::from_ne_bytes(word));
+        }
+    }
+    (any == 0 || all == u64::from_ne_bytes([1; 8])).then_some(any != 0)
+}
+
 /// A block of a bias, or of a mask as zeros and ones.
 pub(super) struct Overlay<'a> {
     /// A row for each query, or one for all.
@@ -43,7 +65,7 @@ impl<'a> Overlay<'a> {
         for numbers in room[..padded].chunks_exact(V::LANES) {
             let numbers = V::load(numbers);
             (lowest, highest) = (numbers.at_most(lowest), numbers.at_least(highest));
-            spoiled = spoiled | numbers.at_least(V::zero()) * V::zero();
+            spoiled = spoiled | (numbers.at_least(V::zero()) * V::zero());
         }
         let spoiled = spoiled.sum();
         let (lowest, highest) = (spoiled - (-lowest).largest(), spoiled + highest.largest());

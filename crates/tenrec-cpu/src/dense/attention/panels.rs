@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use tenrec_core::Result;
 
-use super::masks::Overlay;
+use super::masks::{Overlay, uniformly};
 use super::{Head, Matrix};
-use crate::dense::finish::Dequantize;
+use crate::dense::dequantize::Dequantize;
 use crate::dense::grid::blocks;
 use crate::dense::pack::{Panels, copy_rectangle};
 use crate::dense::tile::{FLOAT32_TILES, MAX_WIDTH, Prefetch, Strip, Tiling};
@@ -137,7 +137,7 @@ fn magnitude<V: Simd>(numbers: &[f32]) -> f32 {
     let (mut largest, mut spoiled) = (V::zero(), V::zero());
     for numbers in numbers.chunks(V::LANES) {
         let numbers = V::load_partial(numbers);
-        (largest, spoiled) = (numbers.abs().at_least(largest), spoiled | numbers * V::zero());
+        (largest, spoiled) = (numbers.abs().at_least(largest), spoiled | (numbers * V::zero()));
     }
     largest.largest() + spoiled.sum()
 }
@@ -227,38 +227,48 @@ impl Workspace<'_> {
         let Workspace { isa, head, offsets: [units, depths, widths, strides], rooms } = self;
         let [scores, bias_room, mask_room, room] = rooms;
         let (it, keys, stride) = (head.sizes, block.keys.len(), panel.totals.len());
-        let (mut bias, mut mask) = (None, None);
+        let (fill, clears) = it.mask.as_ref().map_or((0.0, false), |mask| (mask.fill, mask.clears));
+        let (mut shows, mut seen, mut bias) = (Some(true), None, None);
         // SAFETY: the queries and the keys are the head's.
         unsafe {
-            if let Some(from) = head.bias {
-                bias = Some(Overlay::read::<V, _>(from, &panel.queries, &block.keys, bias_room));
+            if let Some(mask) = head.mask {
+                shows = uniformly(mask, &panel.queries, &block.keys);
             }
-            if let Some((from, how)) = head.mask.zip(it.mask.as_ref()) {
-                let seen = Overlay::read::<V, _>(from, &panel.queries, &block.keys, mask_room);
-                mask = (seen.lowest == 0.0).then_some((seen, how));
+            if let Some(mask) = head.mask.filter(|_| shows.is_none()) {
+                seen = Some(Overlay::read::<V, _>(mask, &panel.queries, &block.keys, mask_room));
+            }
+            if let Some(from) = head.bias.filter(|_| shows != Some(false)) {
+                bias = Some(Overlay::read::<V, _>(from, &panel.queries, &block.keys, bias_room));
             }
         }
 
         // A block whose weights are sure to be zeros is skipped, as half are under a causal mask.
-        let own = &panel.highest[..panel.queries.len()];
-        let is_negligible = |score: f32| own.iter().all(|highest| score - highest < -NEGLIGIBLE);
-        let is_idle = match (&mask, &bias) {
-            (Some((seen, how)), _) => seen.highest == 0.0 && is_negligible(how.fill),
-            (None, Some(bias)) if bias.highest < -NEGLIGIBLE => {
+        let ceiling = match (shows, &bias) {
+            (Some(false), _) => fill,
+            (Some(true), Some(bias)) if bias.highest < -NEGLIGIBLE => {
                 let reach = magnitude::<V>(panel.q) * magnitude::<V>(block.k) * it.depth as f32;
-                is_negligible(bias.highest + 2.0 * reach)
+                bias.highest + 2.0 * reach
             }
-            _ => false,
+            _ => f32::INFINITY,
         };
-        if is_idle && magnitude::<V>(block.v).is_finite() {
+        let own = &panel.highest[..panel.queries.len()];
+        let is_idle = own.iter().all(|highest| ceiling - highest < -NEGLIGIBLE);
+        let is_cleared = shows == Some(false) && clears;
+        // Even a weight of zero hands on a NaN.
+        let adds_nothing = (is_idle || is_cleared) && magnitude::<V>(block.v).is_finite();
+        if is_idle && adds_nothing {
             return;
         }
 
         let scores = &mut scores[..keys * stride];
         count_by(stride, strides);
-        let k = (block.k, &depths[..keys], &units[..it.depth]);
-        // SAFETY: the offsets walk the block's keys.
-        unsafe { multiply(*isa, k, panel.q, (scores, strides), false) };
+        if shows == Some(false) {
+            scores.fill(fill);
+        } else {
+            let k = (block.k, &depths[..keys], &units[..it.depth]);
+            // SAFETY: the offsets walk the block's keys.
+            unsafe { multiply(*isa, k, panel.q, (scores, strides), false) };
+        }
         if let Some(bias) = bias.filter(|bias| bias.lowest != 0.0 || bias.highest != 0.0) {
             bias.apply::<V>(
                 scores,
@@ -268,11 +278,15 @@ impl Workspace<'_> {
                 |score, bias| score + bias,
             );
         }
-        if let Some((seen, how)) = &mask {
-            hide::<V>(seen, how.fill, scores, stride, room);
+        if let Some(seen) = &seen {
+            hide::<V>(seen, fill, scores, stride, room);
         }
         panel.weigh::<V>(scores);
-        if let Some((seen, _)) = mask.filter(|(_, how)| how.clears) {
+        if adds_nothing {
+            return;
+        } else if is_cleared {
+            scores.fill(0.0);
+        } else if let Some(seen) = seen.filter(|_| clears) {
             hide::<V>(&seen, 0.0, scores, stride, room);
         }
         let v = (block.v, &units[..it.width], &widths[..keys]);

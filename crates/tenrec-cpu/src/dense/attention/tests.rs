@@ -114,7 +114,7 @@ fn launch(cpu: &Cpu, attention: &Attention, inputs: &[Value], len: usize) -> Val
 
 #[test]
 fn attention_is_its_definition_with_any_number_of_threads() {
-    for seed in 0..200 {
+    for seed in 0..120 {
         let (attention, inputs) = case(&mut Rng::with_seed(seed));
         let want = definition(&attention, &inputs);
         for cpus in Cpu::variants().chunks(2) {

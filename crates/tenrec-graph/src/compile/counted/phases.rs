@@ -107,8 +107,9 @@ impl Body<'_> {
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
             for &id in order {
-                let after = |source: &Output| match levels[source.node] {
-                    (level, product) => level + usize::from(product.is_some()),
+                let after = |source: &Output| {
+                    let (level, product) = levels[source.node];
+                    level + usize::from(product.is_some())
                 };
                 let level = self.sources(id).iter().map(after).max().unwrap_or(0);
                 has_changed |= std::mem::replace(&mut levels[id].0, level) != level;

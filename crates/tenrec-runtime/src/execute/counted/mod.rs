@@ -52,8 +52,7 @@ impl CountedLoop {
             check_cancellation()?;
             let steps = left.div_ceil(left.div_ceil(longest as u64)) as usize;
             let supply = |supply| Sequence::supplied(supply, &values, steps);
-            let sequences =
-                self.counting.supplies.iter().map(|it| supply(it)).collect::<Result<_>>()?;
+            let sequences = self.counting.supplies.iter().map(supply).collect::<Result<_>>()?;
             // Unless it is kept, a state may be overwritten.
             let start = (steps > 1 && self.phases.len() > 1).then(|| values.clone());
             let mut chunk = Chunk { scope, steps, values, sequences };
