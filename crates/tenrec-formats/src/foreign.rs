@@ -26,17 +26,19 @@ pub fn refuse_lfs_pointer(content: &[u8]) -> Result<()> {
 }
 
 const ONNX: &str = "an ONNX model";
+const CHECKPOINT: &str = "a checkpoint with weights alone: no .meta file beside it has its graph";
 const WEB_PAGE: &str = "a web page, perhaps from a failed download";
 
 const EXTENSIONS: &[(&[&str], &str)] = &[
     (&["onnx"], ONNX),
     (&["pt", "pth"], "a PyTorch file"),
     (&["safetensors"], "a safetensors file, which has weights but no graph"),
-    (&["ckpt", "index"], "a checkpoint, and no .meta file beside it has its graph"),
+    (&["ckpt", "index"], CHECKPOINT),
 ];
 
 /// What a file starts with.
 const MAGIC: &[(&[u8], &str)] = &[
+    (b"model_checkpoint_path:", CHECKPOINT),
     (b"GGUF", "a GGUF model"),
     (b"\x93NUMPY", "a NumPy array"),
     (b"\x1f\x8b", "a gzip archive; unpack it first"),

@@ -125,5 +125,5 @@ fn is_lite_model(path: &Path) -> bool {
 }
 
 fn is_foreign_model(path: &Path) -> bool {
-    keras::is_named_so(path) || has_extension(path, "onnx")
+    keras::is_named_so(path) || has_extension(path, "onnx") || path.ends_with("checkpoint")
 }

@@ -38,7 +38,7 @@ impl Layer {
         let outer = std::mem::replace(&mut graph.0.borrow_mut().scope, self.path.clone());
         let tensors = Vec::from_iter(tensors.iter().map(|&x| self.autocast(x)));
         // Keras 3 before 3.16 saves defaults here, and overrides them all when it predicts.
-        let counts = !self.version.is_3() || self.version.since(16);
+        let counts = !self.version.within(0..16);
         let is_training = arguments.get("training").filter(|_| counts).map_or(is_training, is_on);
         let built = Call { graph, layer: self, arguments, tensors: &tensors, is_training }.build();
         let place = |error: tenrec_core::Error| match self.path.is_empty() {
@@ -91,7 +91,7 @@ impl<'a> Call<'a> {
         let definition = self.layer.definition;
         match definition.build {
             Build::Several(build) => build(self),
-            Build::One(build) if definition.passes_mask => {
+            Build::One(build) if definition.passes_mask.is_some_and(|it| self.version() >= it) => {
                 Ok(vec![build(self)?.masked(self.mask()?)])
             }
             Build::One(build) => Ok(vec![build(self)?]),
@@ -181,7 +181,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn is_channels_first(self) -> Result<bool> {
-        Ok(self.get("data_format").choice(&["channels_last", "channels_first"])? == 1)
+        let formats = ["channels_last", "channels_first", "NWC", "NHWC", "NDHWC"];
+        Ok(self.get("data_format").choice(&formats)? == 1)
     }
 
     /// Computes on the input with its channels last, wherever `data_format` has them.
@@ -195,10 +196,12 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The `n` of a class such as `Conv2D`, which `x` must suit.
+    /// The `n` of a class such as `Conv2D`, which `x` must suit. An operation follows `x`.
     pub fn spatial_rank(self, x: Tensor<'_>) -> Result<usize> {
-        let digit = self.layer.class.chars().find_map(|c| c.to_digit(10)).unwrap_or(2);
-        let (rank, shape) = (i64::from(digit) + 2, x.shape());
+        let digit = self.layer.class.chars().find_map(|c| c.to_digit(10)).map(i64::from);
+        let is_free = self.layer.definition.is_operation;
+        let digit = if is_free { (x.rank() - 2).clamp(1, 3) } else { digit.unwrap_or(2) };
+        let (rank, shape) = (digit + 2, x.shape());
         ensure!(x.rank() == rank, "its input must have {rank} axes, but has shape {shape}");
         Ok(digit as usize)
     }

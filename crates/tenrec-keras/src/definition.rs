@@ -3,6 +3,7 @@
 use serde_json::{Map, Value as Json};
 use tenrec_core::{Result, ensure};
 
+use crate::Version;
 use crate::call::Call;
 use crate::json::{excerpt, is_on};
 use crate::tensor::Tensor;
@@ -31,7 +32,8 @@ pub(crate) struct Definition {
     pub weights: &'static str,
     /// The settings that hold inner layers, as `setting` or `setting=folder`.
     pub parts: &'static str,
-    pub passes_mask: bool,
+    /// From which version on its output has the mask of its input.
+    pub passes_mask: Option<Version>,
     /// An operation has no dtype policy.
     pub is_operation: bool,
     pub build: Build,
@@ -78,7 +80,7 @@ impl Definition {
             settings,
             weights: "",
             parts: "",
-            passes_mask: false,
+            passes_mask: None,
             is_operation: false,
             build,
         }
@@ -100,9 +102,12 @@ impl Definition {
         Definition { is_operation: true, ..self }
     }
 
-    /// Its output has the mask of its input.
     pub const fn passes_mask(self) -> Definition {
-        Definition { passes_mask: true, ..self }
+        Definition { passes_mask: Some(Version::TensorFlowJs), ..self }
+    }
+
+    pub const fn passes_mask_in_keras_3(self) -> Definition {
+        Definition { passes_mask: Some(Version::Keras3(0)), ..self }
     }
 
     /// The definition of `class` among `families`, and its variant.

@@ -41,9 +41,11 @@ impl Saved<'_> {
 
         let graph = Builder::new();
         let (mut names, mut inputs) = (Vec::new(), Vec::new());
+        // A `Sequential` without an `Input` keeps the size of the first batch that it met.
+        let has_free_batch = model.wiring.is_none() && !model.is_stateful();
         for (name, config) in declared_inputs(&model, &self.config)? {
             let place = |error: tenrec_core::Error| error.within(format_args!("input '{name}'"));
-            inputs.push(placeholder(&graph, &name, config).map_err(place)?);
+            inputs.push(placeholder(&graph, &name, config, has_free_batch).map_err(place)?);
             names.push(name);
         }
         let outputs = model.apply(&graph, &inputs, false)?;
@@ -94,7 +96,12 @@ fn shape_in(settings: &Json) -> Option<&[Json]> {
     keys.into_iter().find_map(|key| settings[key].as_array()).map(Vec::as_slice)
 }
 
-fn placeholder<'g>(graph: &'g Builder, name: &str, settings: &Json) -> Result<Tensor<'g>> {
+fn placeholder<'g>(
+    graph: &'g Builder,
+    name: &str,
+    settings: &Json,
+    has_free_batch: bool,
+) -> Result<Tensor<'g>> {
     let is_dense = !is_on(&settings["sparse"]) && !is_on(&settings["ragged"]);
     ensure!(is_dense, Unimplemented, "sparse and ragged inputs are not supported");
     let dim = |json: &Json| match json.as_u64() {
@@ -105,7 +112,11 @@ fn placeholder<'g>(graph: &'g Builder, name: &str, settings: &Json) -> Result<Te
     let shape = shape_in(settings).filter(|shape| shape.len() < MAX_RANK / 2);
     let shape = shape.ok_or_else(|| err!(DataLoss, "it has no shape"))?;
     let dtype = settings["dtype"].as_str().and_then(DType::from_name).unwrap_or(DType::F32);
-    let tensor = graph.placeholder(name, dtype, shape.iter().map(dim).collect::<Result<_>>()?);
+    let mut dims = shape.iter().map(dim).collect::<Result<Vec<_>>>()?;
+    if let Some(batch) = dims.first_mut().filter(|_| has_free_batch) {
+        *batch = None;
+    }
+    let tensor = graph.placeholder(name, dtype, dims.into_iter().collect());
     graph.check().map(|()| tensor)
 }
 

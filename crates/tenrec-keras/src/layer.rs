@@ -89,6 +89,10 @@ impl Layer {
         self.definition.parts == "layers"
     }
 
+    pub fn is_stateful(&self) -> bool {
+        is_on(self.setting("stateful")) || self.parts.iter().any(Layer::is_stateful)
+    }
+
     pub fn place(&self) -> String {
         place(&self.name, &self.class)
     }

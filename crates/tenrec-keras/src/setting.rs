@@ -75,6 +75,16 @@ impl<'a> Setting<'a> {
         self.or_refuse(is_valid.then(spread))
     }
 
+    /// A count for each of `rank` spatial axes. TensorFlow's functions add a 1 at both ends.
+    pub fn spatial(self, rank: usize) -> Result<Vec<i64>> {
+        match &self.ints()?[..] {
+            [1, inner @ .., 1] if inner.len() == rank => {
+                Ok(self.tuple(rank + 2, 1)?[1..=rank].into())
+            }
+            _ => self.tuple(rank, 1),
+        }
+    }
+
     /// Axes of `x`, sorted and counted from the front. No value means all.
     pub fn axes(self, x: Tensor<'_>) -> Result<Vec<i64>> {
         let listed = self.given().map_or(Ok(Vec::from_iter(0..x.rank())), Setting::ints)?;

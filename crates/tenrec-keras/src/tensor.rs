@@ -144,6 +144,13 @@ impl<'a> Tensor<'a> {
         }
     }
 
+    /// As the integers of `dtype`, with what they cannot hold clipped.
+    pub fn saturate(self, dtype: DType) -> Self {
+        let count = 2f64.powi(8 * dtype.size() as i32);
+        let low = if dtype.name().starts_with('u') { 0.0 } else { -count / 2.0 };
+        self.clip(low, low + count - 1.0).cast(dtype)
+    }
+
     /// In at least float32, as statistics need.
     pub fn widened(self) -> Self {
         if self.dtype() == DType::F64 { self } else { self.cast(DType::F32) }
@@ -227,6 +234,11 @@ impl<'a> Tensor<'a> {
     /// Python's `start:end` along one axis.
     pub fn slice(self, axis: i64, start: i64, end: Option<i64>) -> Self {
         self.strided(axis, start, end, false)
+    }
+
+    /// The part that has these `sizes` and starts at `corner`.
+    pub fn window(self, corner: &[Tensor<'_>], sizes: &[Tensor<'_>]) -> Self {
+        self.op("Slice", &[corner, sizes].map(|it| self.graph.stack(it, 0))).with_sizes(sizes)
     }
 
     /// Python's `index` along one axis.

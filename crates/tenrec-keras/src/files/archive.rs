@@ -163,8 +163,9 @@ impl Store<'_> {
             if matches!(part.role, "layers" | "cells") {
                 // Keras 2 does not count a layer that it has stored already.
                 let earlier = self.seen.get(&(part.name.clone(), part.class.clone()));
-                let is_shared =
-                    earlier.is_some_and(|it| it.identity.is_some() && it.identity == part.identity);
+                // It may give the layer an identity only from its second place on.
+                let is_same = |it: &Shared| it.identity.is_none() || it.identity == part.identity;
+                let is_shared = part.identity.is_some() && earlier.is_some_and(is_same);
                 inner += &match is_shared && !part.version.is_3() {
                     true => "shared".into(),
                     false => numbered(snake_case(&part.class), &mut counts),
@@ -208,6 +209,8 @@ fn numbered(name: String, counts: &mut FxHashMap<String, usize>) -> String {
 
 /// As Keras does it: `PReLU` is `p_re_lu`, and `Conv2DTranspose` is `conv2d_transpose`.
 fn snake_case(class: &str) -> String {
+    // A configuration may have the name that this class is exported under.
+    let class = class.replace("GroupQuery", "GroupedQuery");
     let (mut snake, letters) = (String::new(), class.as_bytes());
     for (at, letter) in letters.iter().enumerate() {
         let is_lower = |at: usize| letters.get(at).is_some_and(u8::is_ascii_lowercase);

@@ -3,6 +3,8 @@
 mod archive;
 mod legacy;
 
+use std::ops::Range;
+
 use serde_json::Value as Json;
 use tenrec_core::{Error, Result, Value, ensure, err};
 
@@ -46,6 +48,11 @@ impl Version {
     /// Whether it is Keras 3 with at least this minor version.
     pub(crate) fn since(self, minor: u32) -> bool {
         self >= Version::Keras3(minor)
+    }
+
+    /// Whether it is Keras 3 with one of these minor versions.
+    pub(crate) fn within(self, minors: Range<u32>) -> bool {
+        matches!(self, Version::Keras3(minor) if minors.contains(&minor))
     }
 }
 

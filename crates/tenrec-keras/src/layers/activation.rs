@@ -37,7 +37,7 @@ pub(super) const LAYERS: &[Definition] = &[
 ];
 
 /// Those that take a parameter. `named` has the others.
-pub(crate) const OPS: &[Definition] = &[
+pub(super) const OPS: &[Definition] = &[
     ops::op("ReLU", "x max_value negative_slope=0 threshold=0", relu),
     ops::op("leakyrelu", "x negative_slope|alpha=0.2", |cx| {
         Ok(leaky_relu(cx.input()?, cx.get("negative_slope").float()?))
@@ -48,17 +48,31 @@ pub(crate) const OPS: &[Definition] = &[
         let (x, beta) = (cx.input()?, cx.get("beta").float()?);
         Ok(x * if beta == 1.0 { x } else { x * beta }.map("Sigmoid"))
     }),
-    ops::op("softmax", "x axis=-1", |cx| {
-        Ok(softmax(cx.input()?, &cx.get("axis").axes(cx.input()?)?))
+    ops::op("softmax=Softmax logsoftmax=LogSoftmax", "x axis", |cx| {
+        // No axis means all to Keras 3, and the last to TensorFlow.
+        let (x, is_last) = (cx.input()?, !cx.version().is_3() && !cx.is("axis"));
+        Ok(along(x, &if is_last { vec![-1] } else { cx.get("axis").axes(x)? }, cx.variant()))
     }),
-    ops::op("logsoftmax", "x axis=-1", |cx| {
-        Ok(along(cx.input()?, &cx.get("axis").axes(cx.input()?)?, "LogSoftmax"))
+    ops::op("glu sparsemax", "x axis=-1", |cx| {
+        let axis = cx.get("axis").int()?;
+        Ok(namesake(cx, cx.input()?.move_axis(axis, -1))?.move_axis(-1, axis))
+    }),
+    ops::op("celu", "x alpha=1", |cx| {
+        let alpha = cx.get("alpha").float()?;
+        Ok((cx.input()? / alpha).map("Elu") * alpha)
+    }),
+    ops::op("hardshrink softshrink", "x threshold=0.5", |cx| {
+        Ok(shrink(cx.variant(), cx.input()?, cx.get("threshold").float()?))
+    }),
+    ops::op("squareplus", "x b=4", |cx| Ok(squareplus(cx.input()?, cx.get("b").float()?))),
+    ops::op("threshold", "x threshold default_value", |cx| {
+        Ok(above(cx.input()?, cx.get("threshold").float()?, cx.get("default_value").float()?))
     }),
     ops::op(
         "relu relu6 selu sigmoid softplus softsign tanh hardsigmoid hardsilu hardtanh logsigmoid \
          mish tanhshrink sparseplus sparsesigmoid",
         "x",
-        |cx| named(cx.variant(), cx.input()?, cx.version()).ok_or_else(|| cx.first().refusal()),
+        |cx| namesake(cx, cx.input()?),
     ),
 ];
 
@@ -78,8 +92,11 @@ impl Call<'_> {
     }
 }
 
+fn namesake<'a>(cx: Call<'a>, x: Tensor<'a>) -> Result<Tensor<'a>> {
+    named(cx.variant(), x, cx.version()).ok_or_else(|| cx.first().refusal())
+}
+
 fn named<'a>(name: &str, x: Tensor<'a>, version: Version) -> Option<Tensor<'a>> {
-    let beyond = |limit, inner| x.map("Abs").against("Greater", limit).select(inner, x.like(0.0));
     Some(match name {
         "linear" => x,
         "relu" => x.map("Relu"),
@@ -90,7 +107,8 @@ fn named<'a>(name: &str, x: Tensor<'a>, version: Version) -> Option<Tensor<'a>> 
         "softplus" => x.map("Softplus"),
         "softsign" => x.map("Softsign"),
         "tanh" => x.map("Tanh"),
-        "exponential" => x.map("Exp"),
+        "exponential" | "exp" => x.map("Exp"),
+        "sin" => x.map("Sin"),
         "softmax" => x.map("Softmax"),
         "logsoftmax" => x.map("LogSoftmax"),
         "leakyrelu" => leaky_relu(x, 0.2),
@@ -103,26 +121,38 @@ fn named<'a>(name: &str, x: Tensor<'a>, version: Version) -> Option<Tensor<'a>> 
         "hardsilu" | "hardswish" => x * (x + 3.0).map("Relu6") / 6.0,
         "hardtanh" => x.clip(-1.0, 1.0),
         "logsigmoid" => -(-x).map("Softplus"),
-        "hardshrink" => beyond(0.5, x),
-        "softshrink" => beyond(0.5, x - x.map("Sign") * 0.5),
+        "hardshrink" | "softshrink" => shrink(name, x, 0.5),
         "tanhshrink" => x - x.map("Tanh"),
-        "squareplus" => (x + (x.map("Square") + 4.0).map("Sqrt")) / 2.0,
+        "squareplus" => squareplus(x, 4.0),
         "sparseplus" => (x.clip(-1.0, 1.0) + 1.0).map("Square") / 4.0 + (x - 1.0).map("Relu"),
         "sparsesigmoid" => (x.clip(-1.0, 1.0) + 1.0) / 2.0,
         "glu" => {
             let [value, gate] = x.split();
             value * gate.map("Sigmoid")
         }
-        "sparsemax" => {
-            // The threshold is the largest of (sum of the top k - 1) / k.
-            let (sorted, last) = (x.op("TopKV2", &[x.size(-1)]), x.graph.int(-1));
-            let counts = x.size(-1).count_up().cast(x.dtype()) + 1.0;
-            let threshold =
-                ((sorted.op("Cumsum", &[last]) - 1.0) / counts).reduce("Max", &[-1], true);
-            (x - threshold).map("Relu")
-        }
+        "sparsemax" => sparsemax(x, version),
         _ => return None,
     })
+}
+
+fn sparsemax(x: Tensor<'_>, version: Version) -> Tensor<'_> {
+    let sorted = x.op("TopKV2", &[x.size(-1)]);
+    let sums = sorted.op("Cumsum", &[x.graph.int(-1)]);
+    let counts = x.size(-1).count_up().cast(x.dtype()) + 1.0;
+    let support = sorted.op("Greater", &[(sums - 1.0) / counts]);
+    // Keras before 3.16 adds up the running sums by mistake, and its models learned with that.
+    let terms = zero_hidden(if version.since(16) { sorted } else { sums }, Some(support));
+    let [total, count] = [terms, support.cast(x.dtype())].map(|it| it.reduce("Sum", &[-1], true));
+    (x - (total - 1.0) / count).map("Relu")
+}
+
+fn shrink<'a>(kind: &str, x: Tensor<'a>, threshold: f64) -> Tensor<'a> {
+    let y = if kind == "softshrink" { x - x.map("Sign") * threshold } else { x };
+    zero_hidden(y, Some(x.map("Abs").against("Greater", threshold)))
+}
+
+fn squareplus(x: Tensor<'_>, b: f64) -> Tensor<'_> {
+    (x + (x.map("Square") + b).map("Sqrt")) / 2.0
 }
 
 fn leaky_relu(x: Tensor<'_>, slope: f64) -> Tensor<'_> {

@@ -6,6 +6,7 @@ use super::activation::{hide, softmax, zero_hidden};
 use super::dense::matmul;
 use crate::call::Call;
 use crate::definition::{Definition, branching};
+use crate::ops::op;
 use crate::tensor::Tensor;
 
 pub(super) const LAYERS: &[Definition] = &[
@@ -30,6 +31,12 @@ pub(super) const LAYERS: &[Definition] = &[
         .weights("scale?use_scale concat_score_weight?score_mode=concat"),
 ];
 
+pub(super) const OPS: &[Definition] = &[op(
+    "dotproductattention",
+    "query key value bias mask scale is_causal flash_attention",
+    dot_product,
+)];
+
 /// For each position of `query` and each of `value`, how far the first is past the second.
 fn distances<'a>(query: Tensor<'a>, value: Tensor<'a>, axis: i64) -> Tensor<'a> {
     (query.size(axis).count_up().expand(1) - value.size(axis).count_up()).expand(0)
@@ -49,6 +56,27 @@ fn project<'a>(cx: Call<'a>, name: &str, x: Tensor<'a>, summed: i64) -> Result<T
     Ok(y.regroup(-1, 1, &Vec::from_iter((summed..kernel.rank()).map(|axis| kernel.size(axis)))))
 }
 
+/// Gives keys or values as many heads as `query` has, where a group of its heads shares one.
+fn heads_of<'a>(query: Tensor<'a>) -> impl Fn(Tensor<'a>) -> Tensor<'a> {
+    move |x| x.repeat(-2, query.fixed_dim(-2) / x.fixed_dim(-2).max(1))
+}
+
+/// The axes are the batch, the position, the head and the features.
+fn dot_product(cx: Call<'_>) -> Result<Tensor<'_>> {
+    let query = cx.input()?;
+    let [key, value] = [cx.get("key").tensor()?, cx.get("value").tensor()?].map(heads_of(query));
+    let usual = || Ok(1.0 / (query.fixed_dim(-1) as f64).sqrt());
+    let scale = cx.get("scale").given().map_or_else(usual, |it| it.float())?;
+    let given = |name, dtype| cx.get(name).given().map(|it| it.tensor_of(dtype)).transpose();
+    let scores = (query * scale).einsum("bthf,bshf->bhts", key);
+    let scores = given("bias", scores.dtype())?.map_or(scores, |bias| scores + bias);
+    let mask = all_of([
+        given("mask", DType::Bool)?,
+        cx.is("is_causal").then(|| distances(query, key, 1).against("GreaterEqual", 0.0)),
+    ]);
+    Ok(hide(scores, mask).map("Softmax").einsum("bhts,bshf->bthf", value))
+}
+
 fn multi_head(cx: Call<'_>) -> Result<Vec<Tensor<'_>>> {
     let (query, value) = (cx.input()?, cx.get("value").tensor()?);
     let key = cx.get("key").given().map_or(Ok(value), |key| key.tensor())?;
@@ -64,11 +92,7 @@ fn multi_head(cx: Call<'_>) -> Result<Vec<Tensor<'_>>> {
     ]);
 
     let q = project(cx, "query", query, 1)?;
-    let shared = |x: Tensor<'_>| {
-        let x = x.moved_to(cx.graph);
-        x.repeat(-2, q.fixed_dim(-2) / x.fixed_dim(-2).max(1))
-    };
-    let (k, v) = (shared(project(cx, "key", key, 1)?), shared(project(cx, "value", value, 1)?));
+    let [k, v] = [project(cx, "key", key, 1)?, project(cx, "value", value, 1)?].map(heads_of(q));
     let (rank, listed) = (q.rank(), cx.get("attention_axes").given());
     let axes = listed.map_or(Ok(Vec::from_iter(1..rank - 2)), |axes| axes.axes(query))?;
     ensure!(rank <= 12 && !axes.contains(&(rank - 2)), "it cannot attend over these axes");

@@ -103,7 +103,7 @@ fn stft_spectrogram(cx: Call<'_>) -> Result<Tensor<'_>> {
     let y = y.regroup(0, 1, &[x.size(0), x.size(1)]);
     Ok(match (is_channels_first, cx.is("expand_dims")) {
         (false, true) => y.move_axis(1, -1),
-        (false, false) => y.move_axis(1, -1).merge_axes(2),
+        (false, false) => y.move_axis(1, 2).merge_axes(2),
         (true, true) => y,
         (true, false) => y.move_axis(-1, 2).merge_axes(1),
     })

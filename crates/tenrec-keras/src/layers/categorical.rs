@@ -10,7 +10,8 @@ use crate::tensor::Tensor;
 pub(super) const LAYERS: &[Definition] = &[
     layer("CategoryEncoding", "num_tokens|max_tokens output_mode", |cx| {
         encode(cx, cx.input()?, cx.get("num_tokens").count()?, cx.dtype())
-    }),
+    })
+    .arguments("inputs count_weights"),
     layer("Discretization", "bin_boundaries num_bins epsilon output_mode", discretize)
         .weights("!summary?!bin_boundaries *"),
     layer("Hashing", "num_bins mask_value salt output_mode", |cx| {
@@ -53,15 +54,19 @@ pub(super) fn encode<'a>(
     Ok(match encoding {
         Encoding::Int => ids.cast(dtype),
         Encoding::OneHot => {
-            let ids =
-                if ids.rank() > 1 && ids.dim(-1) == Some(1) { ids.squeeze(&[-1]) } else { ids };
+            let keeps_axis = cx.version().within(0..4)
+                && matches!(cx.variant(), "CategoryEncoding" | "Discretization");
+            let is_column = ids.rank() > 1 && ids.dim(-1) == Some(1);
+            let ids = if is_column && !keeps_axis { ids.squeeze(&[-1]) } else { ids };
             ids.op(
                 "OneHot",
                 &[graph.int(depth), graph.number(dtype, 1.0), graph.number(dtype, 0.0)],
             )
         }
         _ => {
-            let operands = [ids.like(depth as f64), graph.constant(Value::zeros(DType::F32, [0]))];
+            let none = || Ok(graph.constant(Value::zeros(DType::F32, [0])));
+            let weights = cx.get("count_weights").given().map_or_else(none, |it| it.tensor())?;
+            let operands = [ids.like(depth as f64), weights];
             let attrs = attrs! { "binary_output" => encoding == Encoding::MultiHot };
             let sizes = (0..ids.rank() - 1).map(|axis| ids.size(axis)).chain([graph.int(depth)]);
             ids.op_with("DenseBincount", &operands, attrs)

@@ -5,6 +5,7 @@ use tenrec_ops::{Attrs, attrs};
 
 use crate::call::Call;
 use crate::definition::{Definition, layer};
+use crate::ops::op;
 use crate::tensor::Tensor;
 
 const SETTINGS: &str = "filters kernel_size strides=1 padding data_format dilation_rate=1 groups \
@@ -39,6 +40,27 @@ pub(super) const LAYERS: &[Definition] = &[
         .weights("kernel bias?use_bias"),
 ];
 
+const ARGUMENTS: &str = "x kernel|filter|filters strides|stride=1 padding data_format \
+                         dilation_rate|dilations=1 use_cudnn_on_gpu";
+
+pub(super) const OPS: &[Definition] = &[
+    op("conv conv1d conv2d conv3d", ARGUMENTS, |cx| {
+        convolution(cx, |cx, x, window| {
+            Ok(window.convolve(x, cx.get("kernel").tensor_of(x.dtype())?))
+        })
+    }),
+    op("depthwiseconv depthwiseconv2d", ARGUMENTS, |cx| {
+        convolution(cx, |cx, x, window| {
+            Ok(window.depthwise(x, cx.get("kernel").tensor_of(x.dtype())?))
+        })
+    }),
+    op(
+        "extractpatches image.extractpatches",
+        "x size|sizes strides dilation_rate|rates=1 padding data_format",
+        |cx| cx.channels_last(&|x| Ok(Window::of(cx, 2)?.patches(x, &cx.get("size").spatial(2)?))),
+    ),
+];
+
 /// How a kernel moves over the spatial axes of a tensor whose channels are last.
 pub(super) struct Window {
     pub strides: Vec<i64>,
@@ -56,8 +78,8 @@ impl Window {
         let padding =
             cx.get("padding").choice(&["valid", "same", "causal"][..2 + usize::from(rank == 1)])?;
         Ok(Window {
-            strides: cx.get("strides").tuple(rank, 1)?,
-            dilations: cx.get("dilation_rate").tuple(rank, 1)?,
+            strides: cx.get("strides").given().unwrap_or(cx.get("size")).spatial(rank)?,
+            dilations: cx.get("dilation_rate").spatial(rank)?,
             is_same: padding == 1,
             is_causal: padding == 2,
         })
@@ -94,6 +116,13 @@ impl Window {
         self.slide(op, x, kernel, self.attrs())
     }
 
+    /// Each window's values, as the channels of an image.
+    fn patches<'a>(&self, x: Tensor<'a>, size: &[i64]) -> Tensor<'a> {
+        let attrs = self.attrs().with("ksizes", Window::spread(size));
+        let attrs = attrs.with("rates", Window::spread(&self.dilations));
+        self.lift(x, 1).op_with("ExtractImagePatches", &[], attrs)
+    }
+
     fn depthwise<'a>(&self, x: Tensor<'a>, kernel: Tensor<'_>) -> Tensor<'a> {
         // The op wants the same stride along both axes, which does no harm to one of size 1.
         let attrs = match self.strides[..] {
@@ -109,7 +138,8 @@ fn convolution<'a>(
     linear: fn(Call<'a>, Tensor<'a>, &Window) -> Result<Tensor<'a>>,
 ) -> Result<Tensor<'a>> {
     let y = cx.channels_last(&|x| {
-        let y = linear(cx, x.cast(cx.dtype()), &Window::of(cx, cx.spatial_rank(x)?)?)?;
+        let x = cx.layer.policy.compute.map_or(x, |dtype| x.cast(dtype));
+        let y = linear(cx, x, &Window::of(cx, cx.spatial_rank(x)?)?)?;
         Ok(cx.optional("bias").map_or(y, |bias| y + bias))
     })?;
     cx.activate("activation", y)
@@ -150,9 +180,7 @@ fn local<'a>(cx: Call<'a>, x: Tensor<'a>, window: &Window) -> Result<Tensor<'a>>
     let (kernel, rank) = (filters(cx, "kernel", -1)?, window.strides.len());
     let is_plain = kernel.rank() == 3 && !cx.is_channels_first()?;
     ensure!(is_plain, Unimplemented, "only implementation 1 with channels last is supported");
-    let sizes = Window::spread(&cx.get("kernel_size").tuple(rank, 1)?);
-    let attrs = window.attrs().with("ksizes", sizes).with("rates", [1; 4]);
-    let patches = window.lift(x, 1).op_with("ExtractImagePatches", &[], attrs);
+    let patches = window.patches(x, &cx.get("kernel_size").spatial(rank)?);
     let y = patches.merge_axes(1).einsum("bpi,pio->bpo", kernel);
     Ok(window.lower(y.regroup(1, 1, &[patches.size(1), patches.size(2)])))
 }

@@ -1,10 +1,11 @@
 //! Preprocessing of images.
 
-use tenrec_core::{DType, Result, bail, ensure};
+use tenrec_core::{DType, Result, Value, bail, ensure};
 use tenrec_ops::attrs;
 
 use crate::call::Call;
 use crate::definition::{Definition, layer};
+use crate::ops::{element, op};
 use crate::tensor::Tensor;
 
 pub(super) const LAYERS: &[Definition] = &[
@@ -15,11 +16,12 @@ pub(super) const LAYERS: &[Definition] = &[
         resizing,
     ),
     layer("CenterCrop", "height width data_format bounding_box_format", center_crop),
-    // Outside training, Keras 2 resizes and Keras 3 does nothing.
+    // Outside training it resizes, and from Keras 3.8 on it does nothing.
     layer("RandomCrop", "height width data_format bounding_box_format", |cx| {
         cx.refuse_training(true)?;
+        ensure!(!cx.version().within(6..8), Unimplemented, "it is from Keras 3.6 or 3.7");
         let size = target(cx)?;
-        images(cx, &|x| match cx.version().is_3() {
+        images(cx, &|x| match cx.version().since(8) {
             true => Ok(x),
             false => fill_frame(x, size),
         })
@@ -35,11 +37,61 @@ pub(super) const LAYERS: &[Definition] = &[
     }),
 ];
 
+pub(super) const OPS: &[Definition] = &[
+    op(
+        "resize image.resize",
+        "x size interpolation|method=\"bilinear\" antialias crop_to_aspect_ratio \
+         pad_to_aspect_ratio fill_mode fill_value=0 data_format",
+        |cx| cx.channels_last(&|x| resized(cx, x, given_size(cx)?)),
+    ),
+    op(
+        "image.resizebilinear=ResizeBilinear image.resizenearestneighbor=ResizeNearestNeighbor",
+        "x size align_corners half_pixel_centers",
+        |cx| {
+            let (x, size) = (cx.input()?, given_size(cx)?);
+            let attrs = attrs! {
+                "align_corners" => cx.is("align_corners"),
+                "half_pixel_centers" => cx.is("half_pixel_centers"),
+            };
+            let y = x.op_with(cx.variant(), &[cx.graph.stack(&size, 0)], attrs);
+            Ok(y.with_sizes(&[x.size(0), size[0], size[1], x.size(3)]))
+        },
+    ),
+    op("rgbtograyscale image.rgbtograyscale", "x data_format", |cx| {
+        cx.channels_last(&|x| {
+            ensure!(x.dtype().is_float(), Unimplemented, "its input must be floats");
+            let weights = Value::from_f64s(x.dtype(), [3], &[0.2989, 0.587, 0.114]);
+            Ok((x * cx.graph.constant(weights)).reduce("Sum", &[-1], true))
+        })
+    }),
+    op("image.flipleftright", "x", |cx| Ok(cx.input()?.reverse(&[-2]))),
+    op("image.flipupdown", "x", |cx| Ok(cx.input()?.reverse(&[-3]))),
+    op("image.perimagestandardization", "x", |cx| {
+        let x = cx.input()?.cast(DType::F32);
+        let count = (x.size(-1) * x.size(-2) * x.size(-3)).cast(DType::F32);
+        let (mean, variance) = x.moments(&[-3, -2, -1]);
+        Ok((x - mean) / variance.map("Sqrt").op("Maximum", &[count.map("Rsqrt")]))
+    }),
+    op("image.convertimagedtype", "x dtype saturate", |cx| {
+        let (x, dtype) = (cx.input()?, cx.get("dtype").dtype_or(DType::F32)?);
+        match x.dtype() {
+            DType::U8 if dtype.is_float() => Ok(x.cast(dtype) * (1.0 / 255.0)),
+            from if from.is_float() && dtype.is_float() => Ok(x.cast(dtype)),
+            _ => Err(cx.get("dtype").refusal()),
+        }
+    }),
+];
+
 /// Height and width.
 type Size<'a> = [Tensor<'a>; 2];
 
 fn target(cx: Call<'_>) -> Result<Size<'_>> {
     Ok([cx.graph.int(cx.get("height").count()?), cx.graph.int(cx.get("width").count()?)])
+}
+
+fn given_size(cx: Call<'_>) -> Result<Size<'_>> {
+    let size = cx.get("size").tensor_of(DType::I32)?;
+    Ok([element(size, 0), element(size, 1)])
 }
 
 fn value_range(cx: Call<'_>) -> Result<(f64, f64)> {
@@ -57,7 +109,7 @@ fn images<'a>(cx: Call<'a>, edit: &dyn Fn(Tensor<'a>) -> Result<Tensor<'a>>) -> 
 }
 
 /// `tf.image.resize`. The method `corners` is bilinear as in TensorFlow 1.
-pub(crate) fn resize<'a>(
+pub(super) fn resize<'a>(
     x: Tensor<'a>,
     size: Size<'a>,
     method: &str,
@@ -94,9 +146,8 @@ fn proportional<'a>(x: Tensor<'a>, [height, width]: Size<'a>) -> Size<'a> {
 fn crop<'a>(x: Tensor<'a>, size: Size<'a>) -> Tensor<'a> {
     let [top, left] =
         [1, 2].map(|axis| (x.size(axis) - size[axis as usize - 1]).against("FloorDiv", 2.0));
-    let (zero, sizes) = (x.graph.int(0), [x.size(0), size[0], size[1], x.size(3)]);
-    let corner = x.graph.stack(&[zero, top, left, zero], 0);
-    x.op("Slice", &[corner, x.graph.stack(&sizes, 0)]).with_sizes(&sizes)
+    let zero = x.graph.int(0);
+    x.window(&[zero, top, left, zero], &[x.size(0), size[0], size[1], x.size(3)])
 }
 
 fn crop_to_aspect<'a>(x: Tensor<'a>, size: Size<'a>) -> Tensor<'a> {
@@ -110,7 +161,7 @@ fn fill_frame<'a>(x: Tensor<'a>, size: Size<'a>) -> Result<Tensor<'a>> {
     resize(crop_to_aspect(x, size), size, "bilinear", false)
 }
 
-pub(crate) fn resized<'a>(cx: Call<'a>, mut x: Tensor<'a>, size: Size<'a>) -> Result<Tensor<'a>> {
+fn resized<'a>(cx: Call<'a>, mut x: Tensor<'a>, size: Size<'a>) -> Result<Tensor<'a>> {
     if cx.is("crop_to_aspect_ratio") {
         x = crop_to_aspect(x, size);
     } else if cx.is("pad_to_aspect_ratio") {
@@ -130,7 +181,12 @@ pub(crate) fn resized<'a>(cx: Call<'a>, mut x: Tensor<'a>, size: Size<'a>) -> Re
 fn resizing(cx: Call<'_>) -> Result<Tensor<'_>> {
     let size = target(cx)?;
     ensure!(cx.dtype().is_float(), Unimplemented, "resizing to integers is not supported");
-    images(cx, &|x| resized(cx, x, size))
+    let (y, dtype) = (images(cx, &|x| resized(cx, x, size))?, cx.input()?.dtype());
+    // Keras 3 gives integers back for integers, and rounds them from 3.6 on.
+    Ok(match cx.version().is_3() && dtype.is_integer() {
+        true => if cx.version().since(6) { y.map("Round") } else { y }.saturate(dtype),
+        false => y,
+    })
 }
 
 /// An image that is too small is resized instead.

@@ -10,27 +10,29 @@ pub(super) const LAYERS: &[Definition] = &[
     layer("Add=AddV2 Subtract=Sub Multiply=Mul Maximum Minimum", "", |cx| merge(cx, cx.variant())),
     layer("Average", "", |cx| {
         let sum = merge(cx, "AddV2")?;
+        let sum = if sum.dtype().is_float() { sum } else { sum.cast(DType::F64) };
         Ok((sum / cx.inputs()?.len() as f64).masked(sum.mask()))
     }),
     layer("Concatenate", "axis=-1", concatenate),
     layer("Dot", "axes normalize", dot),
 ];
 
-/// With their masks, and as floats if any is one.
+/// With their masks, which Keras 3 overlooks before 3.4, and as floats if any is one.
 fn inputs(cx: Call<'_>) -> Result<Vec<Tensor<'_>>> {
     let inputs = cx.inputs()?;
     let dtype = inputs.iter().map(|x| x.dtype()).find(|dtype| dtype.is_float());
     let prepare = |(position, x): (usize, Tensor<'_>)| {
         let x = x.moved_to(cx.graph);
-        Ok(dtype.map_or(x, |dtype| x.cast(dtype)).masked(cx.mask_of(position, x)?))
+        let mask = cx.mask_of(position, x)?.filter(|_| !cx.version().within(0..4));
+        Ok(dtype.map_or(x, |dtype| x.cast(dtype)).masked(mask))
     };
     inputs.into_iter().enumerate().map(prepare).collect()
 }
 
-/// From Keras 3.5 on, a step counts if any input has it, where earlier all had to. A product,
+/// In Keras 3 a step counts if any input has it, where earlier all had to. A product,
 /// maximum or minimum then leaves out the inputs that lack it.
 fn joins_masks(cx: Call<'_>) -> bool {
-    cx.version().since(5)
+    cx.version().is_3()
 }
 
 fn merge<'a>(cx: Call<'a>, op: &str) -> Result<Tensor<'a>> {

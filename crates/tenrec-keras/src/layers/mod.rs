@@ -1,15 +1,12 @@
-//! Keras's layers, one definition each. The browser does without the preprocessing of sound and
-//! text, which no layers model has.
+//! Keras's layers, one definition each, and the operations that do what a layer does.
 
-pub(crate) mod activation;
+mod activation;
 mod attention;
-#[cfg(not(target_arch = "wasm32"))]
 mod audio;
-#[cfg(not(target_arch = "wasm32"))]
 mod categorical;
 mod convolution;
 mod dense;
-pub(crate) mod image;
+mod image;
 mod merging;
 mod models;
 mod normalization;
@@ -18,7 +15,6 @@ mod quantized;
 mod recurrent;
 mod regularization;
 mod reshaping;
-#[cfg(not(target_arch = "wasm32"))]
 mod text;
 
 use crate::definition::Definition;
@@ -37,12 +33,18 @@ const FAMILIES: &[&[Definition]] = &[
     models::LAYERS,
     image::LAYERS,
     crate::ops::raw::LAYERS,
-    #[cfg(not(target_arch = "wasm32"))]
     audio::LAYERS,
-    #[cfg(not(target_arch = "wasm32"))]
     categorical::LAYERS,
-    #[cfg(not(target_arch = "wasm32"))]
     text::LAYERS,
+];
+
+pub(crate) const OPS: &[&[Definition]] = &[
+    activation::OPS,
+    attention::OPS,
+    convolution::OPS,
+    image::OPS,
+    normalization::OPS,
+    pooling::OPS,
 ];
 
 pub(crate) fn find(class: &str) -> Option<(&'static Definition, &'static str)> {

@@ -1,9 +1,11 @@
 //! Normalization by stored statistics, and by those of the input.
 
 use tenrec_core::{Result, ensure};
+use tenrec_ops::attrs;
 
 use crate::call::Call;
 use crate::definition::{Definition, layer};
+use crate::ops::{op, op_with_outputs};
 use crate::tensor::Tensor;
 
 pub(super) const LAYERS: &[Definition] = &[
@@ -28,12 +30,8 @@ pub(super) const LAYERS: &[Definition] = &[
     layer("GroupNormalization", "groups=32 axis=-1 epsilon=0.001 center=true scale=true", group)
         .weights("gamma?scale beta?center")
         .passes_mask(),
-    layer("RMSNormalization", "axis=-1 epsilon=1e-6", |cx| {
-        let (x, axes) = input_and_axes(cx)?;
-        let inverse = inverse_deviation(cx, x.map("Square").reduce("Mean", &axes, true))?;
-        Ok((x * inverse * aligned(cx.weight("scale")?, x, &axes)).cast(cx.dtype()))
-    })
-    .weights("scale"),
+    layer("RMSNormalization", "axis=-1 epsilon=1e-6", |cx| rms(cx, Some(cx.weight("scale")?)))
+        .weights("scale"),
     layer("UnitNormalization", "axis=-1", |cx| {
         let (x, axes) = input_and_axes(cx)?;
         Ok(x.unit(&axes, if cx.version().is_3() { 1e-24 } else { 1e-12 }).cast(cx.dtype()))
@@ -41,12 +39,30 @@ pub(super) const LAYERS: &[Definition] = &[
     .passes_mask(),
     layer("Normalization", "axis mean variance invert", standardize)
         .weights("!mean?!mean !variance?!mean !count?!mean")
-        .passes_mask(),
+        .passes_mask_in_keras_3(),
     layer("Rescaling", "scale offset=0", |cx| {
         let [scale, offset] = ["scale", "offset"].map(|key| cx.get(key).tensor_of(cx.dtype()));
         Ok(cx.input()?.cast(cx.dtype()) * scale? + offset?)
     })
-    .passes_mask(),
+    .passes_mask_in_keras_3(),
+];
+
+pub(super) const OPS: &[Definition] = &[
+    op("rmsnorm", "x scale axis=-1 epsilon=1e-7", |cx| {
+        rms(cx, cx.get("scale").given().map(|it| it.tensor()).transpose()?)
+    }),
+    op_with_outputs("moments", "x axes shift keepdims|keep_dims", |cx| {
+        let (x, axes) = (cx.input()?, cx.get("axes").axes(cx.input()?)?);
+        let (mean, variance) = x.moments(&axes);
+        Ok([mean, variance].map(|it| it.reduce("Sum", &axes, cx.is("keepdims"))).into())
+    }),
+    op("localresponsenormalization", "x depth_radius=5 bias=1 alpha=1 beta=0.5", |cx| {
+        let mut attrs = attrs! { "depth_radius" => cx.get("depth_radius").int()? };
+        for key in ["bias", "alpha", "beta"] {
+            attrs.set(key, cx.get(key).float()? as f32);
+        }
+        Ok(cx.input()?.op_with("LRN", &[], attrs))
+    }),
 ];
 
 fn input_and_axes(cx: Call<'_>) -> Result<(Tensor<'_>, Vec<i64>)> {
@@ -93,6 +109,14 @@ fn batch(cx: Call<'_>) -> Result<Tensor<'_>> {
     let scale = weight("gamma").map_or(inverse, |gamma| inverse * gamma);
     let shift = weight("beta").map_or_else(|| -mean * scale, |beta| beta - mean * scale);
     Ok((x * scale + shift).cast(cx.dtype()))
+}
+
+/// Keras lines `scale` up with the last axes, whichever are normalized.
+fn rms<'a>(cx: Call<'a>, scale: Option<Tensor<'a>>) -> Result<Tensor<'a>> {
+    let (x, axes) = input_and_axes(cx)?;
+    let y = x * inverse_deviation(cx, x.map("Square").reduce("Mean", &axes, true))?;
+    let dtype = cx.layer.policy.compute.unwrap_or(cx.input()?.dtype());
+    Ok(scale.map_or(y, |scale| y * scale.cast(y.dtype())).cast(dtype))
 }
 
 fn layer_norm(cx: Call<'_>) -> Result<Tensor<'_>> {

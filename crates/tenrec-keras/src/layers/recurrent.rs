@@ -6,11 +6,13 @@ use tenrec_ops::attrs;
 use super::activation::zero_hidden;
 use super::convolution::Window;
 use super::dense::matmul;
+use crate::Version;
 use crate::call::Call;
 use crate::definition::{Definition, branching};
 use crate::layer::Layer;
 use crate::scan::Scan;
 use crate::tensor::Tensor;
+use crate::weights::Weight;
 
 const ARGUMENTS: &str = "inputs|sequences initial_state mask";
 /// TensorFlow.js repeats the settings of the cell, such as `cells`, among those of its `RNN`.
@@ -25,15 +27,23 @@ pub(super) const LAYERS: &[Definition] = &[
         .parts("activation"),
     branching("RNN", SETTINGS, rnn).arguments(ARGUMENTS).parts("cell"),
     branching("SimpleRNNCell=SimpleRNN GRUCell=GRU LSTMCell=LSTM", SETTINGS, lone_cell)
+        .arguments("inputs|sequence states")
         .weights("kernel recurrent_kernel bias?use_bias"),
-    branching("StackedRNNCells", "", lone_cell).parts("cells"),
+    branching("StackedRNNCells", "", |_| bail!(Unimplemented, "it runs only inside an RNN"))
+        .parts("cells"),
     branching("Bidirectional", "merge_mode", bidirectional)
         .arguments(ARGUMENTS)
         .parts("layer=forward_layer backward_layer"),
 ];
 
-fn lone_cell(_: Call<'_>) -> Result<Vec<Tensor<'_>>> {
-    bail!(Unimplemented, "a cell runs only inside an RNN")
+/// One step, as a streaming model takes it. Gives the output, and then the new states.
+fn lone_cell(cx: Call<'_>) -> Result<Vec<Tensor<'_>>> {
+    let (cell, states) = (Cell::new(cx)?, cx.get("states").tensors()?);
+    ensure!(states.len() == cell.state_count(), "it needs {} states", cell.state_count());
+    let projected = cell.project(cx.input()?.expand(0))?.squeeze(&[0]);
+    let weights = cell.step_weights().into_iter().map(|it| it.read(it.handle(cx.graph)));
+    let next = cell.step(projected, &Vec::from_iter(weights), &states)?;
+    Ok([&next[..1], &next].concat())
 }
 
 /// Keras 3.16 uses a mask in a recurrent layer, but does not hand it on.
@@ -80,7 +90,7 @@ fn run<'a>(
         let cell = Cell::new(Call { layer, ..cx })?;
         let projected = cell.project(y)?;
         let (mut first, mut kept) = (Vec::new(), Vec::new());
-        for _ in 0..1 + usize::from(layer.variant == "LSTM") {
+        for _ in 0..cell.state_count() {
             let sizes = cell.state_sizes(projected)?;
             let variable = cx.is("stateful").then(|| state_variable(cx, &sizes)).transpose()?;
             let own = || variable.map_or_else(|| cx.graph.zeros(cx.dtype(), &sizes), |it| it.1);
@@ -142,6 +152,16 @@ impl<'a> Cell<'a> {
         self.cx.variant() == "GRU" && self.cx.is("reset_after")
     }
 
+    fn state_count(&self) -> usize {
+        1 + usize::from(self.cx.variant() == "LSTM")
+    }
+
+    /// Those that [`step`](Self::step) takes.
+    fn step_weights(&self) -> Vec<&'a Weight> {
+        let names = &["recurrent_kernel", "bias"][..1 + usize::from(self.resets_after())];
+        names.iter().filter_map(|name| self.cx.layer.weight(&self.name(name))).collect()
+    }
+
     /// What each step of `x` adds to the gates.
     fn project(&self, x: Tensor<'a>) -> Result<Tensor<'a>> {
         let kernel = self.cx.weight(&self.name("kernel"))?;
@@ -169,10 +189,7 @@ impl<'a> Cell<'a> {
         has_history: bool,
         zeroes_masked: bool,
     ) -> Result<Vec<Tensor<'a>>> {
-        let names =
-            ["recurrent_kernel", "bias"].into_iter().take(1 + usize::from(self.resets_after()));
-        let weights =
-            Vec::from_iter(names.filter_map(|name| self.cx.layer.weight(&self.name(name))));
+        let weights = self.step_weights();
         let mask = mask.map(|mask| mask.expand_to(projected.rank(), -1));
         let sequences = &[&[projected], mask.as_slice()].concat();
         // Under a mask the output is not always the first state, so it is one more.
@@ -238,8 +255,9 @@ fn bidirectional(cx: Call<'_>) -> Result<Vec<Tensor<'_>>> {
     let [forward, backward] = ["layer", "backward_layer"].map(|role| cx.layer.part(role));
     let (forward, backward) = (Call { layer: forward?, ..cx }, Call { layer: backward?, ..cx });
     let is_sequence = forward.is("return_sequences");
-    let mut ahead = run(forward, x, for_forward, is_sequence)?;
-    let mut back = run(backward, x, for_backward, is_sequence)?;
+    let zeroes_masked = is_sequence && cx.version() != Version::TensorFlowJs;
+    let mut ahead = run(forward, x, for_forward, zeroes_masked)?;
+    let mut back = run(backward, x, for_backward, zeroes_masked)?;
     let (a, b) = (ahead.remove(0), back.remove(0));
     let b = if is_sequence { b.reverse(&[i64::from(!forward.is("time_major"))]) } else { b };
     let mode = cx.get("merge_mode").given().map(|it| it.choice(&["concat", "sum", "mul", "ave"]));

@@ -9,7 +9,12 @@ use crate::definition::{Definition, branching, layer};
 use crate::tensor::Tensor;
 
 pub(super) const LAYERS: &[Definition] = &[
-    branching("Identity ActivityRegularization", "l1 l2", |cx| cx.inputs()),
+    branching("Identity", "", |cx| {
+        let kept =
+            |x: Tensor<'_>| x.moved_to(cx.graph).masked(x.mask().filter(|_| cx.version().is_3()));
+        Ok(cx.inputs()?.into_iter().map(kept).collect())
+    }),
+    branching("ActivityRegularization", "l1 l2", |cx| cx.inputs()),
     layer("Dropout", "rate noise_shape", dropout).passes_mask(),
     layer(
         "SpatialDropout1D SpatialDropout2D SpatialDropout3D AlphaDropout GaussianDropout \

@@ -6,6 +6,7 @@ use super::image::resize;
 use crate::Version;
 use crate::call::Call;
 use crate::definition::{Definition, layer};
+use crate::setting::Setting;
 use crate::tensor::Tensor;
 
 pub(super) const LAYERS: &[Definition] = &[
@@ -15,7 +16,10 @@ pub(super) const LAYERS: &[Definition] = &[
         Ok(reshape(if moves { x.move_axis(1, -1) } else { x }, &[-1]))
     }),
     layer("Reshape", "target_shape", |cx| {
-        Ok(reshape(cx.input()?, &cx.get("target_shape").ints()?))
+        // TensorFlow.js writes null for -1.
+        let dim = |it: &Setting<'_>| it.given().map_or(Ok(-1), Setting::int);
+        let dims = cx.get("target_shape").items().iter().map(dim).collect::<Result<Vec<_>>>()?;
+        Ok(reshape(cx.input()?, &dims))
     }),
     layer("Permute", "dims", |cx| {
         Ok(cx.input()?.transpose(&[vec![0], cx.get("dims").ints()?].concat()))

@@ -138,10 +138,25 @@ fn words(cx: Call<'_>) -> Result<Vec<String>> {
         (Some(listed), _) => Ok(listed.iter().map(word).collect()),
         (_, Some(file)) => {
             let text = str::from_utf8(file).map_err(|_| err!("its vocabulary is not UTF-8"))?;
-            Ok(text.trim_end_matches(['\r', '\n']).lines().map(String::from).collect())
+            Ok(lines(text, cx.get("vocabulary_size").int().unwrap_or(0)))
         }
         _ => bail!(DataLoss, "the file does not have its vocabulary"),
     }
+}
+
+/// The tokens that Keras joined with line breaks, of which there should be `count`. A model of
+/// characters has the line break itself among them, which leaves two empty lines.
+fn lines(text: &str, count: i64) -> Vec<String> {
+    let is_from_windows = text.matches("\r\n").count() == text.matches('\n').count();
+    let mut tokens = Vec::<String>::new();
+    for line in text.split(if is_from_windows { "\r\n" } else { "\n" }) {
+        match tokens.last_mut() {
+            Some(last) if last.is_empty() && line.is_empty() => last.push('\n'),
+            _ => tokens.push(line.into()),
+        }
+    }
+    while tokens.len() as i64 > count && tokens.pop_if(|it| matches!(&**it, "" | "\n")).is_some() {}
+    tokens
 }
 
 fn lookup(cx: Call<'_>) -> Result<Tensor<'_>> {

@@ -1,6 +1,6 @@
 //! Elementwise arithmetic, products and reductions.
 
-use tenrec_core::{DType, Result};
+use tenrec_core::{DType, Result, ensure};
 use tenrec_ops::attrs;
 
 use super::{as_float, op, op_with_outputs, promoted};
@@ -16,11 +16,15 @@ pub(super) const OPS: &[Definition] = &[
         "add=AddV2 subtract=Sub multiply=Mul power=Pow pow=Pow maximum=Maximum minimum=Minimum \
          mod=FloorMod floormod=FloorMod floordivide=FloorDiv floordiv=FloorDiv equal=Equal \
          eq=Equal notequal=NotEqual ne=NotEqual less=Less lessequal=LessEqual greater=Greater \
-         greaterequal=GreaterEqual squareddifference=SquaredDifference biasadd=AddV2 \
+         greaterequal=GreaterEqual squareddifference=SquaredDifference \
          arctan2=Atan2 atan2=Atan2 bitwiseand=BitwiseAnd bitwiseor=BitwiseOr",
-        "x|x1 y|x2|bias",
+        "x|x1 y|x2",
         |cx| pair(cx).map(|(x, y)| x.op(cx.variant(), &[y])),
     ),
+    op("biasadd", "x y|bias data_format", |cx| {
+        cx.channels_last(&|x| Ok(x + cx.get("y").tensor_of(x.dtype())?))
+    }),
+    op("scalarmul", "scalar y|x", |cx| pair(cx).map(|(x, y)| x * y)),
     op(
         "divide=RealDiv truedivide=RealDiv truediv=RealDiv realdiv=RealDiv dividenonan=DivNoNan",
         PAIR,
@@ -48,13 +52,14 @@ pub(super) const OPS: &[Definition] = &[
         "sqrt=Sqrt rsqrt=Rsqrt exp=Exp expm1=Expm1 log=Log log1p=Log1p reciprocal=Reciprocal \
          sin=Sin cos=Cos tan=Tan sinh=Sinh cosh=Cosh arcsin=Asin asin=Asin arccos=Acos acos=Acos \
          arctan=Atan atan=Atan arcsinh=Asinh asinh=Asinh arctanh=Atanh atanh=Atanh erf=Erf \
-         floor=Floor ceil=Ceil",
+         arccosh=Acosh acosh=Acosh erfc=Erfc erfinv=Erfinv floor=Floor ceil=Ceil rint=Rint",
         "x",
         |cx| Ok(as_float(cx.input()?).map(cx.variant())),
     ),
     op("log2=2 log10=10", "x", |cx| {
         Ok(as_float(cx.input()?).map("Log") / if cx.variant() == "2" { 2f64 } else { 10.0 }.ln())
     }),
+    op("exp2", "x", |cx| Ok((as_float(cx.input()?) * 2f64.ln()).map("Exp"))),
     op("round", "x decimals=0", |cx| {
         let (x, factor) = (cx.input()?, 10f64.powf(cx.get("decimals").float()?));
         Ok(if factor == 1.0 { x.map("Round") } else { (x * factor).map("Round") / factor })
@@ -74,20 +79,48 @@ pub(super) const OPS: &[Definition] = &[
         Ok(cx.first().tensor_of(DType::Bool)?.op("SelectV2", &branches))
     }),
     op("addn", "inputs", |cx| Ok(cx.graph.node("AddN", &[&cx.inputs()?], attrs! {}))),
-    op("matmul linalg.matmul", "x|x1 y|x2|b transpose_a|adjoint_a transpose_b|adjoint_b", |cx| {
+    op("matmul", "x|x1 y|x2|b transpose_a|adjoint_a transpose_b|adjoint_b", |cx| {
         let (x, y) = pair(cx)?;
         let attrs = attrs! { "adj_x" => cx.is("transpose_a"), "adj_y" => cx.is("transpose_b") };
-        let product = x.op_with("BatchMatMulV2", &[y.expand_to(2, -1)], attrs);
-        Ok(if y.rank() == 1 { product.squeeze(&[-1]) } else { product })
+        let product = x.expand_to(2, 0).op_with("BatchMatMulV2", &[y.expand_to(2, -1)], attrs);
+        let added = [(x, -2), (y, -1)].into_iter().filter(|(operand, _)| operand.rank() == 1);
+        Ok(added.fold(product, |product, (_, axis)| product.squeeze(&[axis])))
+    }),
+    op("dot", PAIR, |cx| {
+        let (x, y) = pair(cx)?;
+        contract(x, y, &[-1], &[(y.rank() - 2).max(0)])
+    }),
+    op("tensordot", "x|x1|a y|x2|b axes=2", |cx| {
+        let ((x, y), axes) = (pair(cx)?, cx.get("axes"));
+        match (axes.int(), &axes.items()[..]) {
+            (Ok(n @ 0..=12), _) => contract(x, y, &Vec::from_iter(-n..0), &Vec::from_iter(0..n)),
+            (_, [of_x, of_y]) => contract(x, y, &of_x.ints()?, &of_y.ints()?),
+            _ => Err(axes.refusal()),
+        }
     }),
     op("einsum", "x y subscripts", |cx| {
         let operands = Vec::from_iter(["x", "y"].into_iter().filter_map(|key| cx.get(key).given()));
         let equation = cx.get("subscripts").text()?.replace(' ', "");
         Ok(cx.graph.node("Einsum", &[&promoted(&operands)?], attrs! { "equation" => &*equation }))
     }),
-    op("sum=Sum prod=Prod max=Max amax=Max min=Min amin=Min", REDUCTION, |cx| {
+    op("sum=Sum prod=Prod", REDUCTION, |cx| {
         let x = cx.input()?;
-        reduce(cx, if x.dtype() == DType::Bool { x.cast(DType::I32) } else { x }, cx.variant())
+        let dtype = match x.dtype() {
+            DType::Bool | DType::I8 | DType::I16 if cx.version().is_3() => DType::I32,
+            DType::U8 | DType::U16 if cx.version().is_3() => DType::U32,
+            dtype => dtype,
+        };
+        reduce(cx, x.cast(dtype), cx.variant())
+    }),
+    op("max=Max amax=Max min=Min amin=Min", REDUCTION, |cx| {
+        let x = cx.input()?;
+        let numbers = if x.dtype() == DType::Bool { x.cast(DType::I32) } else { x };
+        Ok(reduce(cx, numbers, cx.variant())?.cast(x.dtype()))
+    }),
+    op("countnonzero", "x axis keepdims dtype", |cx| {
+        let usual = if cx.version().is_3() { DType::I32 } else { DType::I64 };
+        let ones = cx.input()?.against("NotEqual", 0.0).cast(cx.get("dtype").dtype_or(usual)?);
+        reduce(cx, ones, "Sum")
     }),
     op("mean", REDUCTION, |cx| {
         reduce(cx, if cx.version().is_3() { as_float(cx.input()?) } else { cx.input()? }, "Mean")
@@ -106,15 +139,20 @@ pub(super) const OPS: &[Definition] = &[
     }),
     op("norm", "x axis keepdims ord", |cx| {
         let (order, is_vector) = (cx.get("ord"), cx.get("axis").ints()?.len() == 1);
-        let is_euclidean =
-            order.given().is_none() || order.json == "euclidean" || order.json == 2 && is_vector;
-        let sum = reduce(cx, cx.input()?.map("Square"), "Sum")?;
-        if is_euclidean { Ok(sum.map("Sqrt")) } else { Err(order.refusal()) }
+        let (x, power) = (cx.input()?, order.float().ok().filter(|_| is_vector));
+        if order.given().is_none() || order.json == "euclidean" || power == Some(2.0) {
+            return Ok(reduce(cx, x.map("Square"), "Sum")?.map("Sqrt"));
+        }
+        match power {
+            Some(1.0) => reduce(cx, x.map("Abs"), "Sum"),
+            Some(1e300..) => reduce(cx, x.map("Abs"), "Max"),
+            _ => Err(order.refusal()),
+        }
     }),
-    op("l2normalize linalg.l2normalize", "x axis|dim epsilon=1e-12", |cx| {
+    op("l2normalize", "x axis|dim epsilon=1e-12", |cx| {
         Ok(cx.input()?.unit(&cx.get("axis").axes(cx.input()?)?, cx.get("epsilon").float()?))
     }),
-    op("normalize", "x axis=-1 order=2 epsilon=1e-7", |cx| match cx.get("order").int()? {
+    op("normalize", "x axis order=2 epsilon=1e-7", |cx| match cx.get("order").int()? {
         2 => Ok(cx
             .input()?
             .unit(&cx.get("axis").axes(cx.input()?)?, cx.get("epsilon").float()?.powi(2))),
@@ -130,6 +168,7 @@ pub(super) const OPS: &[Definition] = &[
     }),
     op("cumsum=Cumsum cumprod=Cumprod", "x axis dtype exclusive reverse", |cx| {
         let (x, given) = (cx.input()?, cx.get("axis").given());
+        let x = if x.dtype() == DType::Bool { x.cast(DType::I32) } else { x };
         let x = if cx.version().is_3() && given.is_none() { x.reshape(&[-1]) } else { x };
         let axis = cx.graph.int(given.map_or(Ok(0), |axis| axis.int())?);
         let attrs = attrs! { "exclusive" => cx.is("exclusive"), "reverse" => cx.is("reverse") };
@@ -143,6 +182,19 @@ pub(super) const OPS: &[Definition] = &[
 
 fn pair(cx: Call<'_>) -> Result<(Tensor<'_>, Tensor<'_>)> {
     promoted(&[cx.first(), cx.get("y")]).map(|both| (both[0], both[1]))
+}
+
+/// Sums the products over the axes `of_x` and `of_y`, which go in pairs.
+fn contract<'a>(x: Tensor<'a>, y: Tensor<'a>, of_x: &[i64], of_y: &[i64]) -> Result<Tensor<'a>> {
+    ensure!(of_x.len() == of_y.len() && x.rank().max(y.rank()) <= 26, "its axes do not pair up");
+    let letter = |first: u8, axis: i64| char::from(first + axis as u8);
+    let left = String::from_iter((0..x.rank()).map(|axis| letter(b'a', axis)));
+    let right = String::from_iter((0..y.rank()).map(|axis| {
+        let pair = of_y.iter().zip(of_x).find(|(other, _)| y.axis(**other) == axis);
+        pair.map_or(letter(b'A', axis), |(_, &partner)| letter(b'a', x.axis(partner)))
+    }));
+    let kept = format!("{left}{right}").replace(|it| left.contains(it) && right.contains(it), "");
+    Ok(x.einsum(&format!("{left},{right}->{kept}"), y))
 }
 
 fn reduce<'a>(cx: Call<'a>, x: Tensor<'a>, op: &str) -> Result<Tensor<'a>> {

@@ -1,19 +1,21 @@
 //! Arithmetic between layers: Keras 3's operations, and the TensorFlow functions that Keras 2
 //! wraps in a `TFOpLambda`. Both go by one name here, in lower case and without underscores.
 
+mod indexing;
 mod math;
 pub(crate) mod raw;
 mod shapes;
 
 use tenrec_core::{DType, Result};
 
+pub(crate) use self::indexing::element;
 use crate::call::Call;
 use crate::definition::{Definition, branching, layer};
-use crate::layers::activation;
+use crate::layers;
 use crate::setting::Setting;
 use crate::tensor::Tensor;
 
-const FAMILIES: &[&[Definition]] = &[math::OPS, shapes::OPS, activation::OPS];
+const FAMILIES: &[&[Definition]] = &[math::OPS, shapes::OPS, indexing::OPS];
 
 /// `parameters` may come with the call or among the settings.
 pub(crate) const fn op(
@@ -24,7 +26,7 @@ pub(crate) const fn op(
     layer(names, "", build).arguments(parameters).operation()
 }
 
-const fn op_with_outputs(
+pub(crate) const fn op_with_outputs(
     names: &'static str,
     parameters: &'static str,
     build: for<'a> fn(Call<'a>) -> Result<Vec<Tensor<'a>>>,
@@ -34,14 +36,15 @@ const fn op_with_outputs(
 
 /// By a class such as `LogicalAnd`, or a function such as `math.logical_and`.
 pub(crate) fn find(name: &str) -> Option<(&'static Definition, &'static str)> {
-    let namespaces = ["compat.v1.", "__operators__.", "math.", "nn.", "reduce_"];
+    let namespaces =
+        ["compat.v1.", "__operators__.", "keras.backend.", "linalg.", "math.", "nn.", "reduce_"];
     let plain = namespaces.into_iter().fold(name, |name, it| name.strip_prefix(it).unwrap_or(name));
     let plain = plain.replace('_', "").to_ascii_lowercase();
     // These differ from their namesakes.
-    match name {
-        "ReLU" | "compat.v1.image.resize" | "compat.v1.where" => Definition::find(FAMILIES, name),
-        _ => Definition::find(FAMILIES, &plain),
-    }
+    let is_distinct =
+        matches!(name, "ReLU" | "compat.v1.image.resize" | "compat.v1.where" | "linalg.normalize");
+    let name = if is_distinct { name } else { &plain };
+    Definition::find(FAMILIES, name).or_else(|| Definition::find(layers::OPS, name))
 }
 
 /// As tensors of one type. A constant takes that of the others, unless it would lose its fraction.

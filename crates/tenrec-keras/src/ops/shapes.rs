@@ -1,12 +1,11 @@
-//! Operations that move or pick elements.
+//! Operations that move elements, or make a tensor of a given shape.
 
 use tenrec_core::{DType, Result, ensure};
 use tenrec_ops::attrs;
 
-use super::{op, op_with_outputs, promoted};
+use super::{element, op, op_with_outputs, promoted};
 use crate::call::Call;
 use crate::definition::Definition;
-use crate::layers::image::resized;
 use crate::setting::Setting;
 use crate::tensor::Tensor;
 
@@ -14,11 +13,25 @@ use crate::tensor::Tensor;
 const MAX_PARTS: usize = 1 << 16;
 
 pub(super) const OPS: &[Definition] = &[
-    op("getitem", "x key|slice_spec", get_item),
     op("reshape", "x shape|newshape", |cx| with_shape(cx, "Reshape")),
     op("broadcastto", "x shape", |cx| with_shape(cx, "BroadcastTo")),
     op("shape", "x out_type", |cx| {
         Ok(cx.graph.stack(&cx.input()?.sizes(), 0).cast(cx.get("out_type").dtype_or(DType::I32)?))
+    }),
+    op("size", "x out_type", |cx| {
+        Ok(cx.input()?.map("Size").cast(cx.get("out_type").dtype_or(DType::I32)?))
+    }),
+    op("ensureshape", "x shape", |cx| Ok(cx.input()?.masked(None))),
+    op("ravel", "x", |cx| Ok(cx.input()?.reshape(&[-1]))),
+    op("batchflatten", "x", |cx| {
+        let x = cx.input()?;
+        Ok((2..x.rank()).fold(x.expand_to(2, 1), |x, _| x.merge_axes(1)))
+    }),
+    op("matrixtranspose", "x", |cx| Ok(cx.input()?.move_axis(-1, -2))),
+    op("roll", "x shift axis", |cx| {
+        let axes = cx.get("axis").given().ok_or_else(|| cx.get("axis").refusal())?.ints()?;
+        let shifts = cx.get("shift").tuple(axes.len(), i64::MIN)?;
+        Ok(cx.input()?.op("Roll", &[cx.graph.ints(&shifts), cx.graph.ints(&axes)]))
     }),
     op("transpose", "x axes|perm", |cx| {
         let (x, order) = (cx.input()?, cx.get("axes").given());
@@ -43,7 +56,7 @@ pub(super) const OPS: &[Definition] = &[
     }),
     op("squeeze", "x axis|squeeze_dims", |cx| Ok(cx.input()?.squeeze(&cx.get("axis").ints()?))),
     op("flip reverse", "x axis", |cx| Ok(cx.input()?.reverse(&cx.get("axis").axes(cx.input()?)?))),
-    op("concatenate concat", "x axis=0", |cx| {
+    op("concatenate concat", "x axis", |cx| {
         Ok(cx.graph.concat(&promoted(&cx.first().items())?, cx.get("axis").int()?).masked(None))
     }),
     op("stack", "x axis=0", |cx| {
@@ -92,28 +105,35 @@ pub(super) const OPS: &[Definition] = &[
             mode => x.op_with("MirrorPad", &[amounts], attrs! { "mode" => mode }),
         })
     }),
-    op("take gather", "x indices axis batch_dims=0 validate_indices", |cx| {
-        let (given, batch) = (cx.get("axis").given(), cx.get("batch_dims").int()?);
-        let x = if cx.variant() == "take" && given.is_none() {
-            cx.input()?.reshape(&[-1])
-        } else {
-            cx.input()?
-        };
-        let (axis, at) =
-            (given.map_or(Ok(batch), Setting::int)?, cx.get("indices").tensor_of(DType::I32)?);
-        let at = at.against("Less", 0.0).select(at + x.size(axis), at);
-        Ok(x.op_with("GatherV2", &[at, cx.graph.int(axis)], attrs! { "batch_dims" => batch }))
-    }),
-    op("slice", "x begin|start_indices size|shape", |cx| {
-        let [begin, size] = ["begin", "size"].map(|key| cx.get(key).tensor_of(DType::I32));
-        Ok(cx.input()?.op("Slice", &[begin?, size?]))
-    }),
     op("zeroslike=ZerosLike oneslike=OnesLike", "x dtype", |cx| {
         Ok(cx.input()?.map(cx.variant()).cast(cx.get("dtype").dtype_or(cx.input()?.dtype())?))
     }),
-    op("onehot", "x depth|num_classes axis=-1 dtype on_value=1 off_value=0", |cx| {
-        let dtype = cx.get("dtype").dtype_or(DType::F32)?;
-        let [on, off] = ["on_value", "off_value"].map(|key| cx.get(key).tensor_of(dtype));
+    op("fulllike", "x fill_value dtype", |cx| {
+        let (x, dtype) = (cx.input()?, cx.get("dtype").dtype_or(cx.input()?.dtype())?);
+        Ok(filled(cx.graph.stack(&x.sizes(), 0), cx.get("fill_value").tensor_of(dtype)?))
+    }),
+    op("fill", "dims value", |cx| {
+        Ok(filled(cx.first().tensor_of(DType::I32)?, cx.get("value").tensor()?))
+    }),
+    op("zeros ones", "shape dtype", |cx| {
+        let (dtype, number) = (cx.get("dtype").dtype_or(DType::F32)?, cx.variant() == "ones");
+        Ok(filled(cx.first().tensor_of(DType::I32)?, cx.graph.number(dtype, number.into())))
+    }),
+    op("sequencemask", "x maxlen dtype", |cx| {
+        let lengths = cx.first().tensor_of(DType::I32)?;
+        let longest = || Ok(lengths.reshape(&[-1]).reduce("Max", &[0], false).map("Relu"));
+        let length =
+            cx.get("maxlen").given().map_or_else(longest, |it| it.tensor_of(DType::I32))?;
+        let mask = length.count_up().op("Less", &[lengths.expand(-1)]);
+        Ok(mask.cast(cx.get("dtype").dtype_or(DType::Bool)?))
+    }),
+    op("onehot", "x depth|num_classes axis=-1 dtype on_value off_value", |cx| {
+        let given = ["on_value", "off_value"].map(|key| cx.get(key).given());
+        let natural = given[0].or(given[1]).map_or(DType::F32, Setting::natural_dtype);
+        let dtype = cx.get("dtype").dtype_or(natural)?;
+        let [on, off] = [(given[0], 1.0), (given[1], 0.0)].map(|(given, usual)| {
+            given.map_or_else(|| Ok(cx.graph.number(dtype, usual)), |it| it.tensor_of(dtype))
+        });
         let operands = [cx.get("depth").tensor_of(DType::I32)?, on?, off?];
         let attrs = attrs! { "axis" => cx.get("axis").int()? };
         Ok(cx.first().tensor_of(DType::I64)?.op_with("OneHot", &operands, attrs))
@@ -134,41 +154,21 @@ pub(super) const OPS: &[Definition] = &[
             attrs! { "block_size" => cx.get("block_size").int()? },
         ))
     }),
-    op(
-        "resize image.resize",
-        "x size interpolation|method=\"bilinear\" antialias crop_to_aspect_ratio \
-         pad_to_aspect_ratio fill_mode fill_value=0 data_format",
-        |cx| {
-            let size = cx.get("size").tensor_of(DType::I32)?;
-            cx.channels_last(&|x| resized(cx, x, [element(size, 0), element(size, 1)]))
-        },
-    ),
 ];
-
-/// Of a vector. One that was stacked from known sizes gives those back, which keeps shapes known.
-fn element(vector: Tensor<'_>, index: i64) -> Tensor<'_> {
-    let stacked = || {
-        let graph = vector.graph.0.borrow().draft.graph().clone();
-        let mut node = graph.node(vector.at.node).ok()?;
-        while node.op == "Identity" {
-            node = graph.node(node.inputs.first()?.node).ok()?;
-        }
-        let position = if index < 0 { index + node.inputs.len() as i64 } else { index };
-        node.inputs.get(usize::try_from(position).ok()?).copied().filter(|_| node.op == "Pack")
-    };
-    let known = vector.graph.fact(vector.at, |fact| fact.value.as_ref()?.to_i64s().ok());
-    match (stacked(), known.and_then(|known| known.get(usize::try_from(index).ok()?).copied())) {
-        (Some(at), _) => Tensor { at, ..vector },
-        (_, Some(number)) => vector.like(number as f64),
-        _ => vector.pick(0, index),
-    }
-}
 
 /// Applies an op whose second input is the shape of its result.
 fn with_shape<'a>(cx: Call<'a>, op: &str) -> Result<Tensor<'a>> {
     let shape = cx.get("shape").tensor_of(DType::I32)?.expand_to(1, 0);
-    let y = cx.input()?.op(op, &[shape]);
-    Ok(y.with_sizes(&Vec::from_iter((0..y.rank()).map(|axis| element(shape, axis)))))
+    Ok(known_to_have(cx.input()?.op(op, &[shape]), shape))
+}
+
+fn filled<'a>(shape: Tensor<'a>, value: Tensor<'a>) -> Tensor<'a> {
+    let shape = shape.expand_to(1, 0);
+    known_to_have(shape.op("Fill", &[value]), shape)
+}
+
+fn known_to_have<'a>(y: Tensor<'a>, shape: Tensor<'a>) -> Tensor<'a> {
+    y.with_sizes(&Vec::from_iter((0..y.rank()).map(|axis| element(shape, axis))))
 }
 
 fn parts<'a>(count: usize, node: impl FnOnce() -> Tensor<'a>) -> Result<Vec<Tensor<'a>>> {
@@ -194,54 +194,4 @@ fn split(cx: Call<'_>) -> Result<Vec<Tensor<'_>>> {
     }
     let attrs = attrs! { "num_split" => listed.len() };
     parts(listed.len(), || x.op_with("SplitV", &[cx.graph.ints(&listed), dimension], attrs))
-}
-
-/// Python's subscript, with integers, slices, `None` and `...`.
-fn get_item(cx: Call<'_>) -> Result<Tensor<'_>> {
-    let (x, key) = (cx.input()?, cx.get("key"));
-    if let (Ok(index), 1) = (key.int(), x.rank()) {
-        return Ok(element(x, index));
-    }
-    if let Some(index) = key.computed().filter(|index| index.rank() > 0) {
-        ensure!(index.dtype() != DType::Bool, Unimplemented, "a mask as an index is not supported");
-        return Ok(x.gather(index, 0));
-    }
-    let items = if key.given().is_some() { key.items() } else { vec![key] };
-    ensure!(items.len() < 32, "the subscript is too long");
-    let [mut begin, mut end, mut strides] = [(); 3].map(|()| Vec::new());
-    let [mut open_begin, mut open_end, mut ellipsis, mut new_axis, mut shrink] = [0i64; 5];
-    for (position, item) in items.into_iter().enumerate() {
-        let (bit, class) = (1 << position, item.member("class_name").text().unwrap_or_default());
-        let slice = if class == "__slice__" { item.member("config") } else { item };
-        let bound = |name, default| {
-            slice
-                .member(name)
-                .given()
-                .map_or(Ok(cx.graph.int(default)), |it| it.tensor_of(DType::I32))
-        };
-        let (mut first, mut last) = (bound("start", 0)?, bound("stop", 0)?);
-        if item.given().is_none() {
-            new_axis |= bit;
-        } else if class == "__ellipsis__" {
-            ellipsis |= bit;
-        } else if slice.json.get("start").is_some() {
-            open_begin |= if slice.json["start"].is_null() { bit } else { 0 };
-            open_end |= if slice.json["stop"].is_null() { bit } else { 0 };
-        } else {
-            first = item.tensor_of(DType::I32)?;
-            ensure!(first.rank() == 0, Unimplemented, "a list in a subscript is not supported");
-            (last, shrink) = (first + 1.0, shrink | bit);
-        }
-        begin.push(first);
-        end.push(last);
-        strides.push(bound("step", 1)?);
-    }
-    let attrs = attrs! {
-        "begin_mask" => open_begin,
-        "end_mask" => open_end,
-        "ellipsis_mask" => ellipsis,
-        "new_axis_mask" => new_axis,
-        "shrink_axis_mask" => shrink,
-    };
-    Ok(x.op_with("StridedSlice", &[begin, end, strides].map(|it| cx.graph.stack(&it, 0)), attrs))
 }

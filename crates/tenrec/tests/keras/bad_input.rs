@@ -117,3 +117,24 @@ fn cycles_and_models_that_multiply_are_refused() {
     };
     refuse((0..30).fold(model(Vec::new(), json!(["x", 0, 0])), twice), "over 200000 layers");
 }
+
+#[test]
+fn half_a_model_is_called_that() {
+    assert_content_refused(
+        "model.json",
+        &unzip("small.keras")["config.json"],
+        &["without its weights"],
+    );
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(recorded("tf1/checkpoint"), folder.path().join("checkpoint")).unwrap();
+    assert_refused(folder.path(), &["weights alone"]);
+}
+
+#[test]
+fn a_sequential_model_takes_another_batch_than_it_was_built_with() -> Result<()> {
+    let fix = |it: &mut Json| it["config"]["layers"][0]["config"]["batch_shape"][0] = json!(32);
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("built.keras"), edited("small.keras", fix))?;
+    assert_runs(&folder.path().join("built.keras"), &record("small.keras"));
+    Ok(())
+}

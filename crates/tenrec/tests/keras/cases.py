@@ -438,6 +438,67 @@ def quantized(keras):
     return [(x, values), ids], {**outputs, "tied": tied(tied(ids[0]), reverse=True)}
 
 
+def rarities(keras):
+    """Layers with the inputs and settings that few models give them."""
+    k, (x, values), free = keras.layers, floats(keras, 2, 3, 4), floats(keras, 1, 5, 7, 1, free=2)
+    values[:, 1] = 0
+    pixels = given(keras, RANDOM.integers(0, 256, (1, 3, 4, 1)), "uint8")
+    text, ids = given(keras, [["a\nb\rc"]], "string"), given(keras, [[3, 1], [0, 0]], "int32")
+    characters = k.TextVectorization(standardize=None, split="character")
+    characters.adapt(["aaa\r\r\n"])
+    masked, state, shared = k.Masking()(x), k.Dense(2)(x[:, 0]), k.Dense(2)
+    after_mask = [k.Identity(), k.Rescaling(2.0, 1.0), k.Normalization(mean=1.0, variance=1.0)]
+    outputs = [
+        [k.GlobalAveragePooling1D()(layer(masked)) for layer in after_mask],
+        k.Resizing(2, 7, "bicubic")(pixels[0]),
+        characters(text[0]),
+        k.Average()([ids[0], ids[0] * 2]),
+        k.CategoryEncoding(4, "count")(ids[0], count_weights=state),
+        k.LSTMCell(2)(x[:, 2], [state, -state]),
+        k.GRUCell(2)(x[:, 2], [state]),
+        [keras.Sequential([shared, k.Dense(units)])(x) for units in (1, 2)],
+        shared(x),
+    ]
+    if is_3(keras):
+        outputs += [
+            k.AdaptiveAveragePooling2D((2, 3))(free[0]),
+            k.RMSNormalization(1)(x[:, :, :3]),
+            k.STFTSpectrogram("real", 2, 1, 2)(x),
+        ]
+    else:
+        outputs.append(tf.nn.bias_add(free[0], [1.0], data_format="NHWC"))
+    return [(x, values), free, pixels, text, ids], numbered("y", outputs)
+
+
+def functions(keras):
+    (x, values), (image, pixels) = floats(keras, 2, 2, 4), floats(keras, 1, 3, 4, 3)
+    ids, kernel = given(keras, [200, 3], "uint8"), RANDOM.standard_normal((2, 2, 3, 1), np.float32)
+    if is_3(keras):
+        o, rows = keras.ops, keras.ops.transpose(x, (0, 2, 1))
+        outputs = [o.softmax(x, None), o.sum(o.stack([ids[0], ids[0]], 1), 1), o.max(x > 0, 1)]
+        outputs += [o.celu(x, 2.0), o.glu(x, 1), o.soft_shrink(x, 1.0), o.squareplus(x, 2)]
+        outputs += [o.threshold(x, 1.0, -2.0), o.sparsemax(x, 1), o.exp2(x), o.erfc(x)]
+        outputs += [o.sort(x), o.take_along_axis(x, o.argsort(x, 1), 1), o.roll(x, 1, 2)]
+        outputs += [o.tril(x, 1), o.dot(x, rows), o.tensordot(x, rows, [[2], [1]]), o.ravel(x)]
+        outputs += [o.norm(x, 1, 2), o.moments(x, [1]), o.full_like(x, 2.0), o.count_nonzero(x)]
+        outputs += [o.max_pool(image, 2), o.conv(image, kernel), o.depthwise_conv(image, kernel)]
+        outputs += [o.image.extract_patches(image, 2), o.image.rgb_to_grayscale(image)]
+        outputs += [o.rms_normalization(x), o.matmul(np.float32([1, 2]), x)]
+        outputs += [o.dot_product_attention(image, image, image, is_causal=True)]
+    else:
+        outputs = [tf.sort(x, 1, "DESCENDING"), tf.argsort(x), tf.roll(x, 1, 2), tf.size(x)]
+        outputs += [tf.zeros((tf.shape(x)[0], 3)), tf.fill(tf.shape(x), 2.0)]
+        outputs += [tf.sequence_mask(ids[0], 4), tf.one_hot(ids[0], 4, 2, -1)]
+        outputs += [tf.linalg.band_part(x, -1, 0), tf.gather_nd(x, [[0, 1]])]
+        outputs += [tf.linalg.matrix_transpose(x), keras.backend.batch_flatten(x)]
+        outputs += [tf.math.scalar_mul(2.0, x), tf.ensure_shape(x, (None, 2, 4))]
+        outputs += [tf.nn.avg_pool(image, 2, 2, "SAME"), tf.nn.conv2d(image, kernel, 2, "SAME")]
+        outputs += [tf.nn.lrn(image, 1), tf.image.per_image_standardization(image)]
+        outputs += [tf.image.flip_left_right(image), tf.image.convert_image_dtype(ids[0], "float32")]
+        outputs += [tf.compat.v1.image.resize_bilinear(image, (2, 3), align_corners=True)]
+    return [(x, values), (image, pixels), ids], numbered("y", outputs)
+
+
 CASES = [
     convolutions,
     elementwise,
@@ -448,4 +509,6 @@ CASES = [
     images,
     vocabularies,
     quantized,
+    rarities,
+    functions,
 ]

@@ -20,6 +20,7 @@ import tf_keras
 
 IS_ALL = len(sys.argv) > 1
 OUT = Path(sys.argv[1]) if IS_ALL else Path(__file__).parent / "recorded"
+WITHOUT_HDF5 = (cases.vocabularies, cases.quantized, cases.rarities)
 
 
 def encode(value):
@@ -68,7 +69,7 @@ def record_case(case, library):
     vary(model)
     values = {x._keras_history[0].name: value for x, value in inputs}
     results = model([tf.constant(value) for value in values.values()], training=False)
-    has_hdf5 = case is cases.nesting or IS_ALL and case not in (cases.vocabularies, cases.quantized)
+    has_hdf5 = case is cases.nesting or IS_ALL and case not in WITHOUT_HDF5
     for extension in ["keras", "h5"][: 1 + has_hdf5]:
         name = f"{case.__name__}{library.__version__[0]}.{extension}"
         save(model, name)
