@@ -53,7 +53,7 @@ fn a_model_trained_on_one_image_labels_others() {
 
     let refusal = |words| run(words).unwrap_err();
     assert!(refusal("train a.png b.png -l labels.png -o x").contains("its own --labels"));
-    assert!(refusal("apply model a.png -o x.tif --series 1").contains("--series"));
+    assert!(refusal("apply model a.png -o x.tif --series 1").contains("no series or position 1"));
     assert!(refusal("apply model a.png -o x.tif --axes Z2YX").contains("does not fit"));
     let attributes = std::fs::read_to_string(path("b.zarr/.zattrs")).unwrap();
     std::fs::write(path("b.zarr/.zattrs"), attributes.replacen("1.0", "3.0", 1)).unwrap();

@@ -37,7 +37,7 @@ impl Labels {
             return labels.map_err(about(path));
         }
         let (labels, list) = (image.open_labels(path)?, Labels::list_beside(path));
-        check_size(labels.extent.region().size, size).map_err(about(path))?;
+        check_planes(&labels, size).map_err(about(path))?;
         if !list.exists() {
             return marked(&labels, MAX_CLASSES).map(Labels::of_values);
         }
@@ -142,13 +142,7 @@ impl Labels {
 
 /// The pixels that are not 0, in row-major order. They have at most `most` different values.
 fn marked(image: &Image, most: usize) -> Result<Vec<([usize; 3], u16)>> {
-    let (whole, name, channels) =
-        (image.extent.region(), image.path.display(), image.extent.channels);
-    ensure!(
-        channels == 1,
-        "{name}: labels must have one channel, but have {channels}. If those are slices, as in the \
-         image, give --axes ZYX"
-    );
+    let (whole, name) = (image.extent.region(), image.path.display());
     let (mut points, mut values) = (Vec::new(), BTreeSet::new());
     let depth = image.chunk_depth().min(BAND_PIXELS.div_ceil(whole.size[2]));
     for band in whole.tiles([depth, BAND_PIXELS.div_ceil(depth * whole.size[2]), whole.size[2]]) {
@@ -167,6 +161,23 @@ fn marked(image: &Image, most: usize) -> Result<Vec<([usize; 3], u16)>> {
     }
     points.sort_unstable();
     Ok(points)
+}
+
+/// Whether `labels` have one plane for each slice and frame of an image of this `size`.
+fn check_planes(labels: &Image, size @ [wanted, ..]: [usize; 3]) -> Result<()> {
+    let ([depth, height, width], channels) = (labels.extent.region().size, labels.extent.channels);
+    check_size([1, height, width], [1, size[1], size[2]])?;
+    let planes = depth * channels;
+    ensure!(
+        planes == wanted,
+        "the labels have {planes} planes, counting channels, but need {wanted}: one for each slice \
+         and frame of the image"
+    );
+    ensure!(
+        channels == 1,
+        "labels must have one channel, but have {channels}. If those are slices, name them with --axes"
+    );
+    Ok(())
 }
 
 pub(crate) fn check_size(labels: [usize; 3], image: [usize; 3]) -> Result<()> {

@@ -95,7 +95,14 @@ pub(super) fn decide<S>(
     let Some((number, (index, position))) = number.and_then(|it| Some((it, locate(&counts, it)?)))
     else {
         let list = list(&all, &counts);
-        bail!("the file holds {series_count} series or positions: choose one with --series{list}");
+        match asked {
+            Some(asked) => {
+                bail!("the file has no series or position {asked}. They count from 0:{list}")
+            }
+            None => bail!(
+                "the file holds {series_count} series or positions: choose one with --series{list}"
+            ),
+        }
     };
     let series = all.swap_remove(index);
     let described_by = if options.axes.is_some() { "--axes" } else { by };

@@ -68,7 +68,7 @@ fn one_of_several_series_must_be_chosen() {
         [0, 2].map(|at| ome_image("XYCZT", 1, &format!("<TiffData IFD='{at}' PlaneCount='2'/>")));
     let path = scratch.file(described(4, ome(&images.concat())).bytes());
     assert_refused(Image::open(&path), "2 series or positions: choose one with --series\n  0: CYX");
-    assert_refused(Image::open_with(&path, &options(Some(2), "")), "2 series");
+    assert_refused(Image::open_with(&path, &options(Some(2), "")), "no series or position 2");
     let second = Image::open_with(&path, &options(Some(1), "")).unwrap();
     assert_image(&second, [1, 1, 2], |_, c| [2 + c, 0]);
     let plain = scratch.file(described(6, "").bytes());
@@ -137,7 +137,9 @@ fn labels_that_were_taken_for_colours_are_slices() {
         Labels::read(&scratch.file(if is_planar { planes } else { one }.bytes()), &image)
     };
     assert_eq!(rows(true).unwrap().counts(), [3 * HEIGHT * WIDTH]);
-    assert_refused(rows(false), "the labels are 19 x 21, but");
+    assert_refused(rows(false), "must have one channel, but have 3");
+    let two = scratch.file(described(2, "ImageJ=1\nchannels=2").bytes());
+    assert_refused(Labels::read(&two, &image), "have 2 planes, counting channels, but need 3");
 }
 
 #[test]
