@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(crate) use ids::OpIds;
 pub(crate) use item::{Effect, Item, Origin, Slot, Stored, has_failed, run};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 pub(crate) use recover::Recovery;
 use rustc_hash::FxHashSet;
 use tenrec_core::{Error, Result};
@@ -99,12 +99,16 @@ impl Link {
         if let Some(error) = state.unreported.take() {
             return Err(error.within("an earlier op failed"));
         }
+        Ok(self.push(state, item))
+    }
+
+    fn push(&self, mut state: MutexGuard<'_, State>, item: Item) -> Slot {
         let slot = item.slot.clone();
         (state.weight, state.is_dirty) = (state.weight + item.weight(), true);
         state.unsent.push_back(item);
         drop(state);
         self.has_work.notify_one();
-        Ok(slot)
+        slot
     }
 
     /// Queues an item that [frees](Item::frees) something. It never waits.
@@ -129,16 +133,24 @@ impl Link {
         })
     }
 
-    /// Queues a barrier, unless there is nothing to wait for.
+    /// Queues a barrier, unless there is nothing to wait for. What is under way is waited for even
+    /// after an error, or its own failure would surprise a later call.
     pub fn barrier(&self) -> Result<Option<Slot>> {
         let mut state = self.state.lock();
-        if let Some(error) = state.unreported.take() {
-            state.is_dirty = false;
-            return Err(error);
+        if state.unreported.is_some() {
+            state.is_dirty = !state.sent.is_empty() || !state.unsent.is_empty();
         }
-        let is_idle = !state.is_dirty && state.weight == 0;
-        drop(state);
-        if is_idle { Ok(None) } else { self.submit(Item::barrier()?).map(Some) }
+        if !state.is_dirty && state.weight == 0 {
+            return Ok(None);
+        }
+        self.check_open()?;
+        Ok(Some(self.push(state, Item::barrier()?)))
+    }
+
+    /// Waits for a [`barrier`](Self::barrier), and reports the first error that nobody has seen.
+    pub fn finish(&self, barrier: Option<Slot>) -> Result<()> {
+        let outcome = barrier.map_or(Ok(()), |slot| self.reply(&slot).map(drop));
+        self.state.lock().unreported.take().map_or(outcome, Err)
     }
 
     /// Hands `item`, which has left the queue, its outcome.

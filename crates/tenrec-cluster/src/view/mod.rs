@@ -219,10 +219,7 @@ impl View {
     /// Waits for all tasks, and returns the first error that has not been reported.
     pub fn wait(&self) -> Result<()> {
         let barriers: Vec<_> = self.links.iter().map(|link| (link, link.barrier())).collect();
-        let finish = |(link, barrier): (&Arc<Link>, Result<Option<_>>)| {
-            barrier?.map_or(Ok(()), |slot| link.reply(&slot).map(drop))
-        };
-        let outcomes: Vec<_> = barriers.into_iter().map(finish).collect();
+        let outcomes: Vec<_> = barriers.into_iter().map(|(link, it)| link.finish(it?)).collect();
         outcomes.into_iter().collect()
     }
 }
