@@ -2,6 +2,7 @@
 
 mod unused;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,7 +20,12 @@ const REST_PORT: u16 = 8501;
 const MAX_RUNNERS: usize = 1024;
 
 #[derive(clap::Args)]
-#[command(rename_all = "snake_case", args_override_self = true, allow_negative_numbers = true)]
+#[command(
+    version,
+    rename_all = "snake_case",
+    args_override_self = true,
+    allow_negative_numbers = true
+)]
 pub struct Arguments {
     /// A model of any format, or a folder of numbered versions
     #[arg(conflicts_with_all = ["model_base_path", "model_config_file"])]
@@ -28,11 +34,11 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     model_name: Option<String>,
     /// A folder of numbered versions, of which the newest is served
-    #[arg(long, value_name = "FOLDER")]
-    model_base_path: Option<PathBuf>,
+    #[arg(long, value_name = "FOLDER", default_value = "", hide_default_value = true)]
+    model_base_path: OptionalPath,
     /// Serve the models of this ModelServerConfig instead, with its version policies and labels
-    #[arg(long, value_name = "FILE")]
-    model_config_file: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    model_config_file: OptionalPath,
     /// How often that file is read again; 0 is never
     #[arg(long, value_name = "SECONDS", default_value_t = 0.0)]
     model_config_file_poll_wait_seconds: f64,
@@ -68,11 +74,11 @@ pub struct Arguments {
     #[arg(long, value_name = "PORT", value_parser = port)]
     rest_api_port: Option<Port>,
     /// Serve gRPC on this Unix socket too
-    #[arg(long, value_name = "FILE")]
-    grpc_socket_path: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    grpc_socket_path: OptionalPath,
     /// Use TLS for gRPC, with the keys in this SSLConfig
-    #[arg(long, value_name = "FILE")]
-    ssl_config_file: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    ssl_config_file: OptionalPath,
     /// Use those keys for REST too
     #[arg(long, switch_with_default = false)]
     rest_api_enable_tls: bool,
@@ -83,8 +89,8 @@ pub struct Arguments {
     #[arg(long, switch_with_default = false)]
     enable_serialization_as_tensor_content: bool,
     /// Offer Prometheus metrics as this MonitoringConfig says [default: with MODEL, they are on]
-    #[arg(long, value_name = "FILE")]
-    monitoring_config_file: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    monitoring_config_file: OptionalPath,
     #[arg(long, hide = true, switch_with_default = false)]
     use_alts_credentials: bool,
 
@@ -92,8 +98,8 @@ pub struct Arguments {
     #[arg(long, switch_with_default = false)]
     enable_batching: bool,
     /// The BatchingParameters for that
-    #[arg(long, value_name = "FILE")]
-    batching_parameters_file: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", default_value = "", hide_default_value = true)]
+    batching_parameters_file: OptionalPath,
     /// Prefer a version's own assets.extra/batching_params.pbtxt
     #[arg(long, switch_with_default = false)]
     enable_per_model_batching_parameters: bool,
@@ -147,6 +153,16 @@ impl Switch for Arg {
 #[derive(Clone, Copy)]
 struct Port(Option<u16>);
 
+/// Serving takes an empty path for none, and deployments that fill in a template rely on that.
+#[derive(Clone)]
+struct OptionalPath(Option<PathBuf>);
+
+impl From<OsString> for OptionalPath {
+    fn from(text: OsString) -> OptionalPath {
+        OptionalPath((!text.is_empty()).then(|| text.into()))
+    }
+}
+
 fn port(text: &str) -> Result<Port> {
     match text {
         "auto" => Ok(Port(Some(0))),
@@ -163,8 +179,8 @@ fn positive(number: Option<isize>) -> Option<usize> {
     number?.try_into().ok().filter(|&number| number > 0)
 }
 
-fn read<T>(path: &Option<PathBuf>, parse: fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
-    path.as_deref().map(|path| config::read(path, parse)).transpose()
+fn read<T>(path: &OptionalPath, parse: fn(&[u8]) -> Result<T>) -> Result<Option<T>> {
+    path.0.as_deref().map(|path| config::read(path, parse)).transpose()
 }
 
 /// That of the file or folder, where it can stand in a URL as it is.
@@ -179,7 +195,7 @@ impl Arguments {
         let name = name.unwrap_or_else(|| "default".into());
         let poll = period(self.model_config_file_poll_wait_seconds);
         // Serving's image passes a base path even with a configuration file, which wins.
-        Ok(match (&self.model_config_file, &self.model_base_path, &self.model) {
+        Ok(match (&self.model_config_file.0, &self.model_base_path.0, &self.model) {
             (Some(path), ..) => Source::ConfigFile { path: path.clone(), poll },
             (_, Some(path), _) => Source::Versions { name, path: path.clone() },
             (.., Some(path)) => Source::Model { name, path: path.clone() },
@@ -188,7 +204,7 @@ impl Arguments {
     }
 
     fn loading(&self) -> Result<Loading> {
-        let has_parameters = self.batching_parameters_file.is_some();
+        let has_parameters = self.batching_parameters_file.0.is_some();
         ensure!(
             self.enable_batching || !has_parameters,
             "--batching_parameters_file needs --enable_batching"
@@ -237,7 +253,7 @@ impl Arguments {
             host: self.host.clone(),
             grpc_port: self.port.0,
             rest_port,
-            grpc_socket: self.grpc_socket_path.clone(),
+            grpc_socket: self.grpc_socket_path.0.clone(),
             tls,
             rest_has_tls: self.rest_api_enable_tls,
             allows_cors: self.rest_api_enable_cors_support,

@@ -18,7 +18,7 @@ const SETTINGS: [&str; 13] = [
     "tensorflow_session_parallelism",
     "thread_pool_factory_config_file",
 ];
-const SWITCHES: [&str; 10] = [
+const SWITCHES: [&str; 11] = [
     "allow_version_labels_for_unavailable_models",
     "enable_grpc_healthcheck_service",
     "enable_profiler",
@@ -27,6 +27,7 @@ const SWITCHES: [&str; 10] = [
     "prefer_tflite_model",
     "remove_unused_fields_from_bundle_metagraph",
     "skip_initialize_tpu",
+    "use_tflite_model",
     "xla_cpu_compilation_enabled",
     "xla_gpu_compilation_enabled",
 ];

@@ -14,6 +14,7 @@ fn any_format_is_served_on_loopback_under_its_own_name() {
             &format!("{DIGITS}/{name}"),
             "--xla_cpu_compilation_enabled=true",
             "--num_load_threads=2",
+            "--ssl_config_file=",
         ];
         let server = folder.start(&flags);
         assert!(server.rest.starts_with("127.0.0.1:") && server.grpc.starts_with("127.0.0.1:"));

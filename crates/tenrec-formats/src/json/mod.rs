@@ -42,6 +42,11 @@ impl<'a> Json<'a> {
         self.0.starts_with('{') && self.base64().is_none()
     }
 
+    /// Whether this is an array that is not empty.
+    pub fn has_items(self) -> bool {
+        self.is_array() && self.inside().peek() != b']'
+    }
+
     /// Whether this is an array that starts with a [record](Self::is_record).
     pub fn has_records(self) -> bool {
         let mut inside = self.inside();

@@ -1,4 +1,7 @@
 //! JSON's grammar, with `NaN` and `Infinity`.
+//!
+//! Loops over bytes use indices and patterns. This crate is optimised for size, so an iterator
+//! would cost a call for each byte, and a picture in a request has millions.
 
 use tenrec_core::{Result, bail, ensure};
 
@@ -19,11 +22,15 @@ pub(super) fn check(text: &str) -> Result<()> {
 
 fn is_word(word: &[u8]) -> bool {
     fn after_digits(text: &[u8]) -> Option<&[u8]> {
-        let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        (count > 0).then(|| &text[count..])
+        let mut rest = text;
+        while let [b'0'..=b'9', more @ ..] = rest {
+            rest = more;
+        }
+        (rest.len() < text.len()).then_some(rest)
     }
-    let unsigned = word.strip_prefix(b"-").unwrap_or(word);
-    let mut rest = unsigned.strip_prefix(b"0").or_else(|| after_digits(unsigned));
+    let ([b'-', unsigned @ ..] | unsigned) = word;
+    let mut rest =
+        if let [b'0', rest @ ..] = unsigned { Some(rest) } else { after_digits(unsigned) };
     if let Some([b'.', fraction @ ..]) = rest {
         rest = after_digits(fraction);
     }
@@ -46,14 +53,14 @@ impl<'a> Cursor<'a> {
         Cursor { text, at: 0 }
     }
 
-    fn rest(&self) -> &'a [u8] {
-        &self.text.as_bytes()[self.at..]
-    }
-
     /// Gives the byte at which it stops, or 0 at the end.
     fn skip_bytes(&mut self, is_skipped: impl Fn(u8) -> bool) -> u8 {
-        self.at += self.rest().iter().take_while(|&&byte| is_skipped(byte)).count();
-        self.rest().first().copied().unwrap_or(0)
+        let (bytes, mut at) = (self.text.as_bytes(), self.at);
+        while at < bytes.len() && is_skipped(bytes[at]) {
+            at += 1;
+        }
+        self.at = at;
+        if at < bytes.len() { bytes[at] } else { 0 }
     }
 
     /// The start of the next value or closing bracket.
@@ -69,9 +76,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn word(&mut self) -> &'a [u8] {
-        let (rest, start) = (self.rest(), self.at);
-        self.skip_bytes(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'+'));
-        &rest[..self.at - start]
+        let start = self.at;
+        self.skip_bytes(
+            |byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'a'..=b'z' | b'A'..=b'Z'),
+        );
+        &self.text.as_bytes()[start..self.at]
     }
 
     /// Moves from inside a string to behind it, unless it never ends.
@@ -83,19 +92,21 @@ impl<'a> Cursor<'a> {
     }
 
     fn check_value(&mut self, depth: usize) -> Result<()> {
-        let end = match () {
-            () if self.eat(b'[') => b']',
-            () if self.eat(b'{') => b'}',
-            () if self.eat(b'"') => {
+        let end = match self.skip_bytes(|byte| byte.is_ascii_whitespace()) {
+            b'[' => b']',
+            b'{' => b'}',
+            b'"' => {
+                self.at += 1;
                 ensure!(self.leave_string(), "a string does not end");
                 return Ok(());
             }
-            () if self.rest().is_empty() => bail!("the text ends where a value is expected"),
-            () => {
+            _ if self.at == self.text.len() => bail!("the text ends where a value is expected"),
+            _ => {
                 ensure!(is_word(self.word()), "expected a value");
                 return Ok(());
             }
         };
+        self.at += 1;
         ensure!(depth < MAX_NESTING, "values are nested more than {MAX_NESTING} deep");
         let mut is_closed = self.eat(end);
         while !is_closed {

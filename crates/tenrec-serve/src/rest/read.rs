@@ -73,8 +73,7 @@ fn columns(method: &Method, json: Json<'_>) -> Result<Vec<Option<Value>>> {
 }
 
 fn rows(method: &Method, json: Json<'_>) -> Result<Vec<Option<Value>>> {
-    let has_any = json.items().is_ok_and(|mut items| items.next().is_some());
-    ensure!(has_any, "'instances' must be an array with at least one item");
+    ensure!(json.has_items(), "'instances' must be an array with at least one item");
     if !json.has_records() {
         return unnamed(method, json);
     }

@@ -1,10 +1,10 @@
 //! Outputs as JSON, with `NaN` and `Infinity` as Serving writes them.
 
-use std::fmt::Debug;
 use std::io::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use serde_json::ser::{CompactFormatter, Formatter};
 use tenrec_core::{Bytes, DType, Result, Value, bail, ensure};
 use tenrec_formats::json::check_empty_rows;
 
@@ -54,9 +54,9 @@ impl<'a> Output<'a> {
         }
         match &self.elements {
             Elements::Floats(all) => float(text, all[at])?,
-            Elements::Doubles(all) => float(text, all[at])?,
-            Elements::Signed(all) => write!(text, "{}", all[at])?,
-            Elements::Unsigned(all) => write!(text, "{}", all[at])?,
+            Elements::Doubles(all) => double(text, all[at])?,
+            Elements::Signed(all) => CompactFormatter.write_i64(text, all[at])?,
+            Elements::Unsigned(all) => CompactFormatter.write_u64(text, all[at])?,
             Elements::Bools(all) => write!(text, "{}", all[at])?,
             Elements::Strings(all) => match str::from_utf8(&all[at]) {
                 Ok(plain) if !self.name.ends_with("_bytes") => string(text, plain)?,
@@ -68,11 +68,19 @@ impl<'a> Output<'a> {
 }
 
 /// The shortest digits that identify the number.
-fn float<T: Debug + Into<f64> + Copy>(text: &mut Text, number: T) -> Result<()> {
-    match number.into() {
+fn float(text: &mut Text, number: f32) -> Result<()> {
+    match number.is_finite() {
+        true => Ok(CompactFormatter.write_f32(text, number)?),
+        false => double(text, number.into()),
+    }
+}
+
+fn double(text: &mut Text, number: f64) -> Result<()> {
+    match number {
         f64::INFINITY => text.extend(b"Infinity"),
         f64::NEG_INFINITY => text.extend(b"-Infinity"),
-        _ => write!(text, "{number:?}")?,
+        _ if number.is_nan() => text.extend(b"NaN"),
+        _ => CompactFormatter.write_f64(text, number)?,
     }
     Ok(())
 }

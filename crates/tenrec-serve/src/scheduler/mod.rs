@@ -7,9 +7,9 @@ mod batch;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tenrec::Cancellation;
@@ -20,6 +20,9 @@ use tokio::sync::oneshot;
 
 use crate::metrics::Metrics;
 use crate::servable::{Method, Task};
+
+/// About the CPU time that the network takes for one request.
+const NETWORK_TIME: Duration = Duration::from_micros(50);
 
 struct Job {
     task: Task,
@@ -44,6 +47,8 @@ pub struct Scheduler {
     /// A runner's share of the cores while one of them is busy, while two are, and so on.
     shares: Vec<Cpu>,
     busy: AtomicUsize,
+    /// Whether the last run took less time for each request than the network does.
+    is_network_bound: AtomicBool,
     metrics: Arc<Metrics>,
 }
 
@@ -105,8 +110,9 @@ impl Scheduler {
     pub fn start(runners: usize, metrics: Arc<Metrics>) -> Result<Arc<Scheduler>> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let shares = (1..=runners).map(|busy| Cpu::new(Some(cores / busy))).collect();
-        let (queues, work, busy) = Default::default();
-        let scheduler = Arc::new(Scheduler { queues, work, shares, busy, metrics });
+        let (queues, work, busy, is_network_bound) = Default::default();
+        let scheduler =
+            Arc::new(Scheduler { queues, work, shares, busy, is_network_bound, metrics });
         for _ in 0..runners {
             let scheduler = scheduler.clone();
             let thread = std::thread::Builder::new().name("tenrec-run".into());
@@ -159,13 +165,17 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Alone, a run spreads over all cores. Under load that would only add threads that wait.
+    /// Alone, a run spreads over all cores. Under load that would only add threads that wait, and
+    /// a busy network counts as load.
     fn run_next(&self) {
         let (jobs, left) = self.next_batch();
-        let (others, jobs) = (self.busy.fetch_add(1, Relaxed) + left, Mutex::new(jobs));
+        let (count, started) = (jobs.len() as u32, Instant::now());
+        let network = usize::from(count > 1 && self.is_network_bound.load(Relaxed));
+        let (others, jobs) = (self.busy.fetch_add(1, Relaxed) + left + network, Mutex::new(jobs));
         let share = &self.shares[others.min(self.shares.len() - 1)];
         share.side_by_side(1, &|_| batch::run(std::mem::take(&mut jobs.lock()), &self.metrics));
         self.busy.fetch_sub(1, Relaxed);
+        self.is_network_bound.store(started.elapsed() < NETWORK_TIME * count, Relaxed);
     }
 
     /// With the number of jobs that still wait.
