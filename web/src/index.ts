@@ -83,7 +83,7 @@ export async function handOver(context: PageContext): Promise<void> {
   await gpu.handOver(context);
 }
 
-/** Loads a TensorFlow.js graph model from its `model.json`. `options` are those of `fetch`. */
+/** Loads a TensorFlow.js graph or layers model from its `model.json`, or a `.tflite` file. `options` are those of `fetch`. */
 export async function loadModel(url: string | URL, options?: RequestInit): Promise<Model> {
   const { tf } = current();
   const backend = (): Backend => {

@@ -1,10 +1,11 @@
-// Whole graph models, run through Tenrec's optimiser instead of kernel by kernel.
+// Whole models, run through Tenrec's optimiser instead of kernel by kernel.
 
 import type { DataType, Tensor } from '@tensorflow/tfjs-core';
 
 import * as wasm from '../generated/tenrec.js';
 import type { Backend } from './backend.js';
 import { fetchFile, messageOf } from './files.js';
+import { translate } from './importer.js';
 import { ensureFits, witnesses } from './narrowing.js';
 import { decode, encode } from './runtime.js';
 import type { DType } from './value.js';
@@ -33,13 +34,21 @@ function nearest(dtype: DType): DataType {
   return dtype.includes('float') ? 'float32' : (dtype as DataType);
 }
 
-/** The names of the weight files. If the JSON is amiss there are none, and the module says what is wrong. */
-function weightFiles(json: Uint8Array): string[] {
+interface ModelJson {
+  modelTopology: { node?: unknown };
+  weightsManifest?: { paths: string[] }[];
+}
+
+/** The names of the weight files, and whether the importer must read the model. If the file is amiss, the module says how. */
+function survey(content: Uint8Array): { names: string[]; needsImporter: boolean } {
+  const decoder = new TextDecoder();
+  if (decoder.decode(content.subarray(4, 8)) === 'TFL3') return { names: [], needsImporter: true };
   try {
-    const { weightsManifest } = JSON.parse(new TextDecoder().decode(json)) as { weightsManifest: { paths: string[] }[] };
-    return [...new Set(weightsManifest.flatMap(({ paths }) => paths.map(String)))];
+    const { modelTopology, weightsManifest = [] } = JSON.parse(decoder.decode(content)) as ModelJson;
+    const names = [...new Set(weightsManifest.flatMap(({ paths }) => paths.map(String)))];
+    return { names, needsImporter: !Array.isArray(modelTopology.node) };
   } catch {
-    return [];
+    return { names: [], needsImporter: false };
   }
 }
 
@@ -54,13 +63,15 @@ function locate(name: string, model: URL): URL {
 
 async function open(backend: Backend, url: URL, options?: RequestInit): Promise<wasm.Model> {
   const read = async (from: URL): Promise<Uint8Array> => new Uint8Array(await (await fetchFile(from, options)).arrayBuffer());
-  const json = await read(url);
-  const names = weightFiles(json);
+  const content = await read(url);
+  const { names, needsImporter } = survey(content);
   const contents = await Promise.all(names.map((name) => locate(name, url)).map(read));
   const files = new wasm.Files();
   try {
-    names.forEach((name, i) => files.add(name, contents[i]));
-    return new wasm.Model(backend.runtime.core, json, files);
+    const named = new Map(names.map((name, i) => [name, contents[i]]));
+    if (needsImporter) return wasm.Model.translated(backend.runtime.core, await translate(content, named));
+    named.forEach((file, name) => files.add(name, file));
+    return new wasm.Model(backend.runtime.core, content, files);
   } catch (cause) {
     throw new Error(`cannot load ${url.href}: ${messageOf(cause)}`, { cause });
   } finally {

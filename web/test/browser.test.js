@@ -16,6 +16,17 @@ const DIGITS = Object.fromEntries(['tfjs/model.json', 'tfjs/group1-shard1of1.bin
   `/models/digits/${basename(path)}`,
   readFileSync(new URL(`../../examples/digits/${path}`, import.meta.url)),
 ]));
+const recorded = (path) => readFileSync(new URL(`../../crates/tenrec/tests/${path}`, import.meta.url));
+const lambda = { class_name: 'Sequential', config: { layers: [{ class_name: 'Lambda', config: { name: 'code' } }] } };
+const OTHER_FORMATS = {
+  '/models/layers/model.json': recorded('keras/recorded/layers/model.json'),
+  '/models/layers/weights.bin': recorded('keras/recorded/layers/weights.bin'),
+  '/models/layers/recorded.json': String(recorded('keras/recorded/results.jsonl')).match(/^{"file":"layers".*/m)[0],
+  '/models/lambda.json': JSON.stringify({ modelTopology: lambda }),
+  '/models/colours.tflite': recorded('tflite/recorded/colours.tflite'),
+  '/models/colours.json': recorded('tflite/recorded/colours.json'),
+  '/models/cut.tflite': recorded('tflite/recorded/colours.tflite').subarray(0, 100),
+};
 let browser, server, origin;
 
 before(async () => {
@@ -23,7 +34,7 @@ before(async () => {
   const names = ['chromium', 'chromium-browser', 'google-chrome'];
   const executablePath = names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   assert.ok(executablePath, 'Chromium is not on the PATH');
-  ({ server, origin } = await serve({ ...files, ...DIGITS, '/index.html': PAGE }));
+  ({ server, origin } = await serve({ ...files, ...DIGITS, ...OTHER_FORMATS, '/index.html': PAGE }));
   browser = await chromium.launch({ executablePath, args: ['--enable-unsafe-webgpu', '--disable-background-networking'] });
 });
 
@@ -63,7 +74,17 @@ function scenario(title, where, name, device) {
 for (const device of ['wasm', 'webgl2', 'webgpu']) {
   scenario('computes in a worker', inWorker, 'computes', device);
   scenario('runs graph models, and explains bad ones', inPage, 'runsModels', device);
+  scenario('runs layers models and .tflite files', inPage, 'runsOtherFormats', device);
 }
+
+test('only a page with such a model fetches the importer', LIMIT, () => withPage('/', async (page) => {
+  const modules = [];
+  page.on('request', (request) => request.url().endsWith('.wasm') && modules.push(basename(request.url())));
+  await page.evaluate(inPage, ['classifiesAsInTheManual', 'wasm', `${origin}/models`]);
+  assert.deepEqual(modules, ['tenrec.wasm']);
+  await page.evaluate(inPage, ['runsOtherFormats', 'wasm', `${origin}/models`]);
+  assert.deepEqual(modules, ['tenrec.wasm', 'tenrec-import.wasm']);
+}));
 
 for (const device of ['webgl2', 'webgpu']) {
   scenario("returns to the page's new context after a loss", inPage, 'returnsToThePage', device);

@@ -113,6 +113,21 @@ export async function runsModels(tf, device, folder) {
   await fails(() => model.run(tf.zeros([1, INPUTS])), /disposed/);
 }
 
+export async function runsOtherFormats(tf, device, folder) {
+  await start(tf, { device });
+  const { runs: [[{ x }, { head }]] } = await (await fetch(`${folder}/layers/recorded.json`)).json();
+  const [layers, input] = [await tenrec.loadModel(`${folder}/layers/model.json`), tf.tensor(x[2], x[1])];
+  same(layers.inputs, [{ dtype: 'float32', name: 'x', shape: [null, 3, 2] }]);
+  close(await (await layers.run(input)).head.data(), head[2]);
+
+  const { runs: [{ inputs: { image }, outputs: { scores } }] } = await (await fetch(`${folder}/colours.json`)).json();
+  const lite = await tenrec.loadModel(`${folder}/colours.tflite`);
+  close(await (await lite.run(tf.tensor(image.values, image.shape, 'int32'))).scores.data(), scores.values);
+
+  await fails(() => tenrec.loadModel(`${folder}/lambda.json`), /cannot load .*lambda\.json: .*'code' \(Lambda\)/);
+  await fails(() => tenrec.loadModel(`${folder}/cut.tflite`), /cannot load .*cut\.tflite: .*truncated/);
+}
+
 /** For each API: a context of the page's, and how to lose it and get the next. */
 const PAGE_CONTEXTS = {
   webgl2: {

@@ -79,7 +79,7 @@ fn c_library(sh: &Shell, prefix: &Path, out: &Path) -> Result<()> {
 fn npm_package(sh: &Shell, package: &Path, out: &Path) -> Result<()> {
     cmd!(sh, "cp -R web/package.json web/dist {package}").quiet().run()?;
     sh.copy_file("docs/browser.md", package.join("README.md"))?;
-    licences::write(sh, "tenrec-web", WASM, package)?;
+    licences::write(sh, "tenrec-web*", WASM, package)?;
     let _package = sh.push_dir(package);
     let name = cmd!(sh, "npm pack --loglevel=warn --pack-destination {out}").read()?;
     ensure!(name == npm_tarball(), "web/package.json makes {name}, but the crates are {VERSION}");

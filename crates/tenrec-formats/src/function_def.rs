@@ -204,7 +204,10 @@ pub fn library_to_def(library: &Library) -> Result<FunctionDefLibrary> {
 /// `library` has the functions that the body calls as if they were ops.
 pub fn function_to_def(function: &Function, library: &Library) -> Result<FunctionDef> {
     let body = &function.body;
-    let name_of = |tensor| tensor_name(body, tensor, library);
+    let name_of = |tensor: Output| match function.inputs.get(tensor.node) {
+        Some(input) => Ok(input.name.clone()),
+        None => tensor_name(body, tensor, library),
+    };
     let node_def = |node| {
         let mut def = node_with_names(body, node, name_of)?;
         def.attr.remove(UNRESOLVED_NAMES);
@@ -242,9 +245,6 @@ pub fn function_to_def(function: &Function, library: &Library) -> Result<Functio
 fn tensor_name(body: &Graph, Output { node, index }: Output, library: &Library) -> Result<String> {
     let node = body.node(node)?;
     let name = &node.name;
-    if node.op == Function::ARGUMENT {
-        return Ok(name.clone());
-    }
     let unresolved = || {
         let position = index.checked_sub(FIRST_UNRESOLVED)?;
         Some(format!("{name}:{}", node.attrs.strs(UNRESOLVED_NAMES).ok()?.get(position)?))

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::json;
 use tenrec_core::{Bytes, Result, Values, ensure, err};
-use tenrec_formats::{DEFAULT_SIGNATURE, Endpoint, SignatureDef, tfjs};
+use tenrec_formats::{DEFAULT_SIGNATURE, Endpoint, ModelFile, SignatureDef, tfjs};
 use tenrec_runtime::Session;
 use tenrec_runtime::eager::{Context, Handle, Handles};
 use wasm_bindgen::prelude::*;
@@ -44,15 +44,18 @@ impl Model {
     #[wasm_bindgen(constructor)]
     pub fn new(runtime: &Runtime, json: &[u8], files: &Files) -> Result<Model, JsError> {
         let files = files.0.take();
-        let mut file = tfjs::parse(json, &|name| {
+        let file = tfjs::parse_graph_model(json, &|name| {
             let found = files.iter().find(|(other, _)| other == name);
             Ok(found.ok_or_else(|| err!(NotFound, "there is no file {name}"))?.1.clone())
         })?;
         drop(files);
-        let signature = file.signatures.remove(DEFAULT_SIGNATURE).unwrap_or_default();
-        let session = Session::load(runtime.context.engine().clone(), &mut file)?;
-        let session = session.on(runtime.context.default_device()).without_downloads();
-        Ok(Model(Rc::new(Loaded { session, signature })))
+        Ok(Model(Rc::new(Loaded::new(file, &runtime.context)?)))
+    }
+
+    /// From what `tenrec-web-import` has made of another format.
+    pub fn translated(runtime: &Runtime, encoded: Vec<u8>) -> Result<Model, JsError> {
+        let file = tfjs::decode_translated(encoded.into())?;
+        Ok(Model(Rc::new(Loaded::new(file, &runtime.context)?)))
     }
 
     /// As JSON: `inputs` and `outputs`, each with a `name`, a `dtype` and a `shape`.
@@ -77,6 +80,12 @@ impl Model {
 }
 
 impl Loaded {
+    fn new(mut file: ModelFile, context: &Context) -> Result<Loaded> {
+        let signature = file.signatures.remove(DEFAULT_SIGNATURE).unwrap_or_default();
+        let session = Session::load(context.engine().clone(), &mut file)?;
+        Ok(Loaded { session: session.on(context.default_device()).without_downloads(), signature })
+    }
+
     async fn run(&self, inputs: &[Handle], context: &Context) -> Result<Handles> {
         let (mut values, device) = (Values::new(), context.default_device());
         for (input, Endpoint { name, shape, .. }) in inputs.iter().zip(&self.signature.inputs) {

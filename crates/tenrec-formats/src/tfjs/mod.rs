@@ -4,6 +4,7 @@ mod json;
 mod narrowing;
 #[cfg(test)]
 mod tests;
+mod translated;
 mod typing;
 mod weights;
 
@@ -16,8 +17,10 @@ use tenrec_graph::{Graph, Library, Node, NodeId, Output};
 use tenrec_ops::attrs;
 use tenrec_proto::dtype_from_number;
 
+pub use self::translated::{decode_translated, encode_translated};
 use self::weights::Weights;
 use crate::file::damaged;
+use crate::keras::layers_model;
 use crate::model::is_placeholder;
 use crate::{Endpoint, Format, ModelFile, SetupRun, SignatureDef, graph_from_def};
 
@@ -26,29 +29,43 @@ pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Bytes>;
 
 /// Reads a model from the content of its JSON file.
 pub fn parse(content: &[u8], read_file: ReadFile<'_>) -> Result<ModelFile> {
+    read(content, read_file, |model, weights| match model["modelTopology"]["node"].is_array() {
+        true => graph_model(model, weights),
+        false => layers_model(&model["modelTopology"], weights.by_name.into_iter().collect()),
+    })
+}
+
+/// The same for graph models alone, so that a program need not link the Keras importer.
+pub fn parse_graph_model(content: &[u8], read_file: ReadFile<'_>) -> Result<ModelFile> {
+    read(content, read_file, graph_model)
+}
+
+fn read(
+    content: &[u8],
+    read_file: ReadFile<'_>,
+    build: fn(&Json, Weights) -> Result<ModelFile>,
+) -> Result<ModelFile> {
     let text = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
     let model: Json = serde_json::from_slice(text).map_err(|error| damaged(err!("{error}")))?;
-    let topology = &model["modelTopology"];
-    ensure!(topology.is_object(), "this JSON is no TensorFlow.js model: it has no modelTopology");
+    let is_keras = model["class_name"].is_string() && model["config"].is_object();
+    ensure!(
+        !is_keras,
+        "this is a Keras model's configuration, without its weights. In Python, \
+         write a whole one with `model.save('model.keras')`"
+    );
+    let has_topology = model["modelTopology"].is_object();
+    ensure!(has_topology, "this JSON is no TensorFlow.js model: it has no modelTopology");
     let weights = weights::read(&model["weightsManifest"], read_file)?;
     let size_on_disk = content.len() as u64 + weights.size_on_disk;
-    if !topology["node"].is_array() {
-        ensure!(
-            cfg!(any(feature = "layers", not(target_arch = "wasm32"))),
-            Unimplemented,
-            "this is a layers model, and this build has only graph models. Convert it with \
-             `tensorflowjs_converter --input_format tfjs_layers_model --output_format \
-             tfjs_graph_model`, or build the module with the feature `layers`"
-        );
-        let layers = crate::keras::layers_model(topology, weights.by_name.into_iter().collect())?;
-        return Ok(ModelFile { size_on_disk, ..layers });
-    }
-    let (mut graph, mut library) = read_graph(topology, &weights)?;
+    Ok(ModelFile { size_on_disk, ..build(&model, weights)? })
+}
+
+fn graph_model(model: &Json, weights: Weights) -> Result<ModelFile> {
+    let (mut graph, mut library) = read_graph(&model["modelTopology"], &weights)?;
 
     let declared = [&model["userDefinedMetadata"]["signature"], &model["signature"]];
     let declared = declared.into_iter().find(|json| json.is_object()).unwrap_or(&Json::Null);
-    let mut signature = signature(declared, &graph, &library)?;
-    signature.outputs.iter_mut().try_for_each(|output| narrowing::narrow(&mut graph, output))?;
+    let signature = narrowed_signature(declared, &mut graph, &library)?;
     let mut setup = Vec::new();
     if model["modelInitializer"].is_object() {
         let (initializer, functions) = read_graph(&model["modelInitializer"], &weights)?;
@@ -61,11 +78,7 @@ pub fn parse(content: &[u8], read_file: ReadFile<'_>) -> Result<ModelFile> {
         let last = read_nodes(&initializer).into_iter().zip(ids).filter(|(is_read, _)| !is_read);
         setup.push(SetupRun { feeds: Vec::new(), targets: last.map(|(_, id)| id).collect() });
     }
-    Ok(ModelFile {
-        setup,
-        size_on_disk,
-        ..ModelFile::new(Format::TensorFlowJs, graph, library, signature)
-    })
+    Ok(ModelFile { setup, ..ModelFile::new(Format::TensorFlowJs, graph, library, signature) })
 }
 
 fn read_graph(json: &Json, weights: &Weights) -> Result<(Graph, Library)> {
@@ -79,8 +92,13 @@ fn read_graph(json: &Json, weights: &Weights) -> Result<(Graph, Library)> {
     Ok((graph, library))
 }
 
-/// What the model declares. A side that it leaves out is taken from the graph.
-fn signature(declared: &Json, graph: &Graph, library: &Library) -> Result<SignatureDef> {
+/// What the model declares, with outputs of TensorFlow.js's types. A side that it leaves out is
+/// taken from the graph.
+fn narrowed_signature(
+    declared: &Json,
+    graph: &mut Graph,
+    library: &Library,
+) -> Result<SignatureDef> {
     let side = |key: &str| -> Result<Vec<Endpoint>> {
         let entries =
             json::members(&declared[key]).filter(|(_, info)| info["resourceId"].is_null());
@@ -97,6 +115,7 @@ fn signature(declared: &Json, graph: &Graph, library: &Library) -> Result<Signat
             outputs = implied.outputs;
         }
     }
+    outputs.iter_mut().try_for_each(|output| narrowing::narrow(graph, output))?;
     Ok(SignatureDef::new(inputs, outputs))
 }
 

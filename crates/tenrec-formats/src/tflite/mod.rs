@@ -66,7 +66,7 @@ pub struct CustomOp<'a> {
 /// Gives the handle of a `Callback` for each custom op that the program has its own code for.
 pub type CustomOps<'a> = &'a dyn Fn(CustomOp<'_>) -> Result<Option<Value>>;
 
-fn has_identifier(start: &[u8]) -> bool {
+pub fn has_identifier(start: &[u8]) -> bool {
     start.get(4..8) == Some(b"TFL3")
 }
 

@@ -112,3 +112,15 @@ fn a_file_that_is_cut_short_is_refused() {
         assert_eq!(error.code(), Code::DataLoss, "{len}: {error}");
     }
 }
+
+#[test]
+fn loops_and_state_survive_the_way_from_the_browsers_importer() -> Result<(), Error> {
+    use tenrec_formats::tfjs::{decode_translated, encode_translated};
+    for name in ["recurrent", "stateful", "integer_lstm", "table"] {
+        let file = tenrec_formats::load(recorded(name, "tflite"), None)?;
+        let parts = (file.library.len(), file.setup.len());
+        let arrived = decode_translated(encode_translated(file)?.into())?;
+        assert_eq!((arrived.library.len(), arrived.setup.len()), parts, "{name}");
+    }
+    Ok(())
+}
