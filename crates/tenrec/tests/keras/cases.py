@@ -494,7 +494,10 @@ def functions(keras):
         outputs += [tf.math.scalar_mul(2.0, x), tf.ensure_shape(x, (None, 2, 4))]
         outputs += [tf.nn.avg_pool(image, 2, 2, "SAME"), tf.nn.conv2d(image, kernel, 2, "SAME")]
         outputs += [tf.nn.lrn(image, 1), tf.image.per_image_standardization(image)]
-        outputs += [tf.image.flip_left_right(image), tf.image.convert_image_dtype(ids[0], "float32")]
+        outputs += [
+            tf.image.flip_left_right(image),
+            tf.image.convert_image_dtype(ids[0], "float32"),
+        ]
         outputs += [tf.compat.v1.image.resize_bilinear(image, (2, 3), align_corners=True)]
     return [(x, values), (image, pixels), ids], numbered("y", outputs)
 
