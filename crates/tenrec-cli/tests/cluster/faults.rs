@@ -159,6 +159,8 @@ fn without_recovery_a_kill_is_an_error_and_an_update_goes_on() {
     let context = joined(&pair.cluster());
     let [kept, lost] =
         [0, 1].map(|at| Variable::new(&scalar_on(&context, at, 2.0).unwrap()).unwrap());
+    // Or the kill may come first, and leave a variable that was never made.
+    context.wait().unwrap();
     let kill = |step| {
         if step == FAULTY_STEPS[0] {
             pair.workers[1].kill();
