@@ -94,7 +94,7 @@ fn check_room(dtype: DType, shape: &Shape, len: usize) -> Result<()> {
 impl TF_Tensor {
     /// A tensor over `value`, which must be on the host. Numbers are shared, unless they belong to
     /// a constant or a variable, which a write by the client would corrupt.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_value(value: Value) -> Result<TF_Tensor> {
         let byte_size = bytes_needed(value.dtype(), value.shape());
         if value.dtype() != DType::String {
@@ -183,7 +183,7 @@ impl TF_Tensor {
 }
 
 /// A device's value is exposed as a copy, because a write to its host copy would not reach it.
-#[inline]
+#[inline(always)]
 fn exposed(value: Value) -> Result<Value> {
     match value.buffer() {
         Some(Buffer::Device(_)) => Value::from_bytes(value.dtype(), value.shape(), value.bytes()?)?,

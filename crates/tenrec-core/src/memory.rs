@@ -205,6 +205,7 @@ impl HostBuffer {
     }
 
     /// Makes `promise`, unless another holder relies on the opposite one.
+    #[inline]
     fn promise(&self, promise: Promise) -> bool {
         let (state, promise) = (&self.header().promise, promise as u8);
         if self.is_exclusive() {
@@ -234,7 +235,9 @@ impl Clone for HostBuffer {
 impl Drop for HostBuffer {
     #[inline]
     fn drop(&mut self) {
-        if self.header().holders.fetch_sub(1, Ordering::Release) != 1 {
+        // The only holder needs no atomic update, which is a large part of a small op's time.
+        let holders = &self.header().holders;
+        if holders.load(Ordering::Relaxed) != 1 && holders.fetch_sub(1, Ordering::Release) != 1 {
             return;
         }
         fence(Ordering::Acquire);

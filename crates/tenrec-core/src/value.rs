@@ -195,6 +195,7 @@ impl Value {
         Ok(self.unstamped())
     }
 
+    #[inline]
     fn promise(&mut self, promise: Promise) -> Result<()> {
         if let Data::Plain(Buffer::Host(buffer)) = &mut self.data {
             buffer.make_promise(promise)?;

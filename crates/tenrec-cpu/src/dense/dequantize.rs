@@ -12,7 +12,7 @@ pub(super) struct Dequantize<'a> {
     /// Of the codes.
     pub column_sums: &'a [f32],
     /// If there are no `rows`, the codes of `a` have one zero point and nothing has a scale. These
-    /// are that zero point times the sums, as int32.
+    /// are that zero point, less the shift, times the sums, as int32.
     pub column_offsets: &'a [f32],
 }
 
@@ -24,8 +24,8 @@ pub(super) struct Affine {
 }
 
 impl Dequantize<'_> {
-    /// Converts a tile. The offsets go into the first block of each sum, which without `rows` must
-    /// be the only one.
+    /// Converts a tile. The offsets go into the first block of each sum, which is given the `shift`
+    /// that was taken off the codes. Without `rows` it must be the only block.
     ///
     /// # Safety
     /// The tile's rows and vectors must lie inside the tables.
@@ -35,7 +35,7 @@ impl Dequantize<'_> {
         sums: &mut [[V; W]; R],
         first_row: usize,
         column: usize,
-        is_first: bool,
+        shift: Option<u8>,
     ) {
         if self.rows.is_empty() {
             for vector in 0..W {
@@ -52,13 +52,18 @@ impl Dequantize<'_> {
         for (row, sums) in sums.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
             let Affine { scale, offset } = unsafe { *self.rows.get_unchecked(first_row + row) };
-            let (scale, offset) = (V::splat(scale), V::splat(if is_first { offset } else { 0.0 }));
+            let offset = match shift {
+                None => 0.0,
+                Some(0) => offset,
+                Some(shift) => offset + f32::from(shift) * scale,
+            };
+            let (scale, offset) = (V::splat(scale), V::splat(offset));
             for (vector, sum) in sums.iter_mut().enumerate() {
                 let at = column + vector * V::LANES;
                 // SAFETY: as above.
                 unsafe {
-                    let shift = offset * V::read(self.column_sums.as_ptr().add(at));
-                    let scaled = sum.int_to_float().mul_add(scale, shift);
+                    let start = offset * V::read(self.column_sums.as_ptr().add(at));
+                    let scaled = sum.int_to_float().mul_add(scale, start);
                     *sum = scaled * V::read(self.column_scales.as_ptr().add(at));
                 }
             }

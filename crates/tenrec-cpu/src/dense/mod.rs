@@ -89,8 +89,10 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
             epilogue,
         }),
         DType::F16 => widened::kernel::<f16>(choose(cpu, prim, None, Precision::Float32)?),
-        DType::BF16 if let Some(kernel) = widened::in_bfloat16(cpu, prim) => kernel,
-        DType::BF16 => widened::kernel::<bf16>(choose(cpu, prim, None, Precision::Float32)?),
+        DType::BF16 => match widened::in_bfloat16(cpu, prim) {
+            Some(kernel) => kernel,
+            None => widened::kernel::<bf16>(choose(cpu, prim, None, Precision::Float32)?),
+        },
         DType::F64 => plain::kernel::<f64>(cpu, prim)?,
         DType::C64 => plain::kernel::<Complex32>(cpu, prim)?,
         DType::C128 => plain::kernel::<Complex64>(cpu, prim)?,

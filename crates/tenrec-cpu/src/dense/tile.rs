@@ -75,6 +75,8 @@ pub(super) struct Progress {
 pub(super) trait Multiply<V: Simd> {
     /// Whether the sums are int32, and not float32.
     const IS_INTEGER: bool;
+    /// What it takes off each code of `a` before it multiplies.
+    const CODE_SHIFT: u8 = 0;
     /// Whether its tiles can write bfloat16, and for integers also codes.
     const IS_NARROW: bool = true;
 
@@ -235,7 +237,8 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
         }
         progress.ahead = ahead;
         if M::IS_INTEGER {
-            strip.dequantize.apply(&mut sums, first, strip.channel, !strip.accumulate);
+            let shift = (!strip.accumulate).then_some(M::CODE_SHIFT);
+            strip.dequantize.apply(&mut sums, first, strip.channel, shift);
         }
 
         let extent = Masked(strip.columns - (W - 1) * V::LANES);

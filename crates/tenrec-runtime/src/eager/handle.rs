@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
@@ -11,6 +10,8 @@ use smallvec::SmallVec;
 use tenrec_core::{
     Buffer, DType, Device, PartialShape, Recovery, Result, Shape, Value, Version, bail, ensure,
 };
+// Without a weak count, freeing a handle takes one atomic update and not two.
+use triomphe::Arc as StrongArc;
 
 use super::custom::{CustomContent, CustomTensor};
 use super::queue::Queue;
@@ -23,7 +24,7 @@ pub type Handles = SmallVec<[Handle; 2]>;
 
 /// An immutable tensor and the device where it is. Cloning shares it.
 #[derive(Clone)]
-pub struct Handle(Arc<Shared>);
+pub struct Handle(StrongArc<Shared>);
 
 struct Shared {
     dtype: DType,
@@ -100,7 +101,7 @@ impl From<Value> for Handle {
 impl Handle {
     #[inline(always)]
     fn new(dtype: DType, device: DeviceName, content: Content) -> Handle {
-        Handle(Arc::new(Shared { dtype, device, content, copies: OnceLock::new() }))
+        Handle(StrongArc::new(Shared { dtype, device, content, copies: OnceLock::new() }))
     }
 
     #[inline(always)]
@@ -234,10 +235,7 @@ impl Handle {
     /// Whether there is no other handle to the tensor, which orders all their reads before now.
     #[inline]
     pub(super) fn is_last(&self) -> bool {
-        let is_last =
-            Arc::strong_count(&self.0) == 1 && !matches!(self.0.content, Content::Reshaped(_));
-        fence(Ordering::Acquire);
-        is_last
+        self.0.is_unique() && !matches!(self.0.content, Content::Reshaped(_))
     }
 
     /// Like [`value`](Self::value). The last handle gives it up, so that an op may overwrite it.
@@ -245,7 +243,7 @@ impl Handle {
     pub fn into_value(mut self) -> Result<Value> {
         if self.is_last() {
             self.value()?;
-            self = match Arc::try_unwrap(self.0).map(|shared| shared.content) {
+            self = match StrongArc::try_unwrap(self.0).map(|shared| shared.content) {
                 Ok(Content::Ready(value)) => return Ok(value),
                 Ok(Content::Pending(pending)) => return Ok(pending.wait()?.0.clone()),
                 Ok(Content::Remote(remote)) => return remote.value().cloned(),
@@ -348,7 +346,7 @@ impl Handle {
     /// The address that stands for this handle and its clones.
     #[inline]
     pub fn as_raw(&self) -> *const () {
-        Arc::as_ptr(&self.0).cast()
+        StrongArc::as_ptr(&self.0).cast()
     }
 
     /// # Safety
@@ -356,7 +354,7 @@ impl Handle {
     #[inline]
     pub unsafe fn from_raw(raw: *const ()) -> Handle {
         // SAFETY: the forgotten handle left its count behind.
-        Handle(unsafe { Arc::from_raw(raw.cast()) })
+        Handle(unsafe { StrongArc::from_raw(raw.cast()) })
     }
 }
 

@@ -124,7 +124,7 @@ impl Plan {
         inputs: &[impl Borrow<Value>],
         is_spare: impl Fn(usize) -> bool,
         profile: &Profile,
-        emit: impl FnMut(Value),
+        mut emit: impl FnMut(Value),
     ) -> Option<Result<()>> {
         let mut results = SmallVec::new();
         match &self.routines[..] {
@@ -147,6 +147,10 @@ impl Plan {
                 }
             }
             _ => return None,
+        }
+        // The usual op's one result is handed over, which spares counting it up and down.
+        if let ([PlanOutput::Register(_, dtype, shape)], 1) = (&self.outputs[..], results.len()) {
+            return Some(Value::from_buffer(*dtype, shape.clone(), results.pop()?).map(&mut emit));
         }
         let computed = |register: usize, dtype, shape: &Shape| {
             Value::from_buffer(dtype, shape.clone(), results[register - inputs.len()].clone())

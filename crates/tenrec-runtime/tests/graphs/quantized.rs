@@ -47,6 +47,7 @@ fn exact(b: &Builder, feeds: &[(Wire, Value)], y: Wire) -> Vec<String> {
     kernels
 }
 
+/// Arm may have them too.
 fn has_integer_kernels() -> bool {
     cfg!(target_arch = "x86_64") && tenrec_cpu::Cpu::new(None).instruction_set() != "baseline"
 }

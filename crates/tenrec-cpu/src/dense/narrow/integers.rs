@@ -91,7 +91,8 @@ impl Integers {
         (blocking.block[1], blocking.copies_a) = (product.sizes()[2], false);
         let weights =
             weights::pack(cpu, kernel, &source, Some(integral), blocking.panels, constant)?;
-        let offset = |&sum: &f32| f32::from_bits((sum as i32).wrapping_mul(zero.into()) as u32);
+        let shifted = i32::from(zero) - i32::from(kernel.code_shift);
+        let offset = |&sum: &f32| f32::from_bits((sum as i32).wrapping_mul(shifted) as u32);
         let offsets = weights::columns(&weights, blocking.panels)[1].iter().map(offset).collect();
         let gemm = Gemm::new(product, blocking, Some(kernel), Some(Arc::clone(&weights)));
         let (cpu, size) = (cpu.clone(), size_of::<f32>() / kernel.per_word);

@@ -33,6 +33,7 @@ pub(in crate::dense) struct Microkernel {
     pub name: &'static str,
     pub precision: Precision,
     pub(super) per_word: usize,
+    pub(super) code_shift: u8,
     /// How many times as many products a second it computes as float32 does, where it pays at all.
     pub(super) gain: f64,
     is_available: fn(Isa) -> bool,
@@ -46,7 +47,7 @@ pub(in crate::dense) struct Microkernel {
 
 impl Microkernel {
     /// `is_available` must not hold unless `D`'s instructions exist, and its vectors are the set's.
-    #[cfg_attr(not(any(test, target_arch = "x86_64")), expect(dead_code))]
+    #[cfg_attr(not(any(test, target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
     pub(super) const fn of<D: Dot>(
         name: &'static str,
         gain: f64,
@@ -56,6 +57,7 @@ impl Microkernel {
             name,
             precision: if D::IS_INTEGER { Precision::Int8 } else { Precision::BFloat16 },
             per_word: D::PER_WORD,
+            code_shift: D::CODE_SHIFT,
             gain,
             is_available,
             tiles: tile_table!(tiles, D),
@@ -98,6 +100,8 @@ pub(in crate::dense) fn available(isa: Isa) -> impl Iterator<Item = &'static Mic
     let lists: &[&'static [Microkernel]] = &[
         #[cfg(target_arch = "x86_64")]
         &super::x86::MICROKERNELS,
+        #[cfg(target_arch = "aarch64")]
+        &super::arm::MICROKERNELS,
         #[cfg(test)]
         &super::portable::MICROKERNELS,
     ];

@@ -6,6 +6,8 @@
 //! are [rounded](rounding) as they come, unless they are [integers] already.
 
 mod activations;
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod integers;
 mod microkernel;
 #[cfg(test)]

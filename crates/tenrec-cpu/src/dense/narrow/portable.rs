@@ -17,6 +17,8 @@ struct Portable<const IS_INTEGER: bool>;
 
 impl<const IS_INTEGER: bool> Multiply<Emulated> for Portable<IS_INTEGER> {
     const IS_INTEGER: bool = IS_INTEGER;
+    /// As on Arm.
+    const CODE_SHIFT: u8 = 128;
 
     #[inline(never)]
     fn multiply_add(a: Emulated, b: Emulated, sum: Emulated) -> Emulated {
@@ -25,8 +27,11 @@ impl<const IS_INTEGER: bool> Multiply<Emulated> for Portable<IS_INTEGER> {
             let words = [a[lane], b[lane]];
             if IS_INTEGER {
                 let [a, b] = words.map(f32::to_ne_bytes);
-                let dot: i32 =
-                    a.into_iter().zip(b).map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum();
+                let dot: i32 = a
+                    .into_iter()
+                    .zip(b)
+                    .map(|(a, b)| (i32::from(a) - 128) * i32::from(b as i8))
+                    .sum();
                 f32::from_bits(sum[lane].to_bits().wrapping_add_signed(dot))
             } else {
                 let [a, b] = words.map(|word| bytemuck::cast::<_, [bf16; 2]>(word).map(f32::from));
