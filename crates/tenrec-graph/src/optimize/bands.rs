@@ -15,7 +15,7 @@ const BAND_BYTES: usize = 384 << 10;
 
 /// Costs are in multiply-adds. This one is for each byte of an array beyond some size, which goes
 /// to the shared cache or to main memory and comes back.
-const SPILL_COSTS: [(usize, f64); 2] = [(BAND_BYTES, 1.5), (8 << 20, 4.0)];
+const SPILL_COSTS: [(usize, f64); 2] = [(BAND_BYTES, 3.5), (8 << 20, 4.0)];
 /// For a byte of weights that is read again, and for a launch.
 const WEIGHT_COST: f64 = 1.0;
 const LAUNCH_COST: f64 = 30_000.0;
