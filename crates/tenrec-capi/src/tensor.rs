@@ -94,13 +94,22 @@ fn check_room(dtype: DType, shape: &Shape, len: usize) -> Result<()> {
 impl TF_Tensor {
     /// A tensor over `value`, which must be on the host. Numbers are shared, unless they belong to
     /// a constant or a variable, which a write by the client would corrupt.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn from_value(value: Value) -> Result<TF_Tensor> {
         let byte_size = bytes_needed(value.dtype(), value.shape());
         if value.dtype() != DType::String {
             return Ok(TF_Tensor { content: Content::Value(exposed(value)?), byte_size });
         }
         TF_Tensor::from_strings(&value, byte_size)
+    }
+
+    /// The same for an op's usual result, built in place. Copies of it would take a tenth of a
+    /// small op's time.
+    #[inline(always)]
+    pub(crate) fn sharing(value: &Value) -> Option<*mut TF_Tensor> {
+        let (memory, byte_size) = (Box::new_uninit(), value.buffer()?.byte_len());
+        let content = Content::Value(value.exposed_as_is()?);
+        Some(Box::into_raw(Box::write(memory, TF_Tensor { content, byte_size })))
     }
 
     fn from_strings(value: &Value, byte_size: usize) -> Result<TF_Tensor> {
@@ -183,7 +192,7 @@ impl TF_Tensor {
 }
 
 /// A device's value is exposed as a copy, because a write to its host copy would not reach it.
-#[inline(always)]
+#[inline]
 fn exposed(value: Value) -> Result<Value> {
     match value.buffer() {
         Some(Buffer::Device(_)) => Value::from_bytes(value.dtype(), value.shape(), value.bytes()?)?,

@@ -33,7 +33,7 @@ impl Charge {
     fn within_cap(bytes: usize) -> Result<Charge> {
         let limit = LIMIT.load(Relaxed);
         let add = |used: usize| used.checked_add(bytes).filter(|&total| total <= limit);
-        USED.try_update(Relaxed, Relaxed, add).map(|_| Charge(bytes)).map_err(|used| {
+        USED.fetch_update(Relaxed, Relaxed, add).map(|_| Charge(bytes)).map_err(|used| {
             err!(ResourceExhausted, "cannot allocate {bytes} bytes: {used} of {limit} are in use")
         })
     }

@@ -206,7 +206,7 @@ impl HostBuffer {
 
     /// Makes `promise`, unless another holder relies on the opposite one.
     #[inline]
-    fn promise(&self, promise: Promise) -> bool {
+    pub(crate) fn promise(&self, promise: Promise) -> bool {
         let (state, promise) = (&self.header().promise, promise as u8);
         if self.is_exclusive() {
             state.store(promise, Ordering::Relaxed);

@@ -79,8 +79,8 @@ impl Clone for Shape {
         if self.0.spilled() {
             return Shape(SmallVec::from_slice(&self.0));
         }
-        let dims = std::array::from_fn(|axis| self.0.get(axis).copied().unwrap_or(0));
-        Shape(SmallVec::from_buf_and_len(dims, self.0.len()))
+        // SAFETY: a vector that has not spilled owns nothing, and its elements are plain numbers.
+        unsafe { std::ptr::read(self) }
     }
 }
 

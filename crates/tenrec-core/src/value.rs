@@ -53,7 +53,7 @@ fn check_count(shape: &Shape, count: usize) -> Result<()> {
 
 impl Value {
     /// A value over `buffer`, which must hold exactly its elements.
-    #[inline]
+    #[inline(always)]
     pub fn from_buffer(dtype: DType, shape: Shape, buffer: Buffer) -> Result<Value> {
         let bytes = buffer.byte_len();
         let fits = !dtype.is_opaque() && shape.count().checked_mul(dtype.size()) == Some(bytes);
@@ -193,6 +193,16 @@ impl Value {
     pub fn exposed(mut self) -> Result<Value> {
         self.promise(Promise::Exposed)?;
         Ok(self.unstamped())
+    }
+
+    /// What [`exposed`](Self::exposed) gives for numbers on the host, unless that takes a copy.
+    #[inline(always)]
+    pub fn exposed_as_is(&self) -> Option<Value> {
+        let Data::Plain(Buffer::Host(buffer)) = &self.data else { return None };
+        // As a second holder it overrules nobody's promise.
+        let buffer = Some(buffer.clone()).filter(|buffer| buffer.promise(Promise::Exposed))?;
+        let data = Data::Plain(Buffer::Host(buffer));
+        Some(Value { dtype: self.dtype, shape: self.shape.clone(), version: None, data })
     }
 
     #[inline]

@@ -161,7 +161,13 @@ pub unsafe extern "C" fn TFE_TensorHandleResolve(
     h: *mut TFE_TensorHandle,
     status: *mut TF_Status,
 ) -> *mut TF_Tensor {
-    guard(status, || TF_Tensor::from_value(handle(h)?.to_host()?).map(create))
+    guard(status, || {
+        let handle = handle(h)?;
+        match handle.peek().and_then(TF_Tensor::sharing) {
+            Some(tensor) => Ok(tensor),
+            None => TF_Tensor::from_value(handle.to_host()?).map(create),
+        }
+    })
 }
 
 /// The memory of a tensor on a CPU, or the data of a tensor on a custom device.

@@ -149,7 +149,10 @@ impl<'a> Task<'a> {
         let mut outputs = Handles::new();
         let device = self.engine.serving(self.local.id);
         let direct = Direct { op, attrs: self.attrs, inputs: values, device };
-        let emit = |value| outputs.push(self.local.adopt(value));
+        let emit = std::convert::identity(
+            #[inline(always)]
+            |value| outputs.push(self.local.adopt(value)),
+        );
         // SAFETY: the last handle to a value is borrowed mutably here.
         let outcome = unsafe { direct.run(self.engine, |at| inputs[at].is_last(), emit) }?;
         Some(outcome.map(|()| outputs))
