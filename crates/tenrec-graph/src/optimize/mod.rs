@@ -81,6 +81,7 @@ pub fn optimize(
         quantized::keep_in_bytes(program, &before, folder, supports)?;
         let after = flow(program);
         folder.fold_constants(program, &after, &Default::default())?;
+        run(program, views::look_through_copies)?;
     }
     run(program, fuse::fuse_maps)?;
     let last = flow(program);

@@ -103,6 +103,9 @@ class Model:
         if number == schema.BuiltinOperator.CUSTOM:
             content = flexbuffers.Dumps(options) if isinstance(options, dict) else options
             code.customCode, operator.customOptions = name, list(content or b"")
+        elif hasattr(schema.BuiltinOptions2, f"{options}Options"):
+            operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, f"{options}Options")
+            operator.builtinOptions2 = table(f"{options}Options", **fields)
         elif options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
             operator.builtinOptions = table(f"{options}Options", **fields)
@@ -390,6 +393,45 @@ def colours():
     return case
 
 
+def stablehlo():
+    m = Model()
+
+    def body(name=None):
+        main, m.graph = m.graph, table("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
+        m.graph.inputs = [m.tensor([]), m.tensor([])]
+        m.graph.outputs = [m.tensor([]) if name else 1]
+        if name:
+            m.op(name, m.graph.inputs, m.graph.outputs)
+        m.model.subgraphs.append(m.graph)
+        m.graph = main
+        return len(m.model.subgraphs) - 1
+
+    def hlo(name, inputs, shape, output=None, **fields):
+        outputs = [m.output(output or name, shape)]
+        options = "Stablehlo" + name.title().replace("_", "")
+        m.op(f"STABLEHLO_{name}", inputs, outputs, options, **fields)
+
+    x, fill = m.input("x", floats(5, 6)), m.constant(np.float32([0.25]))
+    at = m.input("at", np.int32([[3, 1], [0, 4], [1, 2]]))
+    axes = {"offsetDims": [1], "collapsedSliceDims": [0], "startIndexMap": [0, 1]}
+    hlo("GATHER", [x, at], [3, 2], indexVectorDim=1, sliceSizes=[1, 2], **axes)
+    axes = {"updateWindowDims": [1], "insertedWindowDims": [0], "scatterDimsToOperandDims": [0, 1]}
+    for name, op in [("set", None), ("add", "STABLEHLO_ADD"), ("max", "STABLEHLO_MAXIMUM")]:
+        inputs, fields = [x, at, m.weights(3, 2)], {"updateComputationSubgraphIndex": body(op)}
+        hlo("SCATTER", inputs, [5, 6], name, indexVectorDim=1, **axes, **fields)
+    edges = {"edgePaddingLow": [1, -1], "edgePaddingHigh": [0, 2]}
+    hlo("PAD", [x, fill], [10, 7], interiorPadding=[1, 0], **edges)
+    window = {"windowDimensions": [2, 3], "windowStrides": [2, 1], "padding": [1, 0, 0, 1]}
+    window |= {"baseDilations": [1, 1], "windowDilations": [1, 2]}
+    for name, op in [("sums", "STABLEHLO_ADD"), ("least", "STABLEHLO_MINIMUM")]:
+        hlo("REDUCE_WINDOW", [x, fill], [3, 3], name, bodySubgraphIndex=body(op), **window)
+    m.op("DILATE", [x, m.constant(np.int32([2, 1])), fill], [m.output("dilated", [9, 6])])
+    window = [m.constant(np.int64(it)) for it in ([2, 2], [1, 2], [2, 1])]
+    outputs = [m.output("greatest", [3, 3])]
+    m.op("REDUCE_WINDOW", [x, fill, *window], outputs, "ReduceWindow", reduceFunction=4)
+    return m.case()
+
+
 def damaged(change):
     m = Model()
     x, weights = m.input("x", floats(1, 4)), m.constant(integers(np.int8, 3, 4), [1, 2, 3])
@@ -416,5 +458,5 @@ def bad_order():
 
 
 CASES = [recurrent, integer_lstm, uint8, narrow_weights, external_buffers, detection]
-CASES += [mediapipe_layers, mediapipe_crop, lacking, own_op, colours]
+CASES += [mediapipe_layers, mediapipe_crop, stablehlo, lacking, own_op, colours]
 CASES += [bad_shape, bad_scales, bad_index, bad_order]

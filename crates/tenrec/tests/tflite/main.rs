@@ -68,7 +68,7 @@ cases! {
     arithmetic layout volumes float32 float16 sparse external_buffers
     dynamic_range int8 uint8 int16 narrow_weights colours
     stateful table recurrent integer_lstm
-    flex namesakes detection mediapipe_layers mediapipe_crop
+    flex stablehlo namesakes detection mediapipe_layers mediapipe_crop
 }
 
 #[test]

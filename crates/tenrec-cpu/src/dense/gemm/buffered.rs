@@ -45,7 +45,8 @@ impl Gemm {
         };
         let finish = &Finish { store: None, ..*finish };
         let mut buffer = Scratch::<f32>::new(ROWS * panels.stride(0))?;
-        let [mut a_rows, mut a_columns, mut c_rows] = [(); 3].map(|()| Offsets::new());
+        let (mut a_rows, mut a_columns) = (Offsets::new(), Offsets::new());
+        let mut c_rows = Offsets::new();
         let a_columns = self.a_columns.get(0..k, &mut a_columns);
         let (mut buffer_rows, mut buffer_stride) = ([0; ROWS], 0);
 

@@ -2,7 +2,7 @@
 
 use super::Detail::{self, *};
 use super::Meaning::{self, *};
-use super::{custom, flow, layers, math, recurrent};
+use super::{custom, flow, layers, math, recurrent, stablehlo};
 
 pub(super) fn find(code: i32) -> Option<(&'static str, Meaning)> {
     BUILTINS.get(usize::try_from(code).ok()?).copied()
@@ -222,22 +222,22 @@ const BUILTINS: [(&str, Meaning); 210] = [
     ("STABLEHLO_SELECT", Moves("SelectV2", &[])),
     ("STABLEHLO_SUBTRACT", Computes("Sub", &[])),
     ("STABLEHLO_TANH", Computes("Tanh", &[])),
-    ("STABLEHLO_SCATTER", Missing),
+    ("STABLEHLO_SCATTER", Formula(stablehlo::scatter)),
     ("STABLEHLO_COMPARE", Missing),
     ("STABLEHLO_CONVERT", Raw("Cast", &[])),
     ("STABLEHLO_DYNAMIC_SLICE", Missing),
     ("STABLEHLO_DYNAMIC_UPDATE_SLICE", Missing),
-    ("STABLEHLO_PAD", Missing),
+    ("STABLEHLO_PAD", Formula(stablehlo::pad)),
     ("STABLEHLO_IOTA", Missing),
     ("STABLEHLO_DOT_GENERAL", Missing),
-    ("STABLEHLO_REDUCE_WINDOW", Missing),
+    ("STABLEHLO_REDUCE_WINDOW", Formula(stablehlo::reduce_window)),
     ("STABLEHLO_SORT", Missing),
     ("STABLEHLO_WHILE", Formula(flow::repeat)),
-    ("STABLEHLO_GATHER", Missing),
+    ("STABLEHLO_GATHER", Formula(stablehlo::gather)),
     ("STABLEHLO_TRANSPOSE", Missing),
-    ("DILATE", Missing),
+    ("DILATE", Formula(stablehlo::dilate)),
     ("STABLEHLO_RNG_BIT_GENERATOR", Missing),
-    ("REDUCE_WINDOW", Missing),
+    ("REDUCE_WINDOW", Formula(stablehlo::plain_reduce_window)),
     ("STABLEHLO_COMPOSITE", Formula(|op| flow::call(op, 1))),
     ("STABLEHLO_SHIFT_LEFT", Raw("LeftShift", &[])),
     ("STABLEHLO_CBRT", Missing),

@@ -8,6 +8,7 @@ mod layers;
 mod math;
 mod mediapipe;
 mod recurrent;
+mod stablehlo;
 
 use std::borrow::Cow;
 
