@@ -17,7 +17,7 @@ use crate::io::{self, Shared};
 enum Way {
     Depthwise(Box<dyn Method<u8>>),
     /// Codes times codes.
-    Integers(Integers),
+    Integers(Box<Integers>),
     /// Floats that are rounded as they come.
     Rounding(Choice),
     Direct,
@@ -43,7 +43,7 @@ impl<'a> Design<'a> {
         let way = match (input, weights.dtype(), quantizes_input) {
             _ if spec.inputs.iter().any(|it| it.count == 0) => return None,
             (Storage::Codes(_), DType::I8 | DType::U8, false) => {
-                Way::Integers(Integers::new(cpu, prim, weights.dtype(), zero_points)?)
+                Way::Integers(Integers::new(cpu, prim, weights.dtype(), zero_points)?.into())
             }
             (Storage::Float32 | Storage::BFloat16, DType::I8, true) if zero_points.weights == 0 => {
                 Way::Rounding(Choice::quantizing(cpu, prim, input)?)

@@ -13,7 +13,8 @@ fn numbers<'a>(op: &Operation<'a>, numbers: &[i64]) -> Wire<'a> {
 
 /// The list in `field`, or else `default` so many times for each axis of the input.
 fn list<'a>(op: &Operation<'a>, field: u16, [default, times]: [i64; 2]) -> Result<Wire<'a>> {
-    let (given, len) = (op.options.vector::<i64>(field)?, op.input(0)?.shape.rank() * times as usize);
+    let (given, len) =
+        (op.options.vector::<i64>(field)?, op.input(0)?.shape.rank() * times as usize);
     Ok(numbers(op, &if given.is_empty() { vec![default; len] } else { given }))
 }
 
@@ -110,7 +111,8 @@ pub(super) fn reduce_window(op: &Operation<'_>) -> Result<()> {
 pub(super) fn plain_reduce_window(op: &Operation<'_>) -> Result<()> {
     let reductions = ["nothing", "ADD", "MUL", "MINIMUM", "MAXIMUM", "AND", "OR"];
     let reduction = reductions.get(op.options.int(0)? as usize).unwrap_or(&reductions[0]);
-    let [sizes, strides, dilations] = [2, 3, 4].map(|at| op.stored(at).map(|it| it.cast(DType::I32)));
+    let [sizes, strides, dilations] =
+        [2, 3, 4].map(|at| op.stored(at).map(|it| it.cast(DType::I32)));
     let rank = op.input(0)?.shape.rank();
     let [padding, spread] = [vec![0; 2 * rank], vec![1; rank]].map(|it| numbers(op, &it));
     reduce(op, reduction, [sizes?, strides?, padding, spread, dilations?])
