@@ -128,9 +128,25 @@ impl TF_Tensor {
             Content::Value(value) => Ok(value.clone()),
             Content::Strings(strings) => {
                 let mut texts = try_with_capacity(strings.shape.count())?;
-                for element in strings.elements() {
-                    // SAFETY: the client keeps the elements valid.
-                    texts.push(owned(unsafe { TF_TString::bytes(element) }?)?);
+                let (mut elements, mut group) = (strings.elements(), Vec::new());
+                // Short strings share an allocation, which costs more than their bytes.
+                loop {
+                    let mut len = 0;
+                    while len < 4096
+                        && let Some(element) = elements.next()
+                    {
+                        // SAFETY: the client keeps the elements valid.
+                        let text = unsafe { TF_TString::bytes(element) }?;
+                        len += text.len();
+                        group.push(text);
+                    }
+                    if group.is_empty() {
+                        break;
+                    }
+                    let mut block = try_with_capacity(len)?;
+                    group.iter().for_each(|text| block.extend_from_slice(text));
+                    let mut block = tenrec_core::Bytes::from(block);
+                    texts.extend(group.drain(..).map(|text| block.split_to(text.len())));
                 }
                 Value::from_strings(&strings.shape, texts)
             }

@@ -49,8 +49,12 @@ impl Charge {
 
     #[inline]
     pub(crate) fn grow(&mut self, bytes: usize) -> Result<()> {
-        self.0 += std::mem::take(&mut Charge::new(bytes)?.0);
-        Ok(())
+        Charge::new(bytes).map(|more| self.absorb(more))
+    }
+
+    #[inline]
+    pub(crate) fn absorb(&mut self, mut other: Charge) {
+        self.0 += std::mem::take(&mut other.0);
     }
 }
 

@@ -23,6 +23,7 @@ mod size;
 mod strings;
 mod threads;
 mod value;
+mod vectors;
 mod version;
 
 pub use budget::Charge;
@@ -46,4 +47,5 @@ pub use size::parse_bytes;
 pub use strings::{NewStrings, share_strings};
 pub use threads::Threads;
 pub use value::{Object, Value, Values};
+pub use vectors::vectorized;
 pub use version::{Stamp, Version, VersionCache};

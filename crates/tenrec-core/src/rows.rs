@@ -84,6 +84,19 @@ impl Value {
         for &index in indices {
             ensure!(index < self.shape()[0], "row {index} lies outside {self}");
         }
+        // Rows of one number are common, and too short for a call that copies them.
+        fn take<const N: usize>(from: &Value, indices: &[usize], mut to: Value) -> Result<Value> {
+            let (rows, taken) =
+                (from.bytes()?.as_chunks::<N>().0, to.bytes_mut()?.as_chunks_mut().0);
+            taken.iter_mut().zip(indices).for_each(|(row, &index)| *row = rows[index]);
+            Ok(to)
+        }
+        match row * self.dtype().size() {
+            _ if self.dtype().is_opaque() => {}
+            4 => return take::<4>(self, indices, Value::zeros(self.dtype(), shape)?),
+            8 => return take::<8>(self, indices, Value::zeros(self.dtype(), shape)?),
+            _ => {}
+        }
         let parts = indices.iter().map(|index| (self, index * row..(index + 1) * row));
         assemble(self.dtype(), shape, parts)
     }

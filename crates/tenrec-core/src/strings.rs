@@ -49,7 +49,22 @@ impl NewStrings {
         made.into_value(shape)
     }
 
+    /// All of `parts`, one after another.
+    pub fn joined(mut parts: Vec<NewStrings>) -> Result<NewStrings> {
+        if parts.len() == 1 {
+            return Ok(parts.swap_remove(0));
+        }
+        let mut strings = try_with_capacity(parts.iter().map(NewStrings::count).sum())?;
+        let mut charge = Charge::default();
+        for mut part in parts {
+            strings.append(&mut part.strings);
+            charge.absorb(part.charge);
+        }
+        Ok(NewStrings { strings, charge })
+    }
+
     /// Makes room for `count` more.
+    #[inline]
     pub fn reserve(&mut self, count: usize) -> Result<()> {
         self.charge.grow(count.saturating_mul(size_of::<Bytes>()))?;
         let reserved = self.strings.try_reserve(count);

@@ -95,9 +95,21 @@ impl<T: Number> Lanes for One<T> {
         match FOLD {
             SUM => One(x.plus(y)),
             PRODUCT => One(x.times(y)),
-            MAX | MIN if x.is_nan() => self,
-            MAX | MAX_NUMBER => other.if_less(self, self, other),
-            _ => self.if_less(other, self, other),
+            MAX => {
+                if x.is_nan() | y.less(x) {
+                    self
+                } else {
+                    other
+                }
+            }
+            MAX_NUMBER => other.if_less(self, self, other),
+            _ => {
+                if x.is_nan() | x.less(y) {
+                    self
+                } else {
+                    other
+                }
+            }
         }
     }
 

@@ -10,8 +10,10 @@ mod map;
 mod normalize;
 mod number;
 mod pooling;
+mod positions;
 mod random;
 mod reduce;
+mod reduce_integers;
 mod resample;
 mod scan;
 mod strided;
@@ -46,6 +48,11 @@ pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel
         Prim::Random(distribution) => random::prepare(cpu, distribution, dtype),
         Prim::Pool(PoolKind::Max, ref pool) if dtype == DType::U8 => {
             pooling::largest_bytes(cpu, pool)
+        }
+        Prim::Reduce(op, axis)
+            if let Some(kernel) = reduce_integers::prepare(&cpu, op, axis, dtype) =>
+        {
+            Ok(kernel)
         }
         _ if widen::computed_as(spec.prim, dtype) != dtype => widen::prepare(&cpu, spec),
         Prim::Reduce(op, axis) => Ok(reduce::prepare(cpu, op, axis, dtype)),

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::{Div, Neg, Range};
 
+use tenrec_core::prim::UnaryOp;
 use tenrec_core::{DType, Kernel};
 
 use super::GRAIN;
@@ -10,33 +11,16 @@ use super::lanes::{Lanes, MAX_NUMBER, Many, One, SUM, each_vector, fold_run, inl
 use super::launch::{Operands, kernel};
 use super::number::Number;
 use crate::Cpu;
-use crate::math::{Pair, functions};
-use crate::simd::{MAX_LANES, Simd, with_simd};
+use crate::math::{self, Pair, functions};
+use crate::simd::{Isa, MAX_LANES, Simd, with_simd};
 
 const SHORT_ROW: usize = 16;
 
 trait FloatLanes: Lanes<Item: Neg<Output = Self::Item> + Div<Output = Self::Item> + From<f32>> {
-    /// As many lanes as keep the processor busy with a polynomial. Never partly filled.
-    type Wide: FloatLanes<Item = Self::Item>;
-
-    fn exp_nonpositive(self) -> Self;
-    fn log(item: Self::Item) -> Self::Item;
     fn sqrt(item: Self::Item) -> Self::Item;
 }
 
 impl<V: Simd> FloatLanes for Many<V> {
-    type Wide = Many<Pair<Pair<V>>>;
-
-    #[inline(always)]
-    fn exp_nonpositive(self) -> Self {
-        Many(functions::exp_nonpositive(self.0))
-    }
-
-    #[inline(always)]
-    fn log(item: f32) -> f32 {
-        item.ln()
-    }
-
     #[inline(always)]
     fn sqrt(item: f32) -> f32 {
         item.sqrt()
@@ -44,16 +28,6 @@ impl<V: Simd> FloatLanes for Many<V> {
 }
 
 impl FloatLanes for One<f64> {
-    type Wide = Self;
-
-    fn exp_nonpositive(self) -> Self {
-        One(self.0.exp())
-    }
-
-    fn log(item: f64) -> f64 {
-        item.ln()
-    }
-
     fn sqrt(item: f64) -> f64 {
         item.sqrt()
     }
@@ -66,13 +40,15 @@ pub(super) fn softmax(
     log: bool,
     dtype: DType,
 ) -> Box<dyn Kernel> {
-    let side_by_side = dtype == DType::F32 && !log && len <= SHORT_ROW && rows >= 8;
+    let side_by_side = dtype == DType::F32 && len <= SHORT_ROW && rows >= 8;
     kernel(move |operands| {
         cpu.for_ranges(rows, (GRAIN / 4).div_ceil(len + 16), |rows| {
             if side_by_side {
-                with_simd!(cpu.isa, V => softmax_short_rows::<V>(operands, rows, len));
+                with_simd!(cpu.isa, V => softmax_short_rows::<V>(operands, rows, len, log));
+            } else if dtype == DType::F32 {
+                with_simd!(cpu.isa, V => softmax_rows::<V>(operands, rows, len, log));
             } else {
-                with_lanes!(cpu.isa, float dtype, L => softmax_rows::<L>(operands, rows, len, log));
+                softmax_doubles(cpu.isa, operands, rows, len, log);
             }
         });
         Ok(())
@@ -137,29 +113,58 @@ fn sum_of<L: Lanes>(row: &[L::Item], prepare: impl Fn(L) -> L + Copy) -> L::Item
 }
 
 #[inline(always)]
-fn softmax_rows<L: FloatLanes>(operands: Operands<'_>, rows: Range<usize>, len: usize, log: bool) {
-    for (input, output) in row_pairs::<L::Item>(operands, rows, len) {
+fn softmax_rows<V: Simd>(operands: Operands<'_>, rows: Range<usize>, len: usize, log: bool) {
+    /// As many lanes as keep the processor busy with a polynomial. Never partly filled.
+    type Wide<V> = Many<Pair<Pair<V>>>;
+    for (input, output) in row_pairs::<f32>(operands, rows, len) {
         // A NaN spoils the total anyway.
-        let shift = -fold_run::<L, MAX_NUMBER>(input, |x| x);
-        let (narrow, wide) = (L::splat(shift), L::Wide::splat(shift));
-        let power = inlined!(|x: L| x.plus(narrow).exp_nonpositive());
+        let largest = fold_run::<Many<V>, MAX_NUMBER>(input, |x| x);
+        let (narrow, wide) = (V::splat(largest), Wide::<V>::splat(largest).0);
+        let power = inlined!(|x: Many<V>| Many(functions::exp_nonpositive(x.0 - narrow)));
         let (from, to) = (input.as_ptr(), output.as_mut_ptr().cast());
         // SAFETY: both rows have `len` items.
         unsafe {
             if log {
-                let offset = L::splat(-L::log(sum_of(input, power)));
-                transform(from, to, len, inlined!(|x: L| x.plus(narrow).plus(offset)));
-            } else if len <= L::COUNT {
+                let offset = V::splat(sum_of(input, power).ln());
+                transform(from, to, len, inlined!(|x: Many<V>| Many(x.0 - narrow - offset)));
+            } else if len <= V::LANES {
                 // Reading back a partly written vector would stall, so it stays in its register.
-                let powers = power(L::read(from, len)).padded(len, L::splat(Number::ZERO));
-                powers.times(L::splat(L::Item::ONE / powers.fold_lanes::<SUM>())).write(to, len);
+                let powers = power(Lanes::read(from, len)).padded(len, Many(V::zero()));
+                Many(powers.0 * V::splat(1.0 / powers.0.sum())).write(to, len);
             } else {
-                let most = len - len % L::Wide::COUNT;
-                transform(from, to, most, inlined!(|x: L::Wide| x.plus(wide).exp_nonpositive()));
+                let most = len - len % Wide::<V>::COUNT;
+                let wide_power =
+                    inlined!(|x: Wide<V>| Many(functions::exp_nonpositive(x.0 - wide)));
+                transform(from, to, most, wide_power);
                 transform(from.add(most), to.add(most), len - most, power);
-                let total = sum_of(std::slice::from_raw_parts(to, len), |x: L| x);
-                let scale = L::splat(L::Item::ONE / total);
-                transform(to, to, len, inlined!(|x: L| x.times(scale)));
+                let scale =
+                    V::splat(1.0 / sum_of(std::slice::from_raw_parts(to, len), |x: Many<V>| x));
+                transform(to, to, len, inlined!(|x: Many<V>| Many(x.0 * scale)));
+            }
+        }
+    }
+}
+
+/// Takes the exponentials of many rows at once, with the loop that maps use.
+fn softmax_doubles(isa: Isa, operands: Operands<'_>, rows: Range<usize>, len: usize, log: bool) {
+    let (largest, group) =
+        (|row| fold_run::<One<f64>, MAX_NUMBER>(row, |x| x), 1024usize.div_ceil(len));
+    for first in rows.clone().step_by(group) {
+        let own = first * len..rows.end.min(first + group) * len;
+        // SAFETY: each task has its own rows.
+        let output = unsafe { operands.output::<f64>(0).zeroed(own.clone()) };
+        let inputs = operands.input::<f64>(0)[own].chunks_exact(len);
+        let shift = |input, output: &mut [f64], offset: f64| {
+            let largest = largest(input);
+            output.iter_mut().zip(input).for_each(|(y, x)| *y = x - largest - offset);
+        };
+        inputs.clone().zip(output.chunks_exact_mut(len)).for_each(|(x, y)| shift(x, y, 0.0));
+        math::apply(isa, UnaryOp::Exp, output);
+        for (input, output) in inputs.zip(output.chunks_exact_mut(len)) {
+            let total = sum_of::<One<f64>>(output, |x| x);
+            match log {
+                true => shift(input, output, total.ln()),
+                false => output.iter_mut().for_each(|y| *y *= total.recip()),
             }
         }
     }
@@ -167,7 +172,7 @@ fn softmax_rows<L: FloatLanes>(operands: Operands<'_>, rows: Range<usize>, len: 
 
 /// Gives each row a lane, as suits a few classes at many pixels.
 #[inline(always)]
-fn softmax_short_rows<V: Simd>(operands: Operands<'_>, rows: Range<usize>, len: usize) {
+fn softmax_short_rows<V: Simd>(operands: Operands<'_>, rows: Range<usize>, len: usize, log: bool) {
     const GROUP: usize = 4 * MAX_LANES;
     let mut columns = [[0.0f32; GROUP]; SHORT_ROW];
     let columns = &mut columns[..len];
@@ -185,12 +190,15 @@ fn softmax_short_rows<V: Simd>(operands: Operands<'_>, rows: Range<usize>, len: 
                 largest = V::load(&column[lane..]).at_least(largest);
             }
             for column in columns.iter_mut() {
-                let power = functions::exp_nonpositive(V::load(&column[lane..]) - largest);
-                power.store(&mut column[lane..]);
+                let shifted = V::load(&column[lane..]) - largest;
+                let power = functions::exp_nonpositive(shifted);
+                (if log { shifted } else { power }).store(&mut column[lane..]);
                 total = total + power;
             }
+            let offset = if log { functions::log(total) } else { total };
             for column in columns.iter_mut() {
-                (V::load(&column[lane..]) / total).store(&mut column[lane..]);
+                let x = V::load(&column[lane..]);
+                (if log { x - offset } else { x / total }).store(&mut column[lane..]);
             }
         }
         for (at, column) in columns.iter().enumerate() {

@@ -8,7 +8,8 @@ use tenrec_core::{DType, Kernel, Result, bail, bf16, f16};
 
 use super::launch::kernel;
 use crate::Cpu;
-use crate::simd::{Isa, with_simd};
+use crate::math::functions;
+use crate::simd::{Isa, Simd, with_simd};
 
 /// What the generator gives for one value of its counter.
 type Block = [u32; 4];
@@ -100,11 +101,49 @@ pub(super) fn prepare(
         (Uniform, F64) => plain(cpu, uniform_f64),
         (Uniform, F16) => plain(cpu, |block| block.map(|w| f16::from_f32(uniform_f32(w << 13)))),
         (Uniform, BF16) => plain(cpu, |block| block.map(|w| bf16::from_f32(uniform_f32(w << 16)))),
-        (Normal | TruncatedNormal, F32) => normal(cpu, truncated, normal_f32, |x| x),
+        (Normal, F32) => normal_vectors(cpu),
+        (TruncatedNormal, F32) => normal(cpu, truncated, normal_f32, |x| x),
         (Normal | TruncatedNormal, F64) => normal(cpu, truncated, normal_f64, |x| x),
         (Normal | TruncatedNormal, F16) => normal(cpu, truncated, normal_f32, f16::from_f32),
         (Normal | TruncatedNormal, BF16) => normal(cpu, truncated, normal_f32, bf16::from_f32),
         _ => bail!(Unimplemented, "cannot draw {distribution:?} samples of type {dtype}"),
+    })
+}
+
+/// [`normal_f32`] on whole vectors of blocks.
+fn normal_vectors(cpu: Cpu) -> Box<dyn Kernel> {
+    #[inline(always)]
+    fn transform<V: Simd>(words: [[u32; BATCH]; 4]) -> [[f32; 4]; BATCH] {
+        let mut numbers = [[0.0; BATCH]; 4];
+        for ([radii, angles], [sines, cosines]) in
+            words.as_chunks().0.iter().zip(numbers.as_chunks_mut().0)
+        {
+            for at in 0..BATCH {
+                sines[at] = uniform_f32(radii[at]);
+                cosines[at] = (TAU * f64::from(uniform_f32(angles[at]))) as f32;
+            }
+            for at in (0..BATCH).step_by(V::LANES) {
+                let log = functions::log(V::load(&sines[at..]).at_least(V::splat(1e-7)));
+                let (radius, angle) = ((V::splat(-2.0) * log).sqrt(), V::load(&cosines[at..]));
+                (radius * functions::sin(angle)).store(&mut sines[at..]);
+                (radius * functions::cos(angle)).store(&mut cosines[at..]);
+            }
+        }
+        std::array::from_fn(|at| [numbers[0][at], numbers[1][at], numbers[2][at], numbers[3][at]])
+    }
+    kernel(move |operands| {
+        let (philox, output) = (Philox::new(operands.input(0)), operands.output::<f32>(0));
+        cpu.for_ranges(output.count().div_ceil(4 * BATCH), 8, |batches| {
+            for batch in batches {
+                let (words, start) =
+                    (philox.batch(cpu.isa, (batch * BATCH) as u64, 1), 4 * BATCH * batch);
+                let samples = with_simd!(cpu.isa, V => transform::<V>(words));
+                let len = (4 * BATCH).min(output.count() - start);
+                // SAFETY: each task has its own batches.
+                unsafe { output.write(start, &samples.as_flattened()[..len]) };
+            }
+        });
+        Ok(())
     })
 }
 

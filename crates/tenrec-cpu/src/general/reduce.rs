@@ -13,15 +13,18 @@ use super::lanes::{
     Folded, Lanes, MAX, MIN, One, PRODUCT, Rows, SUM, fold_run, neutral, with_lanes,
 };
 use super::launch::kernel;
-use super::number::{Number, with_number};
-use super::{GRAIN, map};
+use super::number::Number;
+use super::{GRAIN, map, positions};
 use crate::Cpu;
-use crate::io::{Scratch, Shared};
+use crate::io::Scratch;
+use crate::simd::with_simd;
 
 /// The columns in one task.
 const BAND: usize = 512;
 /// The rows that are read side by side: few enough for the prefetcher and the cache's ways.
 const STREAMS: usize = 8;
+/// Fewer columns than this fill no vector, so this many rows are taken as one.
+const NARROW: usize = 16;
 
 /// What a reduction makes of no floats.
 pub(super) fn identity(op: ReduceOp) -> f64 {
@@ -60,10 +63,14 @@ pub(super) fn prepare(cpu: Cpu, op: ReduceOp, axis: Axis, dtype: DType) -> Box<d
         ReduceOp::Product => fold_tasks::<PRODUCT>,
         ReduceOp::Max => fold_tasks::<MAX>,
         ReduceOp::Min => fold_tasks::<MIN>,
-        ReduceOp::ArgMax => return with_number!(dtype, T => positions::<T, true>(cpu, axis)),
-        ReduceOp::ArgMin => return with_number!(dtype, T => positions::<T, false>(cpu, axis)),
+        ReduceOp::ArgMax => return positions::prepare::<true>(cpu, axis, dtype),
+        ReduceOp::ArgMin => return positions::prepare::<false>(cpu, axis, dtype),
     };
-    let block = if axis.inner == 1 { 4096 } else { 128 };
+    let block = match axis.inner {
+        1 => 4096,
+        ..NARROW => 1024,
+        _ => 128,
+    };
     kernel(move |operands| {
         let (mut input, mut axis) = (operands.input::<u8>(0).as_ptr(), axis);
         let divisor = (op == ReduceOp::Mean).then_some(axis.len);
@@ -101,8 +108,16 @@ unsafe impl Sync for Pass {}
 
 fn fold_tasks<const FOLD: u8>(cpu: &Cpu, dtype: DType, pass: &Pass, tasks: Range<usize>) {
     match pass.axis {
-        Axis { inner: 1, len: ..12, .. } if dtype == DType::F32 => {
-            pass.fold_short_rows::<FOLD>(tasks)
+        // With a constant length the compiler gives each row a lane.
+        Axis { inner: 1, len: len @ 2..=4, .. } if dtype == DType::F32 => {
+            with_simd!(cpu.isa, _V => match len {
+                2 => pass.fold_short_rows::<FOLD>(tasks, 2),
+                3 => pass.fold_short_rows::<FOLD>(tasks, 3),
+                _ => pass.fold_short_rows::<FOLD>(tasks, 4),
+            })
+        }
+        Axis { inner: 1, len: len @ ..12, .. } if dtype == DType::F32 => {
+            pass.fold_short_rows::<FOLD>(tasks, len)
         }
         _ => with_lanes!(cpu.isa, dtype, L => pass.fold::<L, FOLD>(tasks)),
     }
@@ -110,16 +125,17 @@ fn fold_tasks<const FOLD: u8>(cpu: &Cpu, dtype: DType, pass: &Pass, tasks: Range
 
 impl Pass {
     /// For float32 rows that take less time to fold than a vector's lanes.
-    fn fold_short_rows<const FOLD: u8>(&self, rows: Range<usize>) {
-        let (input, output, len) =
-            (self.input.cast::<f32>(), self.output.cast::<f32>(), self.axis.len);
+    #[inline(always)]
+    fn fold_short_rows<const FOLD: u8>(&self, rows: Range<usize>, len: usize) {
+        let (input, output) = (self.input.cast::<f32>(), self.output.cast::<f32>());
         let divisor = self.divisor.unwrap_or(1) as f32;
         for row in rows {
             // SAFETY: the row lies in the input, and its result is the task's.
             unsafe {
-                let items = std::slice::from_raw_parts(input.add(row * len), len).iter();
-                let start = One(neutral::<f32, FOLD>());
-                let total = items.fold(start, |total, &x| total.fold::<FOLD>(One(x)));
+                let mut total = One(neutral::<f32, FOLD>());
+                for at in 0..len {
+                    total = total.fold::<FOLD>(One(input.add(row * len + at).read()));
+                }
                 output.add(row).write(total.0 / divisor);
             }
         }
@@ -133,27 +149,43 @@ impl Pass {
         let bands = inner.div_ceil(BAND);
         let (mut line, mut column) = (tasks.start / bands, tasks.start % bands * BAND);
         let (mut outer, mut first) = (line / self.blocks, line % self.blocks * self.block);
-        let offsets: [usize; STREAMS] = std::array::from_fn(|row| row.wrapping_mul(inner));
+        let mut merged = [MaybeUninit::<L::Item>::uninit(); NARROW * NARROW];
         for _ in tasks {
             let (rows, width) = (self.block.min(len - first), BAND.min(inner - column));
             let origin = input.wrapping_add((outer * len + first) * inner + column);
             // SAFETY: the task's rows lie in the input, and its results are its own.
             unsafe {
-                let results: &mut [MaybeUninit<L::Item>] =
-                    std::slice::from_raw_parts_mut(output.add(line * inner + column).cast(), width);
+                let results = output.add(line * inner + column).cast::<MaybeUninit<L::Item>>();
                 if inner == 1 {
                     let total =
                         fold_run::<L, FOLD>(std::slice::from_raw_parts(origin, rows), |x| x);
-                    results[0].write(self.divisor.map_or(total, |count| total.over(count)));
+                    (*results).write(self.divisor.map_or(total, |count| total.over(count)));
                 } else {
-                    for row in (0..rows).step_by(STREAMS) {
-                        let group = Folded::<_, FOLD> {
-                            origin: origin.add(row * inner),
-                            offsets: &offsets[..STREAMS.min(rows - row)],
-                            resume: row > 0,
-                            divisor: self.divisor.filter(|_| row + STREAMS >= rows),
-                        };
-                        Rows::<L>::fold_into(&group, results);
+                    // Narrow rows are first merged in groups, and then the rows of the result.
+                    let groups =
+                        if inner < NARROW && rows >= 2 * NARROW { rows / NARROW } else { 0 };
+                    let (merged, grouped) = (merged.as_mut_ptr(), groups * NARROW);
+                    let stages = [
+                        (origin, groups, NARROW * inner, merged, NARROW * inner),
+                        (merged.cast_const().cast(), grouped.min(NARROW), inner, results, width),
+                        (origin.add(grouped * inner), rows - grouped, inner, results, width),
+                    ];
+                    let last = if grouped == rows { 1 } else { 2 };
+                    for (stage, (origin, rows, stride, to, width)) in stages.into_iter().enumerate()
+                    {
+                        let offsets: [usize; STREAMS] =
+                            std::array::from_fn(|row| row.wrapping_mul(stride));
+                        for row in (0..rows).step_by(STREAMS) {
+                            let group = Folded::<_, FOLD> {
+                                origin: origin.add(row * stride),
+                                offsets: &offsets[..STREAMS.min(rows - row)],
+                                resume: row > 0 || stage == 2 && groups > 0,
+                                divisor: self
+                                    .divisor
+                                    .filter(|_| stage == last && row + STREAMS >= rows),
+                            };
+                            Rows::<L>::fold_into(&group, std::slice::from_raw_parts_mut(to, width));
+                        }
                     }
                 }
             }
@@ -166,43 +198,4 @@ impl Pass {
             }
         }
     }
-}
-
-/// NaN is never chosen, as in TensorFlow.
-fn positions<T: Number, const LARGEST: bool>(cpu: Cpu, axis: Axis) -> Box<dyn Kernel> {
-    const WIDTH: usize = 64;
-    let Axis { outer, len, inner } = axis;
-    let worst = if LARGEST { T::LOWEST } else { T::HIGHEST };
-    let beats = |x: T, best: T| if LARGEST { best.less(x) } else { x.less(best) };
-    let bands = inner.div_ceil(WIDTH);
-    kernel(move |operands| {
-        let (input, output): (&[T], Shared<'_, i64>) = (operands.input(0), operands.output(0));
-        cpu.for_ranges(outer * bands, (GRAIN / 4).div_ceil(len * inner.min(WIDTH)), |tasks| {
-            if inner == 1 {
-                // SAFETY: each task has its own rows.
-                let found = unsafe { output.part(tasks.clone()) };
-                for (row, found) in input[tasks.start * len..].chunks_exact(len).zip(found) {
-                    let better =
-                        |best: (T, i64), (&x, at)| if beats(x, best.0) { (x, at) } else { best };
-                    found.write(row.iter().zip(0..).fold((worst, 0), better).1);
-                }
-                return;
-            }
-            for task in tasks {
-                let (outer, column) = (task / bands, task % bands * WIDTH);
-                let (start, width) = (outer * inner + column, WIDTH.min(inner - column));
-                // SAFETY: each task has its own columns.
-                let found = unsafe { output.zeroed(start..start + width) };
-                let mut best = [worst; WIDTH];
-                for at in 0..len {
-                    let row = &input[(outer * len + at) * inner + column..][..width];
-                    for ((&x, best), found) in row.iter().zip(&mut best).zip(&mut *found) {
-                        (*best, *found) =
-                            if beats(x, *best) { (x, at as i64) } else { (*best, *found) };
-                    }
-                }
-            }
-        });
-        Ok(())
-    })
 }

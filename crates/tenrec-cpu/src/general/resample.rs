@@ -10,6 +10,8 @@ use super::lanes::{Lanes, One, Rows, with_lanes};
 use super::launch::{Operands, kernel};
 use super::number::Number;
 use crate::Cpu;
+use crate::simd::Simd;
+use crate::simd::sets::Baseline;
 
 pub(super) fn prepare(
     cpu: Cpu,
@@ -28,12 +30,54 @@ pub(super) fn prepare(
             (1, _) if dtype == DType::F32 => {
                 resample::<One<f32>>(operands, Axis { inner: 1, ..axis }, size, taps, rows);
             }
+            (2..=4, 2) if dtype == DType::F32 => resample_pixels(operands, axis, size, 2, rows),
+            (2..=4, 1..) if dtype == DType::F32 => resample_pixels(operands, axis, size, taps, rows),
             // Linear interpolation gets a loop with its taps unrolled.
             (_, 2) => with_lanes!(cpu.isa, float dtype, L => resample::<L>(operands, axis, size, 2, rows)),
             _ => with_lanes!(cpu.isa, float dtype, L => resample::<L>(operands, axis, size, taps, rows)),
         });
         Ok(())
     })
+}
+
+/// Gives each pixel of up to four channels one short vector. Its spare lanes read on into the next
+/// pixel, and write where the next pixel will overwrite them.
+#[inline(always)]
+fn resample_pixels(
+    operands: Operands<'_>,
+    axis: Axis,
+    size: usize,
+    taps: usize,
+    rows: Range<usize>,
+) {
+    const { assert!(Baseline::LANES >= 4) };
+    let Axis { len, inner, .. } = axis;
+    let (input, sources) = (operands.input::<f32>(0), operands.input::<i32>(1));
+    let (weights, output) = (operands.input::<f32>(2), operands.output::<f32>(0).as_ptr());
+    for line in rows.start / size..rows.end.div_ceil(size) {
+        let own = rows.start.max(line * size)..rows.end.min((line + 1) * size);
+        let first = (own.start - line * size) * taps;
+        let entries = sources[first..].chunks_exact(taps).zip(weights[first..].chunks_exact(taps));
+        for (row, (sources, weights)) in own.zip(entries) {
+            let mut total = Baseline::zero();
+            // SAFETY: the sources were checked to lie on the axis. No vector is read past the
+            // input, or written past the task's rows.
+            unsafe {
+                for (&source, &weight) in sources.iter().zip(weights) {
+                    let at = (line * len + source as usize) * inner;
+                    let pixel = match at + Baseline::LANES <= input.len() {
+                        true => Baseline::read(input.as_ptr().add(at)),
+                        false => Baseline::read_first(input.as_ptr().add(at), inner),
+                    };
+                    total = pixel.mul_add(Baseline::splat(weight), total);
+                }
+                match row * inner + Baseline::LANES <= rows.end * inner {
+                    true => total.write(output.add(row * inner)),
+                    false => total.write_first(output.add(row * inner), inner),
+                }
+            }
+        }
+    }
 }
 
 /// The rows that make one row of the output.

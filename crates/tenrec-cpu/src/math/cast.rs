@@ -1,7 +1,7 @@
 //! Conversions. A few types are hubs, and a cast without a loop of its own travels through them.
 
 use half::slice::HalfFloatSliceExt;
-use tenrec_core::{Complex32, Complex64, DType, bf16, f16};
+use tenrec_core::{Complex32, Complex64, DType, f16};
 
 use super::chunk::{Chunk, Loop, each};
 
@@ -69,6 +69,10 @@ macro_rules! from_integer {
 pub(crate) fn direct(from: DType, to: DType) -> Option<Loop> {
     use DType::*;
     Some(match (from, to) {
+        #[cfg(target_arch = "x86_64")]
+        (F16, F32) if f16c::is_available() => f16c::widen,
+        #[cfg(target_arch = "x86_64")]
+        (F32, F16) if f16c::is_available() => f16c::narrow,
         (F16, F32) => |chunk| {
             // SAFETY: this closure is only ever called as a `Loop`.
             unsafe { chunk.operand::<f16>(0).convert_to_f32_slice(result(chunk)) };
@@ -79,8 +83,15 @@ pub(crate) fn direct(from: DType, to: DType) -> Option<Loop> {
             unsafe { result::<f16>(chunk).convert_from_f32_slice(chunk.operand(0)) };
             Ok(())
         },
-        (BF16, F32) => each!(|x: u16| u32::from(x) << 16),
-        (F32, BF16) => each!(|x: f32| bf16::from_f32(x)),
+        (BF16, F32) => each!(tuned |x: u16| u32::from(x) << 16),
+        (F32, BF16) => each!(tuned |x: u32| {
+            let rounded = x.wrapping_add(0x7fff + (x >> 16 & 1)) >> 16;
+            (if f32::from_bits(x).is_nan() { x >> 16 | 0x40 } else { rounded }) as u16
+        }),
+        (F32, C64) => each!(|x: f32| Complex32::from(x)),
+        (F32, F64) => each!(tuned |x: f32| f64::from(x)),
+        (F64, F32) => each!(tuned |x: f64| x as f32),
+        (I32, I64 | U64) => each!(tuned |x: i32| i64::from(x)),
         (U8, F32) => each!(tuned |x: u8| f32::from(x)),
         (Bool, F32) => each!(tuned |x: u8| f32::from(x.min(1))),
         (Bool, I32) => each!(|x: u8| i32::from(x.min(1))),
@@ -102,6 +113,58 @@ pub(crate) fn direct(from: DType, to: DType) -> Option<Loop> {
         (U64, _) => from_integer!(to, u64),
         _ => return None,
     })
+}
+
+/// `half` converts eight elements to a call, which takes several times as long as these loops.
+#[cfg(target_arch = "x86_64")]
+mod f16c {
+    use std::arch::x86_64::*;
+
+    use super::super::chunk::{Chunk, Fault};
+    use crate::simd::Isa;
+
+    pub(super) fn is_available() -> bool {
+        Isa::detect() != Isa::Baseline && is_x86_feature_detected!("f16c")
+    }
+
+    /// # Safety
+    /// As for a [`Loop`](super::Loop) from `A` to `R`.
+    #[inline(always)]
+    unsafe fn by_eights<A: Copy + Default, R: Copy>(
+        chunk: &Chunk,
+        convert: impl Fn([A; 8]) -> [R; 8],
+    ) {
+        // SAFETY: no access goes past the chunk's length.
+        unsafe {
+            let ((groups, rest), result) =
+                (chunk.operand::<A>(0).as_chunks(), chunk.result.cast::<[R; 8]>());
+            for (at, &group) in groups.iter().enumerate() {
+                result.add(at).write(convert(group));
+            }
+            if !rest.is_empty() {
+                let last =
+                    convert(std::array::from_fn(|at| rest.get(at).copied().unwrap_or_default()));
+                result.add(groups.len()).cast::<R>().copy_from(last.as_ptr(), rest.len());
+            }
+        }
+    }
+
+    #[target_feature(enable = "avx,f16c")]
+    pub(super) unsafe fn widen(chunk: &Chunk) -> Result<(), Fault> {
+        // SAFETY: this function is only ever called as a `Loop`.
+        unsafe {
+            by_eights::<u16, f32>(chunk, |x| bytemuck::cast(_mm256_cvtph_ps(bytemuck::cast(x))))
+        };
+        Ok(())
+    }
+
+    #[target_feature(enable = "avx,f16c")]
+    pub(super) unsafe fn narrow(chunk: &Chunk) -> Result<(), Fault> {
+        let round = |x| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(x));
+        // SAFETY: this function is only ever called as a `Loop`.
+        unsafe { by_eights::<f32, u16>(chunk, |x| bytemuck::cast(round(x))) };
+        Ok(())
+    }
 }
 
 /// The chunk's result, set to zeros, since it may be uninitialised.

@@ -1,6 +1,18 @@
 //! Complex functions that `num_complex` lacks, or computes with avoidable overflow.
 
-use tenrec_core::Complex64;
+use tenrec_core::{Complex32, Complex64};
+
+/// The magnitude. `hypot` is slow, and needed only where the squares leave the range of floats.
+pub(crate) fn norm(z: Complex64) -> f64 {
+    if (1e-280..1e300).contains(&z.norm_sqr()) { z.norm_sqr().sqrt() } else { z.norm() }
+}
+
+/// Float64 holds the squares of any float32.
+#[inline(always)]
+pub(crate) fn single_norm(z: Complex32) -> f32 {
+    let norm = Complex64::new(z.re.into(), z.im.into()).norm_sqr().sqrt() as f32;
+    if z.re.is_infinite() | z.im.is_infinite() { f32::INFINITY } else { norm }
+}
 
 /// Smith's division, which never squares the divisor.
 pub(crate) fn divide(x: Complex64, y: Complex64) -> Complex64 {

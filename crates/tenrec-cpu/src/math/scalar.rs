@@ -4,7 +4,7 @@
 use std::hint::select_unpredictable;
 
 use tenrec_core::prim::{BinaryOp, CompareOp, UnaryOp};
-use tenrec_core::{Complex64, DType};
+use tenrec_core::{Complex32, Complex64, DType};
 
 use super::chunk::{Fault, Loop, by_width, each};
 use super::{complex, special};
@@ -14,6 +14,10 @@ pub(super) fn unary(op: UnaryOp, dtype: DType) -> Option<Loop> {
     Some(match (op, dtype) {
         (_, F64) => real_unary(op)?,
         (_, C128) => complex_unary(op)?,
+        (Abs, C64) => each!(tuned |z: Complex32| complex::single_norm(z)),
+        (Real, C64) => each!(|z: Complex32| z.re),
+        (Imag, C64) => each!(|z: Complex32| z.im),
+        (Conj, C64) => each!(|z: Complex32| z.conj()),
         (IsNan, F32) => each!(|x: f32| x.is_nan()),
         (IsInf, F32) => each!(|x: f32| x.is_infinite()),
         (IsFinite, F32) => each!(|x: f32| x.is_finite()),
@@ -39,12 +43,12 @@ fn real_unary(op: UnaryOp) -> Option<Loop> {
         Abs => each!(|x: f64| x.abs()),
         Neg => each!(|x: f64| -x),
         Sign => each!(|x: f64| if x == 0.0 { 0.0 } else { x.signum() }),
-        Floor => each!(|x: f64| x.floor()),
-        Ceil => each!(|x: f64| x.ceil()),
-        Round => each!(|x: f64| x.round_ties_even()),
-        Sqrt => each!(|x: f64| x.sqrt()),
-        Rsqrt => each!(|x: f64| x.sqrt().recip()),
-        Reciprocal => each!(|x: f64| x.recip()),
+        Floor => each!(tuned |x: f64| x.floor()),
+        Ceil => each!(tuned |x: f64| x.ceil()),
+        Round => each!(tuned |x: f64| x.round_ties_even()),
+        Sqrt => each!(tuned |x: f64| x.sqrt()),
+        Rsqrt => each!(tuned |x: f64| x.sqrt().recip()),
+        Reciprocal => each!(tuned |x: f64| x.recip()),
         Exp => each!(|x: f64| x.exp()),
         Expm1 => each!(|x: f64| x.exp_m1()),
         Log => each!(|x: f64| x.ln()),
@@ -66,7 +70,7 @@ fn real_unary(op: UnaryOp) -> Option<Loop> {
         Swish => each!(|x: f64| x * special::sigmoid(x)),
         HardSwish => each!(|x: f64| x * ((x + 3.0).clamp(0.0, 6.0) / 6.0)),
         Gelu => each!(|x: f64| special::gelu(x)),
-        GeluTanh => each!(|x: f64| special::gelu_tanh(x)),
+        GeluTanh => each!(|x: f64| x * special::sigmoid(special::gelu_logit(x))),
         Erf => each!(|x: f64| libm::erf(x)),
         Erfc => each!(|x: f64| libm::erfc(x)),
         Erfinv => each!(|x: f64| special::erfinv(x)),
@@ -86,7 +90,7 @@ fn real_unary(op: UnaryOp) -> Option<Loop> {
 fn complex_unary(op: UnaryOp) -> Option<Loop> {
     use UnaryOp::*;
     Some(match op {
-        Abs => each!(|z: Complex64| z.norm()),
+        Abs => each!(|z: Complex64| complex::norm(z)),
         Neg => each!(|z: Complex64| -z),
         Sign => each!(|z: Complex64| complex::sign(z)),
         Sqrt => each!(|z: Complex64| z.sqrt()),
@@ -117,7 +121,7 @@ fn complex_unary(op: UnaryOp) -> Option<Loop> {
 }
 
 macro_rules! integer_binary {
-    ($op:expr, $T:ty) => {{
+    ($op:expr, $T:ty $(, $tuned:ident)?) => {{
         use {BinaryOp::*, Fault::*};
         // Whether division that rounds toward zero has rounded up.
         #[allow(unused_comparisons)] // Unsigned types share this code.
@@ -125,11 +129,11 @@ macro_rules! integer_binary {
             x.wrapping_rem(y) != 0 && (x < 0) != (y < 0)
         }
         match $op {
-            Add => each!(|x: $T, y: $T| x.wrapping_add(y)),
-            Sub => each!(|x: $T, y: $T| x.wrapping_sub(y)),
-            Mul => each!(|x: $T, y: $T| x.wrapping_mul(y)),
-            Max => each!(|x: $T, y: $T| x.max(y)),
-            Min => each!(|x: $T, y: $T| x.min(y)),
+            Add => each!($($tuned)? |x: $T, y: $T| x.wrapping_add(y)),
+            Sub => each!($($tuned)? |x: $T, y: $T| x.wrapping_sub(y)),
+            Mul => each!($($tuned)? |x: $T, y: $T| x.wrapping_mul(y)),
+            Max => each!($($tuned)? |x: $T, y: $T| x.max(y)),
+            Min => each!($($tuned)? |x: $T, y: $T| x.min(y)),
             And => each!(|x: $T, y: $T| x & y),
             Or => each!(|x: $T, y: $T| x | y),
             Xor => each!(|x: $T, y: $T| x ^ y),
@@ -164,8 +168,8 @@ fn wrapping_power(mut base: u64, mut exponent: u64) -> u64 {
 pub(super) fn binary(op: BinaryOp, dtype: DType) -> Option<Loop> {
     use {BinaryOp::*, DType::*};
     Some(match (op, dtype) {
-        (_, I32) => integer_binary!(op, i32),
-        (_, I64) => integer_binary!(op, i64),
+        (_, I32) => integer_binary!(op, i32, tuned),
+        (_, I64) => integer_binary!(op, i64, tuned),
         (_, U64) => integer_binary!(op, u64),
         (Add, I8 | U8) => each!(|x: u8, y: u8| x.wrapping_add(y)),
         // What hashes and random generators are made of.
@@ -176,13 +180,17 @@ pub(super) fn binary(op: BinaryOp, dtype: DType) -> Option<Loop> {
         (Min, U32) => each!(tuned |x: u32, y: u32| x.min(y)),
         (LeftShift, U32) => each!(tuned |x: u32, y: u32| x << y.min(31)),
         (RightShift, U32) => each!(tuned |x: u32, y: u32| x >> y.min(31)),
+        (Sub, I8 | U8) => each!(|x: u8, y: u8| x.wrapping_sub(y)),
+        (Mul, I8 | U8) => each!(|x: u8, y: u8| x.wrapping_mul(y)),
+        (Max, U8) => each!(|x: u8, y: u8| x.max(y)),
+        (Min, U8) => each!(|x: u8, y: u8| x.min(y)),
         (And | Min, Bool) => each!(|x: u8, y: u8| (x != 0) & (y != 0)),
         (Or | Max, Bool) => each!(|x: u8, y: u8| (x | y) != 0),
         (Xor, Bool) => compare(CompareOp::NotEqual, Bool)?,
-        (Add, F64) => each!(|x: f64, y: f64| x + y),
-        (Sub, F64) => each!(|x: f64, y: f64| x - y),
-        (Mul, F64) => each!(|x: f64, y: f64| x * y),
-        (Div, F64) => each!(|x: f64, y: f64| x / y),
+        (Add, F64) => each!(tuned |x: f64, y: f64| x + y),
+        (Sub, F64) => each!(tuned |x: f64, y: f64| x - y),
+        (Mul, F64) => each!(tuned |x: f64, y: f64| x * y),
+        (Div, F64) => each!(tuned |x: f64, y: f64| x / y),
         (Mod, F64) => each!(|x: f64, y: f64| x % y),
         (FloorMod, F64) => each!(|x: f64, y: f64| {
             let rest = x % y;
@@ -190,13 +198,17 @@ pub(super) fn binary(op: BinaryOp, dtype: DType) -> Option<Loop> {
         }),
         (Pow, F32) => each!(|x: f32, y: f32| x.powf(y)),
         (Pow, F64) => each!(|x: f64, y: f64| x.powf(y)),
-        (Max, F64) => each!(|x: f64, y: f64| if x.is_nan() || x > y { x } else { y }),
-        (Min, F64) => each!(|x: f64, y: f64| if x.is_nan() || x < y { x } else { y }),
+        (Max, F64) => each!(tuned |x: f64, y: f64| if x.is_nan() || x > y { x } else { y }),
+        (Min, F64) => each!(tuned |x: f64, y: f64| if x.is_nan() || x < y { x } else { y }),
         (Atan2, F64) => each!(|x: f64, y: f64| x.atan2(y)),
         (Complex, F64) => each!(|x: f64, y: f64| Complex64::new(x, y)),
+        (Complex, F32) => each!(|x: f32, y: f32| Complex32::new(x, y)),
+        (Add, C64) => each!(|x: Complex32, y: Complex32| x + y),
+        (Sub, C64) => each!(|x: Complex32, y: Complex32| x - y),
+        (Mul, C64) => each!(tuned |x: Complex32, y: Complex32| x * y),
         (Add, C128) => each!(|x: Complex64, y: Complex64| x + y),
         (Sub, C128) => each!(|x: Complex64, y: Complex64| x - y),
-        (Mul, C128) => each!(|x: Complex64, y: Complex64| x * y),
+        (Mul, C128) => each!(tuned |x: Complex64, y: Complex64| x * y),
         (Div, C128) => each!(|x: Complex64, y: Complex64| complex::divide(x, y)),
         (Pow, C128) => each!(|x: Complex64, y: Complex64| complex::power(x, y)),
         _ => return None,
@@ -207,17 +219,14 @@ pub(crate) fn compare(op: CompareOp, dtype: DType) -> Option<Loop> {
     use {CompareOp::*, DType::*};
     fn ordered<T: PartialOrd>(op: CompareOp) -> Loop {
         match op {
-            Equal => each!(|x: T, y: T| x == y),
-            NotEqual => each!(|x: T, y: T| x != y),
-            Less => each!(|x: T, y: T| x < y),
-            LessEqual => each!(|x: T, y: T| x <= y),
+            Equal => each!(tuned |x: T, y: T| x == y),
+            NotEqual => each!(tuned |x: T, y: T| x != y),
+            Less => each!(tuned |x: T, y: T| x < y),
+            LessEqual => each!(tuned |x: T, y: T| x <= y),
         }
     }
     Some(match (op, dtype) {
-        (Equal, F32) => each!(tuned |x: f32, y: f32| x == y),
-        (NotEqual, F32) => each!(tuned |x: f32, y: f32| x != y),
-        (Less, F32) => each!(tuned |x: f32, y: f32| x < y),
-        (LessEqual, F32) => each!(tuned |x: f32, y: f32| x <= y),
+        (_, F32) => ordered::<f32>(op),
         (_, F64) => ordered::<f64>(op),
         (_, I32) => ordered::<i32>(op),
         (_, I64) => ordered::<i64>(op),
@@ -233,6 +242,15 @@ pub(crate) fn compare(op: CompareOp, dtype: DType) -> Option<Loop> {
 pub(crate) fn select(dtype: DType) -> Loop {
     if dtype.size() == 4 {
         return each!(tuned |test: u8, x: u32, y: u32| select_unpredictable(test != 0, x, y));
+    }
+    if dtype.size() == 8 {
+        // Complex numbers of this size are aligned only to four bytes.
+        #[derive(Clone, Copy)]
+        #[repr(C, packed(4))]
+        struct Word(u64);
+        return each!(tuned |test: u8, x: Word, y: Word| {
+            Word(select_unpredictable(test != 0, x.0, y.0))
+        });
     }
     by_width!(dtype.size(), T => each!(|test: u8, x: T, y: T| if test != 0 { x } else { y }))
 }

@@ -15,9 +15,10 @@ pub(crate) fn gelu(x: f64) -> f64 {
     0.5 * x * libm::erfc(-x / SQRT_2)
 }
 
-pub(crate) fn gelu_tanh(x: f64) -> f64 {
-    // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
-    x * sigmoid(SQRT_2 * FRAC_2_SQRT_PI * (x + 0.044715 * x * x * x))
+/// `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which does not cancel. This is that `2u`.
+#[inline(always)]
+pub(crate) fn gelu_logit(x: f64) -> f64 {
+    SQRT_2 * FRAC_2_SQRT_PI * (x + 0.044715 * x * x * x)
 }
 
 /// `log(exp(x) + exp(y))`

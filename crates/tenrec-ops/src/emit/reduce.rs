@@ -22,6 +22,13 @@ impl Emitter {
             |axes: &mut dyn Iterator<Item = &usize>| axes.map(|&axis| source[axis]).product();
         let len = size(&mut reduced.iter());
         let is_one_run = kept.iter().all(|&axis| axis < first || axis > last || source[axis] == 1);
+        // A run of axes at a time needs no transpose. Narrow types would be rounded in between.
+        if !is_one_run && matches!(dtype, DType::F32 | DType::F64) {
+            let gap = kept.iter().find(|&&axis| axis > first && source[axis] != 1);
+            let (front, back) = reduced.split_at(reduced.partition_point(|axis| Some(axis) < gap));
+            let partial = self.reduce(op, x, front)?;
+            return self.reduce(op, partial, back);
+        }
         let outer = size(&mut kept.iter().filter(|&&axis| axis < last));
         let inner = size(&mut kept.iter().filter(|&&axis| axis > last));
         let x = if is_one_run {

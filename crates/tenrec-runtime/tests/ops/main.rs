@@ -9,6 +9,7 @@ mod examples;
 mod flow;
 mod image;
 mod index;
+mod large;
 mod math;
 mod nn;
 mod queues;

@@ -179,6 +179,7 @@ impl Compiler {
                 Place::Temporary(temporary_width - widths[now])
             };
         }
-        Program { cost: steps.len() + extra_cost, steps, constants, temporary_width }
+        let spare_width = if result.dtype == DType::F32 { 0 } else { result.dtype.size() };
+        Program { cost: steps.len() + extra_cost, steps, constants, temporary_width, spare_width }
     }
 }

@@ -25,6 +25,9 @@ pub(crate) struct Program {
     pub(super) steps: Vec<Step>,
     pub(super) constants: Vec<Scalar>,
     pub(super) temporary_width: usize,
+    /// The output's width if the last loop may be one that the compiler vectorised, and else 0. In
+    /// place such a loop takes one element at a time, so it writes to a spare buffer instead.
+    pub(super) spare_width: usize,
     /// The time per element, roughly, in additions.
     pub(super) cost: usize,
 }
@@ -53,8 +56,9 @@ impl Program {
                 at = at.add(capacity * bytes.len());
             }
         }
-        let scratch_bytes = capacity * self.temporary_width;
-        Ok(Interpreter { steps: self.steps, constants, capacity, scratch_bytes, isa })
+        let Program { steps, temporary_width, spare_width, .. } = self;
+        let scratch_bytes = capacity * (temporary_width + spare_width);
+        Ok(Interpreter { steps, constants, capacity, scratch_bytes, spare_width, isa })
     }
 }
 
@@ -64,6 +68,7 @@ pub(crate) struct Interpreter {
     constants: HostBuffer,
     pub capacity: usize,
     pub scratch_bytes: usize,
+    spare_width: usize,
     isa: Isa,
 }
 
@@ -89,8 +94,18 @@ impl Interpreter {
         };
         for &Step { run, operands: [a, b, c], result } in &self.steps {
             let operands = [address(a).cast_const(), address(b), address(c)];
-            // SAFETY: the compiler matched each loop with places of its types.
-            unsafe { run(&Chunk { result: address(result), operands, len, isa: self.isa }) }?;
+            let chunk = Chunk { result: address(result), operands, len, isa: self.isa };
+            // SAFETY: the compiler matched each loop with places of its types. Only the last step
+            // can work in place, and the spare buffer ends the scratch memory.
+            unsafe {
+                if len * self.spare_width < 256 || !operands.contains(&chunk.result.cast_const()) {
+                    run(&chunk)?;
+                    continue;
+                }
+                let spare = scratch.add(self.scratch_bytes - self.capacity * self.spare_width);
+                run(&Chunk { result: spare, ..chunk })?;
+                output.copy_from_nonoverlapping(spare, len * self.spare_width);
+            }
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use tenrec_core::prim::{Pool, PoolKind, Window};
 use tenrec_core::{DType, Kernel, Result};
-use windows::Windows;
+use windows::{Run, Windows};
 
 use super::GRAIN;
 use super::lanes::{Folded, Lanes, MAX_NUMBER, One, Rows, SUM, each_vector, inlined, with_lanes};
@@ -85,17 +85,21 @@ fn fold<L: Lanes, const FOLD: u8>(
 ) -> Result<()> {
     let (channels, input) = (windows.channels, operands.input::<L::Item>(0));
     let output = operands.output::<L::Item>(0);
-    windows.each(
+    windows.each_run(
         range,
         #[inline(always)]
-        move |window, origin, offsets| {
-            let (origin, divisor) =
-                (input.as_ptr().wrapping_add(origin), average.then_some(offsets.len()));
-            let taps = Folded::<_, FOLD> { origin, offsets, resume: false, divisor };
-            // SAFETY: every tap is a pixel of the input, and each task has its own windows.
-            unsafe {
-                Rows::<L>::fold_into(&taps, output.part(window * channels..(window + 1) * channels))
-            };
+        move |first, Run { origin, stride, count, offsets }| {
+            // Windows one pixel apart are like one with all their channels, which fills vectors.
+            let (steps, width) =
+                if stride == channels { (1, count * channels) } else { (count, channels) };
+            for step in 0..steps {
+                let origin = input.as_ptr().wrapping_add(origin + step * stride);
+                let (start, divisor) =
+                    ((first + step) * channels, average.then_some(offsets.len()));
+                let taps = Folded::<_, FOLD> { origin, offsets, resume: false, divisor };
+                // SAFETY: every tap is a pixel of the input, and each task has its own windows.
+                unsafe { Rows::<L>::fold_into(&taps, output.part(start..start + width)) };
+            }
         },
     )
 }

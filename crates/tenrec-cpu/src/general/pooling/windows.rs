@@ -11,6 +11,8 @@ use tenrec_core::{Result, try_with_capacity};
 struct Span {
     first: usize,
     taps: usize,
+    /// How many positions from this one on have the same taps, a stride apart.
+    run: usize,
 }
 
 struct Axis {
@@ -39,8 +41,10 @@ fn span(window: &Window, output: usize, stride: usize) -> Span {
     let skipped = window.pad.saturating_sub(start).div_ceil(window.dilation);
     let end = (window.input + window.pad).saturating_sub(start).div_ceil(window.dilation);
     match end.min(window.size).saturating_sub(skipped) {
-        0 => Span { first: 0, taps: 0 },
-        taps => Span { first: (start + skipped * window.dilation - window.pad) * stride, taps },
+        0 => Span { first: 0, taps: 0, run: 1 },
+        taps => {
+            Span { first: (start + skipped * window.dilation - window.pad) * stride, taps, run: 1 }
+        }
     }
 }
 
@@ -52,6 +56,12 @@ impl Windows {
             spans.extend((0..window.output).map(|output| span(window, output, image_len)));
             let [step, stride] =
                 [window.dilation, window.stride].map(|n| n.wrapping_mul(image_len));
+            for at in (1..spans.len()).rev() {
+                let (before, span): (Span, Span) = (spans[at - 1], spans[at]);
+                if (span.taps, span.first) == (before.taps, before.first.wrapping_add(stride)) {
+                    spans[at - 1].run += span.run;
+                }
+            }
             axes.push(Axis { spans, step, stride });
             image_len *= window.input;
             per_image *= window.output;
@@ -69,13 +79,29 @@ impl Windows {
         range: Range<usize>,
         mut visit: impl FnMut(usize, usize, &[usize]),
     ) -> Result<()> {
+        self.each_run(
+            range,
+            #[inline(always)]
+            |window, Run { origin, stride, count, offsets }| {
+                for index in 0..count {
+                    visit(window + index, origin + index * stride, offsets);
+                }
+            },
+        )
+    }
+
+    /// Calls `visit` with each run of the windows in `range`, and the number of its first.
+    #[inline(always)]
+    pub fn each_run(
+        &self,
+        range: Range<usize>,
+        mut visit: impl FnMut(usize, Run<'_>),
+    ) -> Result<()> {
         let (mut cursor, mut window) = (self.cursor(range.start)?, range.start);
         while window < range.end {
-            let Run { origin, stride, count, offsets } = cursor.next(range.end - window);
-            for index in 0..count {
-                visit(window + index, origin + index * stride, offsets);
-            }
-            window += count;
+            let run = cursor.next(range.end - window);
+            window += run.count;
+            visit(window - run.count, run);
         }
         Ok(())
     }
@@ -91,11 +117,12 @@ impl Windows {
     }
 }
 
-struct Run<'a> {
-    origin: usize,
-    stride: usize,
-    count: usize,
-    offsets: &'a [usize],
+/// Windows on one line that have the same taps, `stride` elements apart.
+pub(super) struct Run<'a> {
+    pub origin: usize,
+    pub stride: usize,
+    pub count: usize,
+    pub offsets: &'a [usize],
 }
 
 struct Cursor<'a> {
@@ -112,12 +139,7 @@ impl Cursor<'_> {
     fn next(&mut self, most: usize) -> Run<'_> {
         let origin = self.lay_out();
         let Axis { spans, stride, .. } = &self.windows.axes[0];
-        let (span, rest) = (spans[self.positions[0]], &spans[self.positions[0]..]);
-        let follows = |&(index, next): &(usize, &Span)| {
-            (next.taps, next.first)
-                == (span.taps, span.first.wrapping_add(index.wrapping_mul(*stride)))
-        };
-        let count = rest.iter().take(most).enumerate().take_while(follows).count();
+        let count = spans[self.positions[0]].run.min(most);
         self.positions[0] += count;
         if self.positions[0] == spans.len() {
             self.next_line();

@@ -5,7 +5,12 @@ use super::*;
 fn draw(distribution: Distribution, state: [u32; 6], dtype: DType, count: usize) -> Value {
     let state = [Value::vector(&state).unwrap()];
     let all = run_all(&Prim::Random(distribution), &state, &[(dtype, count)]).unwrap();
-    assert!(all.iter().all(|outputs| *outputs == all[0]));
+    // Only the vector functions round differently on each instruction set.
+    let is_near = |other: &Value| {
+        numbers(other).iter().zip(numbers(&all[0][0])).all(|(a, b)| (a - b).abs() < 3e-6)
+    };
+    let may_differ = (distribution, dtype) == (Normal, F32);
+    assert!(all.iter().all(|outputs| *outputs == all[0] || may_differ && is_near(&outputs[0])));
     all[0][0].clone()
 }
 

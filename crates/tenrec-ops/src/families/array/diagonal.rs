@@ -278,12 +278,14 @@ fn band_part(cx: &mut Lower<'_>) -> Result<Val> {
     let [rows, columns] = [shape[shape.rank() - 2], shape[shape.rank() - 1]];
     sizes::check_fits(DType::I32, rows.max(columns))?;
     // A negative count keeps the whole triangle.
-    let reach = |count: i64, all: usize| if count < 0 { all as f64 } else { count as f64 };
-    let (lower, upper) = (reach(cx.int(1)?, rows), reach(cx.int(2)?, columns));
-    let (row, column) = (cx.iota(DType::I32, rows)?, cx.iota(DType::I32, columns)?);
-    let row = cx.reshape(row, [rows, 1])?;
-    let diagonal = cx.sub(column, row)?;
-    let (above, below) = (cx.less_equal(-lower, diagonal)?, cx.less_equal(diagonal, upper)?);
-    let (inside, zero) = (cx.binary(BinaryOp::And, above, below)?, cx.zeros(dtype, [])?);
+    let reach = |count: i64| if count < 0 { i64::MAX } else { count };
+    let (kept, mut flags) =
+        (-reach(cx.int(1)?)..=reach(cx.int(2)?), try_with_capacity(rows + columns)?);
+    flags.extend((1 - rows as i64..columns as i64).map(|diagonal| kept.contains(&diagonal)));
+    // One flag for each diagonal, of which each row sees a window.
+    let flags = cx.constant(Value::from_bools([flags.len()], &flags)?);
+    let inside =
+        cx.strided(flags, View { offset: rows - 1, strides: smallvec![-1, 1] }, [rows, columns])?;
+    let zero = cx.zeros(dtype, [])?;
     cx.select(inside, x, zero)
 }

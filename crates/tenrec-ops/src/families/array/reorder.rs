@@ -138,10 +138,26 @@ fn roll(cx: &mut Lower<'_>) -> Result<Val> {
         let axis = axis_index(axis, shape.rank())?;
         shifts[axis] = (shifts[axis] + shift.rem_euclid(shape[axis] as i64) as usize) % shape[axis];
     }
-    for (axis, shift) in shifts.into_iter().enumerate().filter(|&(_, shift)| shift > 0) {
-        let stays = shape[axis] - shift;
-        let parts = [cx.narrow(x, axis, stays, shift)?, cx.narrow(x, axis, 0, stays)?];
-        x = cx.concat(&parts, axis)?;
+    // Each axis doubles the pieces of a copy, so one copy takes only a few axes.
+    let moves = Vec::from_iter(shifts.into_iter().enumerate().filter(|&(_, shift)| shift > 0));
+    for moves in moves.chunks(3) {
+        let (from, to) = (View::dense(&shape), View::dense(&shape));
+        let mut pieces = vec![Piece { input: 0, shape: shape.clone(), from, to }];
+        for &(axis, shift) in moves {
+            let stays = shape[axis] - shift;
+            let cut = |piece: &Piece, [len, from, to]: [usize; 3]| {
+                let (from, to) = (
+                    piece.from.clone().stepped(axis, from, 1),
+                    piece.to.clone().stepped(axis, to, 1),
+                );
+                let mut shape = piece.shape.clone();
+                shape[axis] = len;
+                Piece { input: 0, shape, from, to }
+            };
+            let both = |piece| [cut(piece, [shift, stays, 0]), cut(piece, [stays, 0, shift])];
+            pieces = pieces.iter().flat_map(both).collect();
+        }
+        x = cx.assemble(&[x], pieces, &shape)?;
     }
     Ok(x)
 }

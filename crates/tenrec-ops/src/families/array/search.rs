@@ -164,20 +164,23 @@ fn infer_in_top_k(cx: &Infer<'_>) -> Result<Shapes> {
 /// Ties count for the target. A target that is no class, or a row that is not finite, gives false.
 fn in_top_k(cx: &mut Lower<'_>, k: Val) -> Result<Val> {
     let [scores, targets] = cx.args();
-    let (shape, dtype) = (cx.shape(scores), cx.dtype(targets));
-    let (targets, classes) = (cx.reshape(targets, [shape[0], 1])?, cx.iota(dtype, shape[1])?);
-    let is_target = cx.equal(classes, targets)?;
-    let masked = cx.select(is_target, scores, f64::NEG_INFINITY)?;
-    let score = cx.reduce(ReduceOp::Max, masked, &[1])?;
-    let (is_ahead, dtype) = (cx.less(score, scores)?, cx.dtype(k));
-    let ahead = cx.cast(is_ahead, dtype)?;
-    let ahead = cx.reduce(ReduceOp::Sum, ahead, &[1])?;
-    let is_top = cx.less(ahead, k)?;
-    let is_finite = cx.unary(UnaryOp::IsFinite, scores)?;
-    let all_finite = cx.reduce(ReduceOp::Min, is_finite, &[1])?;
-    let has_score = cx.unary(UnaryOp::IsFinite, score)?;
-    let can_tell = cx.binary(BinaryOp::And, all_finite, has_score)?;
-    cx.binary(BinaryOp::And, can_tell, is_top)
+    let (rows, classes) = (cx.shape(scores)[0], cx.shape(scores)[1]);
+    if classes == 0 {
+        return cx.zeros(DType::Bool, [rows]);
+    }
+    let targets = cx.reshape(targets, [rows, 1])?;
+    let inside = cx.clamp(targets, 0.0, (classes - 1) as f64)?;
+    let pick = Gather { batch: rows, outer: 1, bounds: [classes].into(), inner: 1, count: 1 };
+    let score = cx.prim(Prim::Gather(pick), &[scores, inside], DType::F32, [rows, 1])?;
+    // Counting in floats lets one sum also tell of a score that is not finite.
+    let counter = if classes < 1 << 24 { DType::F32 } else { DType::F64 };
+    let (is_ahead, size) = (cx.less(score, scores)?, cx.unary(UnaryOp::Abs, scores)?);
+    let (ahead, is_finite) =
+        (cx.cast(is_ahead, counter)?, cx.less_equal(size, f64::from(f32::MAX))?);
+    let ahead = cx.select(is_finite, ahead, f64::INFINITY)?;
+    let (ahead, k) = (cx.reduce(ReduceOp::Sum, ahead, &[1])?, cx.cast(k, counter)?);
+    let (is_top, is_class) = (cx.less(ahead, k)?, cx.equal(inside, targets)?);
+    cx.binary(BinaryOp::And, is_class, is_top)
 }
 
 /// Where a value goes among elements that equal it.
@@ -195,19 +198,28 @@ fn places(cx: &mut Lower<'_>, [sorted, values]: [Val; 2], side: Side) -> Result<
     sizes::check_fits(places_dtype, len.saturating_mul(2))?;
     let geometry =
         Gather { batch: shape[0], outer: 1, bounds: [len].into(), inner: 1, count: shape[1] };
-    let mut places = cx.zeros(places_dtype, &shape)?;
-    for bit in (0..usize::BITS - len.leading_zeros()).rev() {
-        let further = cx.add(places, (1usize << bit) as f64)?;
-        let further = cx.min(further, len as f64)?;
-        let probes = cx.sub(further, 1.0)?;
+    if len == 0 {
+        return cx.zeros(places_dtype, shape);
+    }
+    // Each place is among the `left` after the start of its range, and the probe is halfway.
+    let middle = cx.scalar(places_dtype, (len / 2) as f64)?;
+    let (mut probes, mut left) = (cx.broadcast_to(middle, &shape)?, len);
+    loop {
+        let (half, next) = (left / 2, left.div_ceil(2) / 2);
+        let steps = if left > 1 { [next as f64, next as f64 - half as f64] } else { [1.0, 0.0] };
+        let (up, down) = (cx.scalar(places_dtype, steps[0])?, cx.scalar(places_dtype, steps[1])?);
         let found = cx.prim(Prim::Gather(geometry.clone()), &[sorted, probes], dtype, &shape)?;
         let (is_less, then, otherwise) = match side {
-            Side::Left => (cx.less(found, values)?, further, places),
-            Side::Right => (cx.less(values, found)?, places, further),
+            Side::Left => (cx.less(found, values)?, up, down),
+            Side::Right => (cx.less(values, found)?, down, up),
         };
-        places = cx.select(is_less, then, otherwise)?;
+        let step = cx.select(is_less, then, otherwise)?;
+        probes = cx.add(probes, step)?;
+        if left == 1 {
+            return Ok(probes);
+        }
+        left -= half;
     }
-    Ok(places)
 }
 
 fn bucketize(cx: &mut Lower<'_>) -> Result<Val> {

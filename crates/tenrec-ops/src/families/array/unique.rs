@@ -3,6 +3,7 @@
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
+use tenrec_core::Threads;
 
 use crate::prelude::*;
 
@@ -37,6 +38,7 @@ pub(super) const OPS: &[Op] = &[
 /// For each key the position of the first that equals it. `None` equals nothing.
 fn first_equal<K: Hash + Eq>(keys: impl ExactSizeIterator<Item = Option<K>>) -> Result<Vec<usize>> {
     let (mut firsts, mut seen) = (try_with_capacity(keys.len())?, FxHashMap::default());
+    seen.reserve(keys.len().min(1 << 15));
     for (at, key) in keys.enumerate() {
         seen.try_reserve(1).map_err(|_| err!(ResourceExhausted, "too many distinct elements"))?;
         firsts.push(key.map_or(at, |key| *seen.entry(key).or_insert(at)));
@@ -54,8 +56,19 @@ fn first_equal_elements(x: &Value) -> Result<Vec<usize>> {
         let bits = |part: f64| (!part.is_nan()).then(|| (part + 0.0).to_bits());
         first_equal(x.to_complexes()?.iter().map(|z| bits(z.re).zip(bits(z.im))))
     } else {
-        first_equal(x.to_i64s()?.into_iter().map(Some))
+        first_equal_integers(x.to_i64s()?)
     }
+}
+
+/// Ids mostly come from a range that is small enough for a plain table.
+fn first_equal_integers(numbers: Vec<i64>) -> Result<Vec<usize>> {
+    let (low, high) = numbers.iter().fold((i64::MAX, i64::MIN), |(a, b), &x| (a.min(x), b.max(x)));
+    if high.abs_diff(low) >= (4 * numbers.len() as u64).min(1 << 30) || numbers.len() >= 1 << 30 {
+        return first_equal(numbers.into_iter().map(Some));
+    }
+    let mut firsts = try_filled(0u32, high.abs_diff(low) as usize + 1)?;
+    numbers.iter().enumerate().rev().for_each(|(at, x)| firsts[(x - low) as usize] = at as u32);
+    Ok(numbers.into_iter().map(|x| firsts[(x - low) as usize] as usize).collect())
 }
 
 /// The axis that the list `axes` names. Without one, the input must be a vector.
@@ -139,24 +152,60 @@ fn list_diff(cx: &mut HostCall<'_>) -> Result<Values> {
 
 fn nonzero(cx: &mut HostCall<'_>) -> Result<Values> {
     let (x, shape) = (cx.input(0), cx.input(0).shape());
-    let compared: Vec<u8>;
-    let flags = if x.dtype() == DType::Bool {
-        x.bytes()?
-    } else {
-        compared = x.to_complexes()?.iter().map(|z| (z.re != 0.0 || z.im != 0.0).into()).collect();
-        &compared
+    let flags = match x.dtype().is_complex() {
+        true => cx.run("NotEqual", smallvec![x.clone(), Value::zeros(x.dtype(), [])?])?,
+        false => cx.cast(x, DType::Bool)?,
     };
-    let mut found = Vec::new();
-    // Masks are mostly sparse, and a block of zeros takes one comparison to pass.
-    for (start, block) in (0..).step_by(32).zip(flags.chunks(32)) {
-        if block.iter().fold(0, |any, flag| any | flag) != 0 {
-            found.try_reserve(32).map_err(|_| err!(ResourceExhausted, "too many are true"))?;
-            found.extend((start..).zip(block).filter(|(_, flag)| **flag != 0).map(|(at, _)| at));
+    let (flags, rank) = (flags.bytes()?, shape.rank());
+    let ranges = || Threads::ranges(flags.len(), flags.len() / 8);
+    let counts = cx.threads().map(ranges(), &|range| {
+        let count = |block: &[u8]| block.iter().fold(0u8, |sum, &flag| sum + u8::from(flag != 0));
+        Ok(flags[range].chunks(192).map(|block| usize::from(count(block))).sum::<usize>())
+    })?;
+    let mut result = Value::zeros(DType::I64, [counts.iter().sum(), rank])?;
+    let mut rest = result.as_mut_slice::<i64>()?;
+    let parts = ranges()
+        .zip(counts)
+        .filter_map(|(range, count)| Some((range, rest.split_off_mut(..count * rank)?)));
+    cx.threads().map(parts, &|(range, rows)| {
+        // The coordinates and the extent of the line along the last axis that the latest lay on.
+        let (mut line, mut start, mut end) = (shape.to_i64s(), 0, 0);
+        let mut rows = rows.chunks_exact_mut(rank);
+        each_set(&flags[range.clone()], |at| {
+            let (flat, Some([outer @ .., last])) = (range.start + at, rows.next()) else { return };
+            if flat >= end {
+                sizes::unravel(flat, shape, &mut line);
+                start = flat - line[rank - 1] as usize;
+                end = start + shape[rank - 1];
+            }
+            match outer {
+                [] => {}
+                [row] => *row = line[0],
+                _ => outer.copy_from_slice(&line[..rank - 1]),
+            }
+            *last = (flat - start) as i64;
+        });
+        Ok(())
+    })?;
+    Ok(smallvec![result])
+}
+
+/// Visits the position of each flag that is not zero. They are packed into bits first, since a
+/// branch for each flag would be mispredicted.
+fn each_set(flags: &[u8], mut visit: impl FnMut(usize)) {
+    const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let (blocks, rest) = flags.as_chunks::<64>();
+    let mut last = [0; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    for (start, block) in (0..).step_by(64).zip(blocks.iter().chain([&last])) {
+        let mut bits = block.as_chunks().0.iter().rfold(0, |bits, &eight| {
+            let word = u64::from_le_bytes(eight);
+            let tops = (((word & LOW) + LOW) | word) & !LOW;
+            bits << 8 | tops.wrapping_mul(0x0002_0408_1020_4081) >> 56
+        });
+        while bits != 0 {
+            visit(start + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
         }
     }
-    let mut result = Value::zeros(DType::I64, [found.len(), shape.rank()])?;
-    for (row, flat) in result.as_mut_slice::<i64>()?.chunks_mut(shape.rank()).zip(found) {
-        sizes::unravel(flat, shape, row);
-    }
-    Ok(smallvec![result])
 }

@@ -1,5 +1,9 @@
 //! Cutting boxes out of images.
 
+use std::ops::Range;
+
+use tenrec_core::{Element, vectors};
+
 use super::{backward, check_boxes, size_input, to_f32s};
 use crate::prelude::*;
 
@@ -120,64 +124,129 @@ impl Sample {
     }
 }
 
-/// Visits the pixels of the `crops`. `boxes` is the position of that input.
-fn for_each_sample(
-    cx: &HostCall<'_>,
-    boxes: usize,
-    [images, crops]: [&Shape; 2],
-    mut visit: impl FnMut(Sample),
-) -> Result<()> {
-    let (indices, boxes) = (cx.input(boxes + 1).as_slice::<i32>()?, to_f32s(cx.input(boxes))?);
-    ensure!(boxes.iter().all(|edge| edge.is_finite()), "the boxes must be finite");
-    let (batch, height, width, depth) = (images[0], images[1], images[2], images[3]);
-    let snaps = cx.attrs.str("method")? == "nearest";
-    let locate = |edges, axis: usize, position| {
-        let between = Between::locate(edges, images[axis], position, crops[axis])?;
-        Some((position, if snaps { between.snapped() } else { between }))
-    };
-    for (crop, (&[top, left, bottom, right], &image)) in
-        boxes.as_chunks().0.iter().zip(indices).enumerate()
-    {
-        let exists = usize::try_from(image).is_ok_and(|image| image < batch);
-        ensure!(exists, OutOfRange, "box {crop} is in image {image}, which is not in [0, {batch})");
-        if crops.contains(&0) {
-            continue;
+/// The boxes of a call, which have been checked.
+struct Boxes<'a> {
+    edges: &'a [[f32; 4]],
+    indices: &'a [i32],
+    images: &'a Shape,
+    crops: &'a Shape,
+    snaps: bool,
+}
+
+impl<'a> Boxes<'a> {
+    /// `boxes` is the position of that input.
+    fn new(cx: &'a HostCall<'_>, boxes: usize, [images, crops]: [&'a Shape; 2]) -> Result<Self> {
+        let (edges, indices) =
+            (cx.input(boxes).as_slice::<f32>()?, cx.input(boxes + 1).as_slice::<i32>()?);
+        ensure!(edges.iter().all(|edge| edge.is_finite()), "the boxes must be finite");
+        for (crop, &image) in indices.iter().enumerate() {
+            let (batch, exists) =
+                (images[0], usize::try_from(image).is_ok_and(|image| image < images[0]));
+            ensure!(
+                exists,
+                OutOfRange,
+                "box {crop} is in image {image}, which is not in [0, {batch})"
+            );
         }
-        let mut columns = try_with_capacity(crops[2])?;
-        columns.extend((0..crops[2]).filter_map(|x| locate([left, right], 2, x)));
-        let source = |y: usize, x: usize| ((image as usize * height + y) * width + x) * depth;
-        for (y, row) in (0..crops[1]).filter_map(|y| locate([top, bottom], 1, y)) {
+        let snaps = cx.attrs.str("method")? == "nearest";
+        Ok(Boxes { edges: edges.as_chunks().0, indices, images, crops, snaps })
+    }
+
+    /// The rows of all crops, one after another.
+    fn lines(&self) -> Range<usize> {
+        0..if self.crops.contains(&0) { 0 } else { self.crops[0] * self.crops[1] }
+    }
+
+    /// Visits the pixels of some [lines](Self::lines), with targets that count from the first.
+    #[inline(always)]
+    fn for_each_sample(&self, lines: Range<usize>, mut visit: impl FnMut(Sample)) -> Result<()> {
+        let Boxes { images, crops, .. } = *self;
+        let (height, width, depth) = (images[1], images[2], images[3]);
+        let locate = |edges, axis: usize, position| {
+            let between = Between::locate(edges, images[axis], position, crops[axis])?;
+            Some(if self.snaps { between.snapped() } else { between })
+        };
+        let mut columns = try_with_capacity(if lines.is_empty() { 0 } else { crops[2] })?;
+        for line in lines.clone() {
+            let (crop, y) = (line / crops[1], line % crops[1]);
+            let ([top, left, bottom, right], image) =
+                (self.edges[crop], self.indices[crop] as usize);
+            if y == 0 || line == lines.start {
+                columns.clear();
+                columns
+                    .extend((0..crops[2]).filter_map(|x| Some((x, locate([left, right], 2, x)?))));
+            }
+            let Some(row) = locate([top, bottom], 1, y) else { continue };
+            let source = |y: usize, x: usize| ((image * height + y) * width + x) * depth;
             for &(x, column) in &columns {
                 let ([y0, y1], [x0, x1]) = (row.neighbours, column.neighbours);
                 let corners = [source(y0, x0), source(y0, x1), source(y1, x0), source(y1, x1)];
-                let target = ((crop * crops[1] + y) * crops[2] + x) * depth;
+                let target = ((line - lines.start) * crops[2] + x) * depth;
                 visit(Sample { crop, target, corners, row, column });
             }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 fn crop_and_resize(cx: &mut HostCall<'_>) -> Result<Values> {
-    let (pixels, shape) = (to_f32s(cx.input(0))?, cx.output_shape(0)?);
-    let mut result = Value::zeros(DType::F32, &shape)?;
-    let (crops, depth) = (result.as_mut_slice::<f32>()?, shape[3]);
-    crops.fill(cx.attrs.float("extrapolation_value")?);
-    let mix = |a: f32, b: f32, share: f32| if share == 0.0 { a } else { a + (b - a) * share };
-    for_each_sample(cx, 1, [cx.input(0).shape(), &shape], |sample| {
-        let [a, b, c, d] = sample.corners.map(|corner| &pixels[corner..][..depth]);
-        let (down, right) = (sample.row.fraction, sample.column.fraction);
-        for (at, target) in crops[sample.target..][..depth].iter_mut().enumerate() {
-            *target = mix(mix(a[at], b[at], right), mix(c[at], d[at], right), down);
+    Ok(smallvec![match cx.input(0) {
+        images if images.dtype() == DType::U8 => crop_as::<u8>(cx, images)?,
+        images => crop_as::<f32>(cx, &cx.cast(images, DType::F32)?)?,
+    }])
+}
+
+fn crop_as<T: Element + Into<f32>>(cx: &HostCall<'_>, images: &Value) -> Result<Value> {
+    #[inline(always)]
+    fn blend<T: Copy + Into<f32>>(
+        target: &mut [f32],
+        [a, b, c, d]: [&[T]; 4],
+        down: f32,
+        right: f32,
+    ) {
+        let mix = |a: f32, b: f32, share: f32| if share == 0.0 { a } else { a + (b - a) * share };
+        for ((target, (&a, &b)), (&c, &d)) in
+            target.iter_mut().zip(a.iter().zip(b)).zip(c.iter().zip(d))
+        {
+            *target = mix(mix(a.into(), b.into(), right), mix(c.into(), d.into(), right), down);
         }
-    })?;
-    Ok(smallvec![result])
+    }
+    let (pixels, shape) = (images.as_slice::<T>()?, cx.output_shape(0)?);
+    let (boxes, beyond) =
+        (Boxes::new(cx, 1, [images.shape(), &shape])?, cx.attrs.float("extrapolation_value")?);
+    let (depth, line_len) = (shape[3], shape[2].saturating_mul(shape[3]));
+    cx.threads().make(&shape, line_len, shape.count(), &|first, lines: &mut [f32]| {
+        if beyond.to_bits() != 0 {
+            lines.fill(beyond);
+        }
+        vectors!(boxes.for_each_sample(
+            first..first + lines.len() / line_len,
+            #[inline(always)]
+            |sample| {
+                let ([a, b, c, d], target) = (sample.corners, &mut lines[sample.target..]);
+                let corners = |depth| {
+                    [
+                        &pixels[a..][..depth],
+                        &pixels[b..][..depth],
+                        &pixels[c..][..depth],
+                        &pixels[d..][..depth],
+                    ]
+                };
+                let (down, right) = (sample.row.fraction, sample.column.fraction);
+                match depth {
+                    3 => blend(&mut target[..3], corners(3), down, right),
+                    _ => blend(&mut target[..depth], corners(depth), down, right),
+                }
+            }
+        ))
+    })
 }
 
 fn image_gradient(cx: &mut HostCall<'_>) -> Result<Values> {
     let (gradient, shape) = (cx.input(0).as_slice::<f32>()?, cx.output_shape(0)?);
     let (mut sums, depth) = (try_filled(0.0, shape.count())?, shape[3]);
-    for_each_sample(cx, 1, [&shape, cx.input(0).shape()], |sample| {
+    let boxes = Boxes::new(cx, 1, [&shape, cx.input(0).shape()])?;
+    boxes.for_each_sample(boxes.lines(), |sample| {
         for (corner, weight) in sample.corners.into_iter().zip(sample.weights()) {
             for (sum, share) in sums[corner..][..depth].iter_mut().zip(&gradient[sample.target..]) {
                 *sum += f64::from(share * weight);
@@ -192,7 +261,8 @@ fn box_gradient(cx: &mut HostCall<'_>) -> Result<Values> {
     let (gradient, pixels, depth) = (crops.as_slice::<f32>()?, to_f32s(images)?, crops.shape()[3]);
     let mut result = Value::zeros(DType::F32, cx.output_shape(0)?)?;
     let sums = result.as_mut_slice::<f32>()?.as_chunks_mut::<4>().0;
-    for_each_sample(cx, 2, [images.shape(), crops.shape()], |sample| {
+    let boxes = Boxes::new(cx, 2, [images.shape(), crops.shape()])?;
+    boxes.for_each_sample(boxes.lines(), |sample| {
         let (Sample { row, column, .. }, sum) = (&sample, &mut sums[sample.crop]);
         for (channel, share) in gradient[sample.target..][..depth].iter().enumerate() {
             let [a, b, c, d] = sample.corners.map(|corner| pixels[corner + channel]);

@@ -116,9 +116,13 @@ fn scaled_and_translated(cx: &Lower<'_>, axis: usize, lengths: [usize; 2]) -> Re
 }
 
 /// Applies the taps of the rows and of the columns to the first input, in `dtype`.
-fn resample(cx: &mut Lower<'_>, [rows, columns]: [Taps; 2], dtype: DType) -> Result<Val> {
-    let x = cx.input(0);
-    let mut x = cx.cast(x, dtype)?;
+fn resample(cx: &mut Lower<'_>, [mut rows, mut columns]: [Taps; 2], dtype: DType) -> Result<Val> {
+    let mut x = cx.input(0);
+    if cx.dtype(x) != dtype {
+        x = rows.skip_unused(cx, x, 1)?;
+        x = columns.skip_unused(cx, x, 2)?;
+        x = cx.cast(x, dtype)?;
+    }
     // Columns cost more than whole rows, so they are resampled while there are few rows.
     let mut passes = [(columns, 2), (rows, 1)];
     if passes[1].0.shrinks() {

@@ -157,6 +157,49 @@ impl Rules {
         }
         selected
     }
+
+    /// The score, class and corners of the best `most` boxes that stay. All classes are taken in
+    /// one order, so the work ends with the last box that is wanted.
+    fn select_by_class(
+        &self,
+        scores: &[f32],
+        classes: usize,
+        most: usize,
+        corners: &dyn Fn(usize, usize) -> [f32; 4],
+    ) -> Result<Vec<(f32, usize, [f32; 4])>> {
+        sizes::check_fits(DType::I32, scores.len())?;
+        // Keys fall as the score rises, and then follow the class and the anchor.
+        let (mut keys, mut count, anchors) =
+            (try_filled(0, scores.len())?, 0, scores.len() / classes);
+        for (anchor, row) in scores.chunks(classes).enumerate() {
+            for (class, &score) in row.iter().enumerate() {
+                let bits = (score + 0.0).to_bits();
+                let rank = bits ^ (!(bits as i32 >> 31) as u32 >> 1);
+                keys[count] = u64::from(rank) << 32 | (class * anchors + anchor) as u64;
+                count += usize::from(score > self.score_threshold);
+            }
+        }
+        let (mut rest, mut batch) = (&mut keys[..count], most.saturating_mul(4));
+        let (mut found, mut kept) = (Vec::new(), try_filled(Vec::new(), classes)?);
+        while found.len() < most && !rest.is_empty() {
+            if batch < rest.len() {
+                rest.select_nth_unstable(batch);
+            }
+            let best = rest.split_off_mut(..batch.min(rest.len())).unwrap_or_default();
+            best.sort_unstable();
+            for index in best.iter().map(|&key| key as u32 as usize) {
+                let (class, anchor) = (index / anchors, index % anchors);
+                let (item, kept) = (Rectangle::new(corners(anchor, class)), &mut kept[class]);
+                let is_covered = |other| item.overlap(other) > self.overlap_threshold;
+                if found.len() < most && kept.len() < self.limit && !kept.iter().any(is_covered) {
+                    kept.push(item);
+                    found.push((scores[anchor * classes + class], class, corners(anchor, class)));
+                }
+            }
+            batch = batch.saturating_mul(4);
+        }
+        Ok(found)
+    }
 }
 
 fn check_iou_threshold(threshold: f32) -> Result<()> {
@@ -270,15 +313,9 @@ fn suppress_by_class(cx: &mut HostCall<'_>) -> Result<Values> {
         [zeros(0)?, zeros(1)?, zeros(2)?, zeros(3)?];
 
     for (image, scores) in scores.chunks((anchors * classes).max(1)).enumerate() {
-        let mut found = Vec::new();
-        for class in 0..classes {
-            let corners = |anchor| boxes[(image * anchors + anchor) * variants + class % variants];
-            let scores = scores[class..].iter().step_by(classes).copied();
-            let kept = rules.select(scores, |at| Rectangle::new(corners(at)), Rectangle::overlap);
-            found.extend(kept.into_iter().map(|(anchor, score)| (score, class, corners(anchor))));
-        }
-        found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        found.truncate(length);
+        let corners =
+            |anchor, class| boxes[(image * anchors + anchor) * variants + class % variants];
+        let found = rules.select_by_class(scores, classes, length, &corners)?;
         counts.as_mut_slice()?[image] = found.len() as i32;
         for (slot, (score, class, corners)) in (image * length..).zip(found) {
             let corners = if clips { corners.map(|edge| edge.clamp(0.0, 1.0)) } else { corners };

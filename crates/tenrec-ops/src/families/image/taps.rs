@@ -72,6 +72,17 @@ impl Taps {
         self.output < self.input
     }
 
+    /// Drops the positions of `x` that are no source, if those are most, and adapts to that.
+    pub fn skip_unused(&mut self, cx: &mut Lower<'_>, x: Val, axis: usize) -> Result<Val> {
+        if 2 * self.sources.len() > self.input {
+            return Ok(x);
+        }
+        let used = cx.constant(Value::vector(&self.sources)?);
+        self.input = self.sources.len();
+        self.sources.iter_mut().zip(0..).for_each(|(source, at)| *source = at);
+        cx.take(x, axis, used)
+    }
+
     /// Resamples one axis of `x`, which is float32 or float64.
     pub fn apply(&self, cx: &mut Lower<'_>, x: Val, axis: usize) -> Result<Val> {
         let is_identity = self.input == self.output

@@ -2,9 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-use rustfft::FftDirection;
-
-use super::fft::Transform;
+use super::fft::{mismatch, real_plan};
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -35,25 +33,34 @@ fn spectrogram_shape(cx: &Infer<'_>) -> Result<Shapes> {
 }
 
 fn spectrogram(cx: &mut HostCall<'_>) -> Result<Values> {
-    let mut result = Value::zeros(DType::F32, cx.output_shape(0)?)?;
-    if result.count() == 0 {
-        return Ok(smallvec![result]);
+    let shape = cx.output_shape(0)?;
+    if shape.count() == 0 {
+        return Ok(smallvec![Value::zeros(DType::F32, shape)?]);
     }
-    let [channels, frames, bins] = [0, 1, 2].map(|axis| result.shape()[axis]);
+    let [channels, frames, bins] = [0, 1, 2].map(|axis| shape[axis]);
     let (len, stride) = (cx.attrs.size("window_size")?, cx.attrs.size("stride")?);
     let (samples, is_squared) =
         (cx.input(0).as_slice::<f32>()?, cx.attrs.bool("magnitude_squared")?);
     let mut hann = try_with_capacity(len)?;
     hann.extend((0..len).map(|at| 0.5 - 0.5 * (TAU * at as f64 / len as f64).cos()));
-    let mut transform = Transform::new(len.next_power_of_two(), FftDirection::Forward)?;
-    for (row, magnitudes) in result.as_mut_slice::<f32>()?.chunks_mut(bins).enumerate() {
-        let (channel, start) = (row / frames, row % frames * stride);
-        let frame = samples[start * channels + channel..].iter().step_by(channels);
-        let windowed = frame.zip(&hann).map(|(&x, weight)| (f64::from(x) * weight).into());
-        for (magnitude, bin) in magnitudes.iter_mut().zip(transform.of(windowed)) {
-            *magnitude = if is_squared { bin.norm_sqr() } else { bin.norm_sqr().sqrt() } as f32;
+    let (plan, nanoseconds) = (real_plan::<f64>(len.next_power_of_two()), 6 * shape.count());
+    let result = cx.threads().make(shape, bins, nanoseconds, &|first, rows: &mut [f32]| {
+        let (mut line, mut spectrum, mut scratch) =
+            (plan.make_input_vec(), plan.make_output_vec(), plan.make_scratch_vec());
+        for (row, magnitudes) in (first..).zip(rows.chunks_mut(bins)) {
+            let (channel, start) = (row / frames, row % frames * stride);
+            let frame = samples[start * channels + channel..].iter().step_by(channels);
+            line.iter_mut()
+                .zip(frame.zip(&hann))
+                .for_each(|(to, (&x, weight))| *to = f64::from(x) * weight);
+            line[len..].fill(0.0);
+            plan.process_with_scratch(&mut line, &mut spectrum, &mut scratch).map_err(mismatch)?;
+            for (magnitude, bin) in magnitudes.iter_mut().zip(&spectrum) {
+                *magnitude = if is_squared { bin.norm_sqr() } else { bin.norm_sqr().sqrt() } as f32;
+            }
         }
-    }
+        Ok(())
+    })?;
     Ok(smallvec![result])
 }
 

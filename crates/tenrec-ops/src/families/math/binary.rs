@@ -124,7 +124,7 @@ fn join_strings(cx: &mut HostCall<'_>) -> Result<Values> {
     let (heads, tails) = (x.strings()?, y.strings()?);
     let mut joined = NewStrings::default();
     joined.reserve(shape.count())?;
-    for [head, tail] in positions([x, y], &shape) {
+    for [head, tail] in (0..shape.count()).map(positions([x, y], &shape)) {
         let mut text = try_with_capacity(heads[head].len() + tails[tail].len())?;
         text.extend_from_slice(&heads[head]);
         text.extend_from_slice(&tails[tail]);

@@ -1,7 +1,13 @@
-//! Discrete Fourier transforms over the last one to three axes, computed in float64.
+//! Discrete Fourier transforms over the last one to three axes.
 
-use rustfft::{Fft, FftDirection, FftPlanner};
-use tenrec_core::Complex64;
+use std::any::Any;
+use std::sync::Arc;
+
+use num_complex::Complex;
+use parking_lot::Mutex;
+use realfft::{RealFftPlanner, RealToComplex};
+use rustfft::{FftDirection, FftNum, FftPlanner};
+use tenrec_core::{Element, Threads};
 
 use super::cast::check_precision;
 use crate::prelude::*;
@@ -15,22 +21,23 @@ const fn complex<const RANK: usize>(name: &'static str) -> Op {
 }
 
 const fn forward<const RANK: usize>(name: &'static str) -> Op {
-    complex::<RANK>(name).host(|cx| transform_complex(cx, RANK, FftDirection::Forward))
+    complex::<RANK>(name).host(|cx| transform(cx, RANK, FftDirection::Forward))
 }
 
 const fn inverse<const RANK: usize>(name: &'static str) -> Op {
-    complex::<RANK>(name).host(|cx| transform_complex(cx, RANK, FftDirection::Inverse))
+    complex::<RANK>(name).host(|cx| transform(cx, RANK, FftDirection::Inverse))
 }
 
 const fn from_real<const RANK: usize>(name: &'static str) -> Op {
     Op::new(name, "input: Treal, fft_length: int32 -> output: Tcomplex", REAL_TYPES)
         .infer(|cx| real_shape(cx, RANK))
-        .host(transform_real)
+        .host(|cx| transform(cx, RANK, FftDirection::Forward))
 }
 
 const fn to_real<const RANK: usize>(name: &'static str) -> Op {
     let arguments = "input: Tcomplex, fft_length: int32 -> output: Treal";
     Op { arguments, ..from_real::<RANK>(name) }
+        .host(|cx| transform(cx, RANK, FftDirection::Inverse))
 }
 
 pub(super) const OPS: &[Op] = &[
@@ -74,117 +81,191 @@ fn real_shape(cx: &Infer<'_>, rank: usize) -> Result<Shapes> {
     infer::one(PartialShape::from_iter(dims))
 }
 
-/// Complex numbers with a shape that is not empty.
-struct Grid {
-    shape: Shape,
-    numbers: Vec<Complex64>,
-}
-
-impl Grid {
-    fn of(value: &Value) -> Result<Grid> {
-        Ok(Grid { shape: value.shape().clone(), numbers: value.to_complexes()? })
-    }
-
-    /// Cuts an axis short, or pads it with zeros.
-    fn resize(&mut self, axis: usize, size: usize) -> Result<()> {
-        let Axis { len, inner, .. } = Axis::of(&self.shape, axis);
-        if len != size {
-            self.shape[axis] = size;
-            let mut resized = try_filled(Complex64::ZERO, self.shape.count())?;
-            let kept = len.min(size) * inner;
-            for (to, from) in resized.chunks_mut(size * inner).zip(self.numbers.chunks(len * inner))
-            {
-                to[..kept].copy_from_slice(&from[..kept]);
-            }
-            self.numbers = resized;
+/// The plan of type `P` for a length and a direction. The latest few are kept, unless they are large.
+fn plan<P: Any + Clone + Send>(len: usize, direction: FftDirection, make: impl FnOnce() -> P) -> P {
+    const KEPT: usize = 16;
+    const LONGEST_KEPT: usize = 1 << 20;
+    type Entry = ((usize, FftDirection), Box<dyn Any + Send>);
+    static PLANS: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
+    let key = (len, direction);
+    let known =
+        PLANS.lock().iter().filter(|it| it.0 == key).find_map(|it| it.1.downcast_ref().cloned());
+    known.unwrap_or_else(|| {
+        let plan = make();
+        if len <= LONGEST_KEPT {
+            let mut plans = PLANS.lock();
+            plans.insert(0, (key, Box::new(plan.clone())));
+            plans.truncate(KEPT);
         }
-        Ok(())
+        plan
+    })
+}
+
+pub(super) fn real_plan<T: FftNum>(len: usize) -> Arc<dyn RealToComplex<T>> {
+    plan(len, FftDirection::Forward, || RealFftPlanner::new().plan_fft_forward(len))
+}
+
+pub(super) fn mismatch(error: realfft::FftError) -> tenrec_core::Error {
+    err!(Internal, "a transform refused its buffers: {error}")
+}
+
+/// Turns one line into another. It may spoil the first, and has scratch memory.
+type Line<'a, A, B, S> = &'a (dyn Fn(&mut [A], &mut [B], &mut [S]) -> Result<()> + Sync);
+
+/// One pass over an array, which transforms the lines along an axis and makes that axis the last.
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    threads: Threads<'a>,
+    input: &'a Value,
+    axis: Axis,
+}
+
+impl<'a> Pass<'a> {
+    fn new(threads: Threads<'a>, input: &'a Value, axis: usize) -> Pass<'a> {
+        Pass { threads, input, axis: Axis::of(input.shape(), axis) }
     }
 
-    fn transform(&mut self, axis: usize, direction: FftDirection) -> Result<()> {
-        let Axis { len, inner, .. } = Axis::of(&self.shape, axis);
-        let mut transform = Transform::new(len, direction)?;
-        let scale = if direction == FftDirection::Inverse { 1.0 / len as f64 } else { 1.0 };
-        for block in self.numbers.chunks_mut(len * inner) {
-            for start in 0..inner {
-                let line = transform.of(block[start..].iter().step_by(inner).copied());
-                block[start..]
-                    .iter_mut()
-                    .step_by(inner)
-                    .zip(line)
-                    .for_each(|(x, y)| *x = y * scale);
+    /// Makes `made` elements of the first `taken` of each line, as `[outer * inner, made]`.
+    fn run<A: Element, B: Element, S: Element>(
+        self,
+        [taken, made, scratch]: [usize; 3],
+        line: Line<'_, A, B, S>,
+    ) -> Result<Value> {
+        /// The lines that are gathered together, because they share cache lines.
+        const GROUP: usize = 8;
+        let (Axis { outer, len, inner }, input) = (self.axis, self.input.as_slice::<A>()?);
+        let (lines, group) = (outer * inner, GROUP.min(inner));
+        self.threads.make([lines, made], made, 2 * lines * made, &|first, mut output: &mut [B]| {
+            let mut gathered = try_filled(A::zeroed(), group * taken)?;
+            let (mut scratch, mut next) = (try_filled(S::zeroed(), scratch)?, first);
+            while !output.is_empty() {
+                let (outer, column) = (next / inner, next % inner);
+                let count = group.min(inner - column).min(output.len() / made);
+                gather(
+                    &input[outer * len * inner + column..],
+                    inner,
+                    &mut gathered[..count * taken],
+                    taken,
+                );
+                let (results, rest) = output.split_at_mut(count * made);
+                for (from, to) in
+                    gathered.chunks_exact_mut(taken).zip(results.chunks_exact_mut(made))
+                {
+                    line(from, to, &mut scratch)?;
+                }
+                (output, next) = (rest, next + count);
             }
-        }
-        Ok(())
-    }
-}
-
-/// An unscaled transform of one length, with the memory that it works in.
-pub(super) struct Transform {
-    plan: std::sync::Arc<dyn Fft<f64>>,
-    line: Vec<Complex64>,
-    scratch: Vec<Complex64>,
-}
-
-impl Transform {
-    pub fn new(len: usize, direction: FftDirection) -> Result<Transform> {
-        let line = try_filled(Complex64::ZERO, len)?;
-        let plan = FftPlanner::new().plan_fft(len, direction);
-        Ok(Transform {
-            scratch: try_filled(Complex64::ZERO, plan.get_inplace_scratch_len())?,
-            plan,
-            line,
+            Ok(())
         })
     }
+}
 
-    /// The transform of `numbers`, padded with zeros.
-    pub fn of(&mut self, mut numbers: impl Iterator<Item = Complex64>) -> &[Complex64] {
-        self.line.fill_with(|| numbers.next().unwrap_or_default());
-        self.plan.process_with_scratch(&mut self.line, &mut self.scratch);
-        &self.line
+/// Fills `lines`, each `len` long, from the first columns of rows that are `stride` apart.
+fn gather<T: Copy>(rows: &[T], stride: usize, lines: &mut [T], len: usize) {
+    if stride == 1 {
+        return lines.copy_from_slice(&rows[..len]);
+    }
+    // A few rows at a time, which stay in the cache even if they all fall into one of its sets.
+    let whole = len - len % 4;
+    for start in (0..whole).step_by(4) {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|row| &rows[(start + row) * stride..]);
+        for (column, line) in lines.chunks_exact_mut(len).enumerate() {
+            line[start..start + 4].copy_from_slice(&[a[column], b[column], c[column], d[column]]);
+        }
+    }
+    for (column, line) in lines.chunks_exact_mut(len).enumerate() {
+        (whole..len).for_each(|at| line[at] = rows[at * stride + column]);
     }
 }
 
-/// The output, which `compute` makes of the input unless one of them is empty.
-fn through_grid(cx: &HostCall<'_>, compute: &dyn Fn(&mut Grid) -> Result<()>) -> Result<Values> {
+fn transform(cx: &HostCall<'_>, rank: usize, direction: FftDirection) -> Result<Values> {
     let (input, dtype, shape) = (cx.input(0), cx.output_dtype(0), cx.output_shape(0)?);
     if input.count() == 0 || shape.count() == 0 {
         return Ok(smallvec![Value::zeros(dtype, shape)?]);
     }
-    let mut grid = Grid::of(input)?;
-    compute(&mut grid)?;
-    Ok(smallvec![Value::from_complexes(dtype, shape, &grid.numbers)?])
-}
-
-fn transform_complex(cx: &HostCall<'_>, rank: usize, direction: FftDirection) -> Result<Values> {
-    let end = cx.input(0).shape().rank();
-    through_grid(cx, &|grid| (end - rank..end).try_for_each(|axis| grid.transform(axis, direction)))
-}
-
-fn transform_real(cx: &mut HostCall<'_>) -> Result<Values> {
-    let (lengths, rank) = (Shape::from_i64s(&cx.input(1).to_i64s()?)?, cx.input(0).shape().rank());
-    let (first, last, len) = (rank - lengths.rank(), rank - 1, lengths[lengths.rank() - 1]);
-    let over_outer_axes = |grid: &mut Grid, direction| {
-        (first..last).try_for_each(|axis| {
-            grid.resize(axis, lengths[axis - first])?;
-            grid.transform(axis, direction)
-        })
+    let lengths = match cx.inputs.get(1) {
+        Some(lengths) => Shape::from_i64s(&lengths.to_i64s()?)?,
+        None => shape[shape.rank() - rank..].into(),
     };
-    if !cx.input(0).dtype().is_complex() {
-        return through_grid(cx, &|grid| {
-            grid.resize(last, len)?;
-            grid.transform(last, FftDirection::Forward)?;
-            grid.resize(last, spectrum_len(len))?;
-            over_outer_axes(grid, FftDirection::Forward)
-        });
-    }
-    through_grid(cx, &|grid| {
-        grid.resize(last, spectrum_len(len))?;
-        over_outer_axes(grid, FftDirection::Inverse)?;
-        grid.resize(last, len)?;
-        for row in grid.numbers.chunks_mut(len) {
-            (spectrum_len(len)..len).for_each(|at| row[at] = row[len - at].conj());
+    let transform =
+        Transform { threads: cx.threads(), lengths, direction, is_real: cx.inputs.len() > 1 };
+    // The browser's module has room for one precision.
+    let result = if dtype.real() == DType::F32 && !cfg!(target_family = "wasm") {
+        transform.of::<f32>(input.clone())?
+    } else {
+        let wide = if input.dtype().is_complex() { DType::C128 } else { DType::F64 };
+        cx.cast(&transform.of::<f64>(cx.cast(input, wide)?)?, dtype)?
+    };
+    Ok(smallvec![result.reshaped(shape)?])
+}
+
+struct Transform<'a> {
+    threads: Threads<'a>,
+    /// Of the signal, on each of the last axes.
+    lengths: Shape,
+    direction: FftDirection,
+    is_real: bool,
+}
+
+impl Transform<'_> {
+    /// Each pass takes the first of the axes and makes it the last, so they end up in order.
+    fn of<T: FftNum + Element>(&self, mut x: Value) -> Result<Value>
+    where
+        Complex<T>: Element,
+    {
+        let Transform { threads, ref lengths, direction, is_real } = *self;
+        let (mut shape, is_forward) = (x.shape().clone(), direction == FftDirection::Forward);
+        let (first, last) = (shape.rank() - lengths.rank(), shape.rank() - 1);
+        let (len, bins) = (lengths[last - first], spectrum_len(lengths[last - first]));
+        let scale = T::from_f64(1.0 / lengths.count() as f64).unwrap_or(T::one());
+        if is_real && is_forward {
+            let plan = real_plan::<T>(len);
+            shape[last] = bins;
+            let line = |from: &mut _, to: &mut _, scratch: &mut _| {
+                plan.process_with_scratch(from, to, scratch).map_err(mismatch)
+            };
+            x = Pass::new(threads, &x, last)
+                .run([len, bins, plan.get_scratch_len()], &line)?
+                .reshaped(&shape)?;
         }
-        grid.transform(last, FftDirection::Inverse)
-    })
+        for (step, &len) in lengths[..lengths.rank() - usize::from(is_real)].iter().enumerate() {
+            let plan = plan(len, direction, || FftPlanner::<T>::new().plan_fft(len, direction));
+            let line = |from: &mut _, to: &mut [Complex<T>], scratch: &mut _| {
+                plan.process_outofplace_with_scratch(from, to, scratch);
+                if !is_forward && !is_real && step == 0 {
+                    to.iter_mut().for_each(|z| *z = z.scale(scale));
+                }
+                Ok(())
+            };
+            shape[first..].rotate_left(1);
+            shape[last] = len;
+            x = Pass::new(threads, &x, first)
+                .run([len, len, plan.get_outofplace_scratch_len()], &line)?
+                .reshaped(&shape)?;
+        }
+        let pass = Pass::new(threads, &x, first);
+        if is_real && !is_forward {
+            let plan = plan(len, direction, || RealFftPlanner::<T>::new().plan_fft_inverse(len));
+            return pass.run(
+                [bins, len, plan.get_scratch_len()],
+                &|from: &mut [Complex<T>], to, scratch| {
+                    // A real signal has no imaginary part at these frequencies.
+                    from[0].im = T::zero();
+                    if len % 2 == 0 {
+                        from[bins - 1].im = T::zero();
+                    }
+                    plan.process_with_scratch(from, to, scratch).map_err(mismatch)?;
+                    to.iter_mut().for_each(|x: &mut T| *x = *x * scale);
+                    Ok(())
+                },
+            );
+        }
+        if !is_real || first == last {
+            return Ok(x);
+        }
+        pass.run([bins, bins, 0], &|from: &mut [Complex<T>], to, _: &mut [Complex<T>]| {
+            to.copy_from_slice(from);
+            Ok(())
+        })
+    }
 }

@@ -5,7 +5,7 @@ pub(super) mod backward;
 #[cfg(feature = "special")]
 mod bessel;
 mod binary;
-mod broadcast;
+pub(super) mod broadcast;
 #[cfg(feature = "special")]
 mod candidates;
 mod cast;

@@ -157,15 +157,21 @@ fn multinomial_shape(cx: &Infer<'_>) -> Result<Shapes> {
 fn multinomial(cx: &HostCall<'_>, start: Position) -> Result<Values> {
     let (shape, classes) = (cx.output_shape(0)?, cx.input(0).shape()[1]);
     let uniform = start.draw(cx, "StatelessRandomUniformV2", (DType::F64, shape.clone()), &[])?;
-    let (mut logits, mut drawn) = (cx.input(0).to_f64s()?, try_with_capacity(shape.count())?);
+    let (mut logits, mut drawn) =
+        (cx.cast(cx.input(0), DType::F64)?, try_with_capacity(shape.count())?);
+    let (finite, count) =
+        (|x: f64| if x.is_finite() { x } else { f64::NEG_INFINITY }, logits.count());
+    cx.threads().for_rows(logits.as_mut_slice::<f64>()?, classes, count, &|_, rows| {
+        tenrec_core::vectors!(for row in rows.chunks_mut(classes) {
+            let peak = row.iter().fold(f64::MIN, |peak, &x| peak.max(finite(x)));
+            row.iter_mut().for_each(|x| *x = finite(*x) - peak);
+        });
+        Ok(())
+    })?;
+    let sums = cx.run("Cumsum", smallvec![cx.run("Exp", smallvec![logits])?, Value::scalar(1)?])?;
     let fractions = uniform.as_slice::<f64>()?.chunks(shape[1].max(1));
-    for (row, fractions) in logits.chunks_mut(classes).zip(fractions) {
-        let peak = row.iter().copied().filter(|x| x.is_finite()).fold(f64::MIN, f64::max);
-        let mut total = 0.0;
-        for logit in row.iter_mut() {
-            total += if logit.is_finite() { (*logit - peak).exp() } else { 0.0 };
-            *logit = total;
-        }
+    for (row, fractions) in sums.as_slice::<f64>()?.chunks(classes).zip(fractions) {
+        let total = row[classes - 1];
         drawn.extend(fractions.iter().map(|u| row.partition_point(|&sum| sum <= u * total) as i64));
     }
     Ok(smallvec![Value::from_i64s(cx.output_dtype(0), shape, &drawn)?])

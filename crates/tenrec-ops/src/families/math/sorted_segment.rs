@@ -3,6 +3,8 @@
 
 use std::iter::zip;
 
+use tenrec_core::{Complex64, Element, Threads, vectors};
+
 use super::backward;
 use crate::families::array::sizes::scalar_size;
 use crate::prelude::*;
@@ -127,109 +129,135 @@ fn sparse_shape(cx: &Infer<'_>) -> Result<PartialShape> {
 
 /// The elements of an input, each of which must be below `bound`.
 fn positions(cx: &HostCall<'_>, input: usize, bound: usize) -> Result<Vec<usize>> {
-    let position = |(at, number): (usize, i64)| {
-        usize::try_from(number).ok().filter(|&position| position < bound).ok_or_else(|| {
-            let name = cx.call.input_name(input);
-            let fault = if number < 0 { "negative".into() } else { format!("not below {bound}") };
-            err!("{name}[{at}] is {number}, which is {fault}")
-        })
-    };
-    cx.input(input).to_i64s()?.into_iter().enumerate().map(position).collect()
+    let numbers = cx.input(input).to_i64s()?;
+    let is_outside = |number: i64| number < 0 || number as u64 >= bound as u64;
+    if vectors!(numbers.iter().fold(false, |any, &number| any | is_outside(number))) {
+        let at = numbers.iter().take_while(|&&number| !is_outside(number)).count();
+        let (name, number) = (cx.call.input_name(input), numbers[at]);
+        let fault = if number < 0 { "negative".into() } else { format!("not below {bound}") };
+        bail!("{name}[{at}] is {number}, which is {fault}");
+    }
+    Ok(numbers.into_iter().map(|number| number as usize).collect())
 }
 
 fn total_rows(cx: &mut HostCall<'_>, total: Total) -> Result<Values> {
-    total_runs(cx.input(0), &positions(cx, 1, usize::MAX)?, None, total)
+    total_runs(cx, None, &positions(cx, 1, usize::MAX)?, total)
 }
 
 fn total_picked(cx: &mut HostCall<'_>, total: Total) -> Result<Values> {
-    let data = cx.input(0);
-    let segments = cx.output_shape(0).ok().map(|shape| shape[0]);
-    let picked = data.take_rows(&positions(cx, 1, data.shape()[0])?)?;
-    total_runs(&picked, &positions(cx, 2, segments.unwrap_or(usize::MAX))?, segments, total)
+    let segments = cx.output_shape(0).map_or(usize::MAX, |shape| shape[0]);
+    let picks = positions(cx, 1, cx.input(0).shape()[0])?;
+    total_runs(cx, Some(&picks), &positions(cx, 2, segments)?, total)
 }
 
-fn total_runs(data: &Value, ids: &[usize], segments: Dim, total: Total) -> Result<Values> {
+fn total_runs(
+    cx: &HostCall<'_>,
+    mut picks: Option<&[usize]>,
+    ids: &[usize],
+    total: Total,
+) -> Result<Values> {
     ensure!(ids.is_sorted(), "'segment_ids' must be sorted");
-    let (dtype, mut shape) = (data.dtype(), data.shape().clone());
-    shape[0] = segments.unwrap_or(ids.last().map_or(0, |last| last + 1));
-    shape.checked_count()?;
-    let runs = Runs { ids, shape: &shape, total };
-    Ok(smallvec![if dtype.is_float() {
-        let (data, divide) = ((data, Value::to_f64s as Widen<_>), |sum, divisor| sum / divisor);
-        // Choosing out here lets the loops over a row be vectorised.
-        let totals = match total {
-            Total::Product => runs.fold(data, 1.0, |a, b| a * b, divide),
-            Total::Max => {
-                runs.fold(data, 1.0, |a, b| if b > a || b.is_nan() { b } else { a }, divide)
+    let (mut data, dtype) = (cx.input(0).clone(), cx.input(0).dtype());
+    let mut shape = data.shape().clone();
+    shape[0] = cx.output_shape(0).map_or(ids.last().map_or(0, |last| last + 1), |shape| shape[0]);
+    let wide = match dtype {
+        DType::F64 | DType::U64 => dtype,
+        _ if dtype.is_float() => DType::F32,
+        _ if dtype.is_complex() => DType::C128,
+        _ => DType::I64,
+    };
+    if wide != dtype {
+        // Only the rows that are needed are widened.
+        data =
+            cx.cast(&picks.take().map_or(Ok(data.clone()), |picks| data.take_rows(picks))?, wide)?;
+    }
+    let runs = Runs { data: &data, picks, ids, shape, total, threads: cx.threads() };
+    macro_rules! of_floats {
+        ($T:ty) => {{
+            let divide = |sum: $T, divisor: f64| sum / divisor as $T;
+            // Choosing out here lets the loops over a row be vectorised.
+            match total {
+                Total::Product => runs.fold(1.0, |a, b| a * b, divide),
+                Total::Max => {
+                    runs.fold(1.0, |a, b| if (b > a) | b.is_nan() { b } else { a }, divide)
+                }
+                Total::Min => {
+                    runs.fold(1.0, |a, b| if (b < a) | b.is_nan() { b } else { a }, divide)
+                }
+                _ => runs.fold(1.0, |a, b| a + b, divide),
             }
-            Total::Min => {
-                runs.fold(data, 1.0, |a, b| if b < a || b.is_nan() { b } else { a }, divide)
-            }
-            _ => runs.fold(data, 1.0, |a, b| a + b, divide),
-        }?;
-        Value::from_f64s(dtype, &shape, &totals)?
-    } else if dtype.is_complex() {
-        let combine = |a, b| if total == Total::Product { a * b } else { a + b };
-        let totals =
-            runs.fold((data, Value::to_complexes), 1.0.into(), combine, |sum, divisor| {
-                sum / divisor
-            })?;
-        Value::from_complexes(dtype, &shape, &totals)?
-    } else {
-        let exact = |n: i64| if dtype == DType::U64 { i128::from(n as u64) } else { n.into() };
-        let combine = |a: i64, b: i64| match total {
-            Total::Product => a.wrapping_mul(b),
-            Total::Max => exact(a).max(exact(b)) as i64,
-            Total::Min => exact(a).min(exact(b)) as i64,
-            _ => a.wrapping_add(b),
-        };
-        let divide = |sum, divisor| (exact(sum) / divisor as i128) as i64;
-        Value::from_i64s(dtype, &shape, &runs.fold((data, Value::to_i64s), 1, combine, divide)?)?
-    }])
+        }};
+    }
+    macro_rules! of_integers {
+        ($T:ty) => {{
+            let combine = |a: $T, b: $T| match total {
+                Total::Product => a.wrapping_mul(b),
+                Total::Max => a.max(b),
+                Total::Min => a.min(b),
+                _ => a.wrapping_add(b),
+            };
+            runs.fold(1, combine, |sum, divisor| sum / divisor as $T)
+        }};
+    }
+    let totals = match wide {
+        DType::F32 => of_floats!(f32),
+        DType::F64 => of_floats!(f64),
+        DType::I64 => of_integers!(i64),
+        DType::U64 => of_integers!(u64),
+        _ => {
+            let combine = |a, b| if total == Total::Product { a * b } else { a + b };
+            runs.fold(Complex64::ONE, combine, |sum, divisor| sum / divisor)
+        }
+    };
+    Ok(smallvec![cx.cast(&totals?, dtype)?])
 }
-
-type Widen<T> = fn(&Value) -> Result<Vec<T>>;
 
 struct Runs<'a> {
+    data: &'a Value,
+    /// The row of the data for each id, unless they come in order.
+    picks: Option<&'a [usize]>,
     ids: &'a [usize],
     /// Of the result.
-    shape: &'a Shape,
+    shape: Shape,
     total: Total,
+    threads: Threads<'a>,
 }
 
 impl Runs<'_> {
-    fn fold<T: Copy + Default>(
+    fn fold<T: Element>(
         &self,
-        (data, widen): (&Value, Widen<T>),
         one: T,
-        combine: impl Fn(T, T) -> T,
-        divide: impl Fn(T, f64) -> T,
-    ) -> Result<Vec<T>> {
-        const BLOCK_ELEMENTS: usize = 1 << 12;
-        let empty = if self.total == Total::Product { one } else { T::default() };
-        let mut totals = try_filled(empty, self.shape.count())?;
-        let width: usize = self.shape[1..].iter().product();
-        // A block at a time, so that no wide copy of all the data is made.
-        let block = (BLOCK_ELEMENTS / width.max(1)).max(1);
-        for first in (0..self.ids.len()).step_by(block).filter(|_| width > 0) {
-            let rows = widen(&data.rows(first..self.ids.len().min(first + block))?)?;
-            for (at, row) in zip(first.., rows.chunks_exact(width)) {
-                let total = &mut totals[self.ids[at] * width..][..width];
-                if at == 0 || self.ids[at - 1] != self.ids[at] {
-                    total.copy_from_slice(row);
-                } else {
-                    zip(total, row).for_each(|(total, &x)| *total = combine(*total, x));
+        combine: impl Fn(T, T) -> T + Sync,
+        divide: impl Fn(T, f64) -> T + Sync,
+    ) -> Result<Value> {
+        let (data, width) = (self.data.as_slice::<T>()?, self.shape[1..].iter().product::<usize>());
+        let row = |at: usize| &data[self.picks.map_or(at, |picks| picks[at]) * width..][..width];
+        let nanoseconds = self.ids.len().saturating_mul(2 + width / 8);
+        self.threads.make(&self.shape, width, nanoseconds, &|first, totals: &mut [T]| {
+            let mut at = self.ids.partition_point(|&id| id < first);
+            for (id, total) in (first..).zip(totals.chunks_exact_mut(width)) {
+                let run = at..at + self.ids[at..].iter().take_while(|&&next| next == id).count();
+                at = run.end;
+                if run.is_empty() {
+                    total.fill(if self.total == Total::Product { one } else { T::zeroed() });
+                    continue;
+                }
+                let (rest, divisor) = (run.start + 1..run.end, self.total.divisor(run.len()));
+                total.copy_from_slice(row(run.start));
+                match total {
+                    [total] => *total = rest.fold(*total, |total, at| combine(total, row(at)[0])),
+                    _ => vectors!(for at in rest {
+                        for (total, &x) in zip(&mut *total, row(at)) {
+                            *total = combine(*total, x);
+                        }
+                    }),
+                }
+                if divisor != 1.0 {
+                    total.iter_mut().for_each(|total| *total = divide(*total, divisor));
                 }
             }
-        }
-        for run in self.ids.chunk_by(|a, b| a == b) {
-            let total = &mut totals[run[0] * width..][..width];
-            let divisor = self.total.divisor(run.len());
-            if divisor != 1.0 {
-                total.iter_mut().for_each(|total| *total = divide(*total, divisor));
-            }
-        }
-        Ok(totals)
+            Ok(())
+        })
     }
 }
 

@@ -19,26 +19,30 @@ const fn function(name: &'static str, inputs: &'static str, attrs: &'static str,
 
 pub(super) const OPS: &[Op] = &[
     function("Igamma", "a: T, x: T -> z: T", "T: {floats}", |cx| {
-        evaluate(cx, cx.args(), &|[a, x]| if x == 0.0 { 0.0 } else { incomplete_gamma(a, x)[0] })
+        evaluate(cx, [cx.input(0), cx.input(1), &log_gamma(cx)?], &|arguments, epsilon| {
+            if arguments[1] == 0.0 { 0.0 } else { incomplete_gamma(arguments, epsilon)[0] }
+        })
     })
     .gradient(|cx| derive(cx, &backward::special)),
     function("Igammac", "a: T, x: T -> z: T", "T: {floats}", |cx| {
-        evaluate(cx, cx.args(), &|[a, x]| incomplete_gamma(a, x)[1])
+        evaluate(cx, [cx.input(0), cx.input(1), &log_gamma(cx)?], &|arguments, epsilon| {
+            incomplete_gamma(arguments, epsilon)[1]
+        })
     })
     .gradient(|cx| derive(cx, &backward::special)),
     function("Zeta", "x: T, q: T -> z: T", WIDE, |cx| {
-        evaluate(cx, cx.args(), &|[x, q]| zeta(x, q))
+        evaluate(cx, cx.args(), &|[x, q], _| zeta(x, q))
     })
     .gradient(|cx| derive(cx, &backward::special)),
     function("Polygamma", "a: T, x: T -> z: T", WIDE, |cx| {
         let digamma = cx.host.run("Digamma", &attrs! {}, smallvec![cx.input(1).clone()])?;
-        evaluate(cx, [cx.input(0), cx.input(1), &digamma[0]], &|[order, x, digamma]| {
+        evaluate(cx, [cx.input(0), cx.input(1), &digamma[0]], &|[order, x, digamma], _| {
             if order == 0.0 { digamma } else { polygamma(order, x) }
         })
     })
     .gradient(|cx| derive(cx, &backward::special)),
     function("Betainc", "a: T, b: T, x: T -> z: T", WIDE, |cx| {
-        evaluate(cx, cx.args(), &|[a, b, x]| incomplete_beta(a, b, x))
+        evaluate(cx, cx.args(), &|[a, b, x], epsilon| incomplete_beta(a, b, x, epsilon))
     })
     .infer(equal_or_scalar)
     .gradient(|cx| derive(cx, &backward::special)),
@@ -56,17 +60,29 @@ fn equal_or_scalar(cx: &Infer<'_>) -> Result<Shapes> {
     if shape.rank().is_some() { infer::one(shape) } else { infer::broadcast(cx) }
 }
 
+/// Of the first input. The CPU's kernel is several times as fast as a call for each element.
+fn log_gamma(cx: &HostCall<'_>) -> Result<Value> {
+    cx.run("Lgamma", smallvec![cx.cast(cx.input(0), DType::F64)?])
+}
+
+/// `function` also gets the relative error at which a series may stop.
 fn evaluate<const N: usize>(
     cx: &HostCall<'_>,
     operands: [&Value; N],
-    function: &dyn Fn([f64; N]) -> f64,
+    function: &(dyn Fn([f64; N], f64) -> f64 + Sync),
 ) -> Result<Values> {
     let numbers = operands.iter().map(|x| x.to_f64s()).collect::<Result<Vec<_>>>()?;
     let shape = cx.output_shape(0)?;
-    let mut results = try_with_capacity(shape.count())?;
-    let arguments = |at: [usize; N]| std::array::from_fn(|operand| numbers[operand][at[operand]]);
-    results.extend(positions(operands, &shape).map(arguments).map(function));
-    Ok(smallvec![Value::from_f64s(cx.output_dtype(0), shape, &results)?])
+    let (position, nanoseconds) = (positions(operands, &shape), shape.count().saturating_mul(50));
+    let epsilon = if cx.output_dtype(0) == DType::F64 { f64::EPSILON } else { 1e-9 };
+    let results = cx.threads().make(shape, 1, nanoseconds, &|first, results: &mut [f64]| {
+        for (result, at) in results.iter_mut().zip((first..).map(&position)) {
+            *result =
+                function(std::array::from_fn(|operand| numbers[operand][at[operand]]), epsilon);
+        }
+        Ok(())
+    })?;
+    Ok(smallvec![cx.cast(&results, cx.output_dtype(0))?])
 }
 
 /// It keeps to the operands' own type, since a conversion would flush the numbers next to zero.
@@ -74,19 +90,21 @@ fn next_after<T: Element>(cx: &HostCall<'_>, step: fn(T, T) -> T) -> Result<Valu
     let (operands @ [from, to], shape) = (cx.args(), cx.output_shape(0)?);
     let (from, to) = (from.as_slice::<T>()?, to.as_slice::<T>()?);
     let mut results = try_with_capacity(shape.count())?;
-    results.extend(positions(operands, &shape).map(|[x, y]| step(from[x], to[y])));
+    results.extend(
+        (0..shape.count()).map(positions(operands, &shape)).map(|[x, y]| step(from[x], to[y])),
+    );
     Ok(smallvec![Value::from_slice(shape, &results)?])
 }
 
 /// `b0 + a1 / (b1 + a2 / (b2 + ..))` by Lentz's method, where `term(n)` is `[an, bn]`.
-fn continued_fraction(b0: f64, term: impl Fn(f64) -> [f64; 2]) -> f64 {
+fn continued_fraction(b0: f64, epsilon: f64, term: impl Fn(f64) -> [f64; 2]) -> f64 {
     let nonzero = |x: f64| if x == 0.0 { 1e-300 } else { x };
     let (mut value, mut upper, mut lower) = (nonzero(b0), nonzero(b0), 0.0);
     for n in 1..MAX_STEPS {
         let [a, b] = term(n.into());
         (upper, lower) = (nonzero(b + a / upper), 1.0 / nonzero(b + a * lower));
         value *= upper * lower;
-        if value.is_nan() || (upper * lower - 1.0).abs() <= 2.0 * f64::EPSILON {
+        if value.is_nan() || (upper * lower - 1.0).abs() <= 2.0 * epsilon {
             return value;
         }
     }
@@ -94,7 +112,7 @@ fn continued_fraction(b0: f64, term: impl Fn(f64) -> [f64; 2]) -> f64 {
 }
 
 /// The regularised lower and upper incomplete gamma functions, which sum to 1.
-fn incomplete_gamma(a: f64, x: f64) -> [f64; 2] {
+fn incomplete_gamma([a, x, log_gamma]: [f64; 3], epsilon: f64) -> [f64; 2] {
     if !(a > 0.0 && x >= 0.0) {
         return [f64::NAN; 2];
     }
@@ -111,14 +129,14 @@ fn incomplete_gamma(a: f64, x: f64) -> [f64; 2] {
         let correction = factor * (-z * z).exp() / (TAU * a).sqrt();
         return [libm::erfc(-z) / 2.0 - correction, libm::erfc(z) / 2.0 + correction];
     }
-    let scale = (a * x.ln() - x - libm::lgamma(a)).exp();
+    let scale = (a * x.ln() - x - log_gamma).exp();
     if x > 1.0 && x > a {
         let first = x - a + 1.0;
-        let upper = scale / continued_fraction(first, |n| [n * (a - n), first + 2.0 * n]);
+        let upper = scale / continued_fraction(first, epsilon, |n| [n * (a - n), first + 2.0 * n]);
         return [1.0 - upper, upper];
     }
     let (mut sum, mut term, mut denominator) = (1.0, 1.0, a);
-    while term > sum * f64::EPSILON {
+    while term > sum * epsilon {
         denominator += 1.0;
         term *= x / denominator;
         sum += term;
@@ -128,7 +146,7 @@ fn incomplete_gamma(a: f64, x: f64) -> [f64; 2] {
 }
 
 /// The regularised incomplete beta function.
-fn incomplete_beta(a: f64, b: f64, x: f64) -> f64 {
+fn incomplete_beta(a: f64, b: f64, x: f64, epsilon: f64) -> f64 {
     if !(a >= 0.0 && b >= 0.0 && a + b > 0.0 && (0.0..=1.0).contains(&x)) {
         return f64::NAN;
     }
@@ -146,7 +164,7 @@ fn incomplete_beta(a: f64, b: f64, x: f64) -> f64 {
             let product = if n == 2.0 * m { m * (b - m) } else { -(a + m) * (a + b + m) };
             product * x / ((a + (n - 1.0)) * (a + n))
         };
-        scale / a / continued_fraction(1.0, |n| [numerator(n), 1.0])
+        scale / a / continued_fraction(1.0, epsilon, |n| [numerator(n), 1.0])
     };
     // The fraction converges quickly only below the mean.
     if x < (a + 1.0) / (a + b + 2.0) { tail(a, b, x) } else { 1.0 - tail(b, a, 1.0 - x) }

@@ -35,10 +35,19 @@ fn shape(cx: &Infer<'_>) -> Result<Shapes> {
 fn neighbourhood_sum(cx: &mut Lower<'_>, x: Val) -> Result<Val> {
     let (shape, dtype) = (cx.shape(x), cx.dtype(x));
     let (depth, pad) = (shape[3], cx.attrs.size("depth_radius")?.min(shape[3] - 1));
-    let window =
-        Window { input: depth, output: depth, size: 2 * pad + 1, stride: 1, dilation: 1, pad };
-    let pool = Pool { batch: cx.count(x) / depth, windows: vec![window], channels: 1 };
-    cx.prim(Prim::Pool(PoolKind::Sum, pool), &[x], dtype, shape)
+    // With zeros around them all windows are alike, and so a pixel's fill vectors.
+    let (pixels, zero) = (cx.count(x) / depth, cx.zeros(dtype, [])?);
+    let padded = cx.pad(x, &[[0; 2], [0; 2], [0; 2], [pad; 2]], zero)?;
+    let window = Window {
+        input: depth + 2 * pad,
+        output: depth,
+        size: 2 * pad + 1,
+        stride: 1,
+        dilation: 1,
+        pad: 0,
+    };
+    let pool = Pool { batch: pixels, windows: vec![window], channels: 1 };
+    cx.prim(Prim::Pool(PoolKind::Sum, pool), &[padded], dtype, shape)
 }
 
 fn norm(cx: &mut Lower<'_>, x: Val) -> Result<Val> {

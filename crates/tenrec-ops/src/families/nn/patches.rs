@@ -27,10 +27,7 @@ pub(super) const OPS: &[Op] = &[
     .gradient(|cx| derive(cx, &backward::patches)),
     Op::new("Dilation2D", "input: T, filter: T -> output: T", DILATION_ATTRS)
         .infer(|cx| infer::one(dilated_shape(cx)?))
-        .lower_one(|cx| {
-            let candidates = candidates(cx)?;
-            cx.reduce(ReduceOp::Max, candidates, &[TAP_AXIS])
-        })
+        .lower_one(dilate)
         .gradient(|cx| derive(cx, &backward::dilation)),
     Op::new(
         "Dilation2DBackpropInput",
@@ -54,10 +51,9 @@ pub(super) const OPS: &[Op] = &[
 /// Where the taps are in the patches of two-dimensional images.
 const TAP_AXIS: usize = 3;
 
-/// `[batch, inputs.., channels]` as `[batch, outputs.., taps, channels]`, padded with `fill`.
-fn patches(cx: &mut Lower<'_>, x: Val, windows: &[Window], fill: f64) -> Result<Val> {
+/// `[batch, inputs.., channels]` with as much `fill` around it as the windows reach.
+fn padded(cx: &mut Lower<'_>, x: Val, windows: &[Window], fill: f64) -> Result<Val> {
     let (source, dtype) = (cx.shape(x), cx.dtype(x));
-    let (batch, channels) = (source[0], source[windows.len() + 1]);
     let mut amounts = vec![[0, 0]; source.rank()];
     for (amount, window) in amounts[1..].iter_mut().zip(windows) {
         let last = window.output.saturating_sub(1) * window.stride;
@@ -65,8 +61,13 @@ fn patches(cx: &mut Lower<'_>, x: Val, windows: &[Window], fill: f64) -> Result<
         *amount = [window.pad, reach.saturating_sub(window.pad + window.input)];
     }
     let fill = cx.scalar(dtype, fill)?;
-    let padded = cx.pad(x, &amounts, fill)?;
+    cx.pad(x, &amounts, fill)
+}
 
+/// `[batch, inputs.., channels]` as `[batch, outputs.., taps, channels]`, padded with `fill`.
+fn patches(cx: &mut Lower<'_>, x: Val, windows: &[Window], fill: f64) -> Result<Val> {
+    let (batch, channels) = (cx.shape(x)[0], cx.shape(x)[windows.len() + 1]);
+    let padded = padded(cx, x, windows, fill)?;
     let dense = View::dense(&cx.shape(padded)).strides;
     let spatial = || windows.iter().zip(&dense[1..]);
     let moves = spatial().map(|(w, unit)| (w.output, unit.wrapping_mul(w.stride as isize)));
@@ -114,6 +115,41 @@ fn dilation_windows(cx: &Lower<'_>) -> Result<Vec<Window>> {
     Sliding::of(cx.attrs, 2)?.windows(&cx.shape(x)[1..], &cx.shape(filter))
 }
 
+/// A small filter becomes one expression over shifted views of the image.
+fn dilate(cx: &mut Lower<'_>) -> Result<Val> {
+    const MOST_TAPS: usize = 128;
+    let ([x, filter], windows, shape) = (cx.args(), dilation_windows(cx)?, cx.output_shape(0)?);
+    let taps = tap_count(windows.iter().map(|window| window.size));
+    if !cx.dtype(x).is_float() || !(1..=MOST_TAPS).contains(&taps) {
+        let candidates = candidates(cx)?;
+        return cx.reduce(ReduceOp::Max, candidates, &[TAP_AXIS]);
+    }
+    let (image, entries) =
+        (padded(cx, x, &windows, f64::NEG_INFINITY)?, cx.reshape(filter, [taps, shape[3]])?);
+    let dtype = cx.dtype(x);
+    let mut best = cx.scalar(dtype, lowest(dtype))?;
+    for tap in 0..taps {
+        let mut view = View::dense(&cx.shape(image));
+        for (axis, at) in [(1, tap / windows[1].size), (2, tap % windows[1].size)] {
+            let Window { stride, dilation, .. } = windows[axis - 1];
+            view = view.stepped(axis, at * dilation, stride as isize);
+        }
+        let (pixels, entry) = (cx.strided(image, view, &shape)?, cx.narrow(entries, 0, tap, 1)?);
+        let sums = cx.add(pixels, entry)?;
+        best = cx.max(best, sums)?;
+    }
+    Ok(best)
+}
+
+fn lowest(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 => tenrec_core::f16::MIN.into(),
+        DType::BF16 => tenrec_core::bf16::MIN.into(),
+        DType::F32 => f32::MIN.into(),
+        _ => f64::MIN,
+    }
+}
+
 /// Each tap's pixel plus its filter entry. Taps in the padding get the lowest number.
 fn candidates(cx: &mut Lower<'_>) -> Result<Val> {
     let ([x, filter], windows) = (cx.args(), dilation_windows(cx)?);
@@ -124,13 +160,7 @@ fn candidates(cx: &mut Lower<'_>) -> Result<Val> {
     let sums = cx.add(pixels, filter)?;
     let image = cx.zeros(DType::Bool, [1, shape[1], shape[2], 1])?;
     let is_padding = patches(cx, image, &windows, 1.0)?;
-    let lowest = match dtype {
-        DType::F16 => tenrec_core::f16::MIN.into(),
-        DType::BF16 => tenrec_core::bf16::MIN.into(),
-        DType::F32 => f32::MIN.into(),
-        _ => f64::MIN,
-    };
-    cx.select(is_padding, lowest, sums)
+    cx.select(is_padding, lowest(dtype), sums)
 }
 
 /// The output's gradient at each window's winning tap, and zero at its others.

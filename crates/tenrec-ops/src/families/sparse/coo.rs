@@ -79,7 +79,9 @@ impl Coordinates {
 
     /// Adds an entry, which must have a coordinate for each axis.
     pub(super) fn push(&mut self, index: impl IntoIterator<Item = i64>) -> Result<()> {
-        self.reserve(1)?;
+        if self.flat.capacity() - self.flat.len() < self.rank() {
+            self.reserve(self.count.max(1))?;
+        }
         self.flat.extend(index);
         self.count += 1;
         Ok(())

@@ -37,9 +37,13 @@ fn to_sparse(cx: &mut HostCall<'_>) -> Result<Values> {
         [ragged.rows()].into_iter().chain(widths).chain(slice.iter().copied()).collect();
     let (mut index, mut entries) = (shape.to_i64s(), Coordinates::new(shape.to_i64s()));
     let (mut rows, slice_size) = (vec![0; splits.len()], slice.iter().product::<usize>());
+    entries.reserve(values.count())?;
     for element in 0..values.count() {
-        sizes::unravel(element % slice_size, slice, &mut index[splits.len() + 1..]);
-        let mut item = element / slice_size;
+        let mut item = element;
+        if !slice.is_empty() {
+            sizes::unravel(element % slice_size, slice, &mut index[splits.len() + 1..]);
+            item /= slice_size;
+        }
         for (level, (splits, row)) in ragged.splits.iter().zip(&mut rows).enumerate().rev() {
             while splits[*row + 1] <= item {
                 *row += 1;
@@ -136,18 +140,21 @@ fn to_dense(cx: &mut HostCall<'_>) -> Result<Values> {
         return Ok(smallvec![Value::zeros(values.dtype(), shape)?]);
     }
     // The item at each place of the axes so far, if there is one.
+    const NONE: usize = usize::MAX;
     let mut items = try_with_capacity(outer[0])?;
-    items.extend((0..outer[0]).map(|row| Some(row).filter(|&row| row < ragged.rows())));
+    items.extend((0..outer[0]).map(|row| if row < ragged.rows() { row } else { NONE }));
     for (splits, &width) in ragged.splits.iter().zip(&outer[1..]) {
         let rows = items;
         items = try_with_capacity(rows.len() * width)?;
         for row in rows {
-            let (start, end) = row.map_or((0, 0), |row| (splits[row], splits[row + 1]));
-            items.extend((start..start + width).map(|item| Some(item).filter(|&item| item < end)));
+            let (start, end) = if row == NONE { (0, 0) } else { (splits[row], splits[row + 1]) };
+            let filled = items.len() + width;
+            items.extend(start..end.min(start + width));
+            items.resize(filled, NONE);
         }
     }
-    let (count, mut sources) = (values.shape()[0], try_with_capacity(items.len())?);
-    sources.extend(items.into_iter().map(|item| item.unwrap_or(count)));
+    let (count, mut sources) = (values.shape()[0], items);
+    sources.iter_mut().for_each(|item| *item = if *item == NONE { count } else { *item });
     let slices = coo::chained(&[values, &default])?.reshaped([count + 1, slice.count()])?;
     Ok(smallvec![slices.take_rows(&sources)?.reshaped(shape)?])
 }

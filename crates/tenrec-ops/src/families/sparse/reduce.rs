@@ -69,13 +69,15 @@ fn reduce(cx: &HostCall<'_>, scatter: &str) -> Result<Values> {
     for axis in axes.to_i64s()? {
         is_reduced[axis_index(axis, entries.rank())?] = true;
     }
-    let project = |numbers: &[i64], stand_in: i64| -> Vec<i64> {
-        let axes =
-            numbers.iter().zip(&is_reduced).filter(|(_, is_reduced)| keeps_axes || !**is_reduced);
-        axes.map(|(&number, &is_reduced)| if is_reduced { stand_in } else { number }).collect()
+    let shown = Vec::from_iter((0..entries.rank()).filter(|&axis| keeps_axes || !is_reduced[axis]));
+    let at = |numbers: &[i64], axis: usize, stand_in| {
+        if is_reduced[axis] { stand_in } else { numbers[axis] }
     };
-    let mut groups = Coordinates::new(project(&entries.shape, 1));
-    entries.iter().try_for_each(|index| groups.push(project(index, 0)))?;
+    let mut groups =
+        Coordinates::new(shown.iter().map(|&axis| at(&entries.shape, axis, 1)).collect());
+    entries
+        .iter()
+        .try_for_each(|index| groups.push(shown.iter().map(|&axis| at(index, axis, 0))))?;
     let (mut firsts, mut others, mut targets) = (Vec::new(), Vec::new(), Vec::new());
     for group in groups.order().chunk_by(|&a, &b| groups.get(a) == groups.get(b)) {
         others.extend_from_slice(&group[1..]);

@@ -1,6 +1,7 @@
 //! Measuring, cutting and changing the case of each string.
 
 use super::{map_strings, trim};
+use crate::families::math::broadcast;
 use crate::prelude::*;
 
 const STRING_TO_STRING: &str = "input: string -> output: string";
@@ -98,20 +99,20 @@ impl Unit {
             "position {position} is not in [-{count}, {count}]"
         );
         let start = if position < 0 { position + count } else { position };
-        let rest = text.slice(self.bytes(text, start as usize)..);
+        let start = self.bytes(text, start as usize);
         let len = if matches!(self, Unit::Character) { len.max(0) } else { len };
-        Ok(rest.slice(..self.bytes(&rest, usize::try_from(len).unwrap_or(usize::MAX))))
+        Ok(text.slice(
+            start..start + self.bytes(&text[start..], usize::try_from(len).unwrap_or(usize::MAX)),
+        ))
     }
 }
 
 fn substrings(cx: &mut HostCall<'_>) -> Result<Values> {
     let ([input, positions, lens], shape) = (cx.args(), cx.output_shape(0)?);
-    let [by_text, by_position] =
-        [input, positions].map(|x| View::broadcast(x.shape(), shape.rank()));
+    let sources = broadcast::positions([input, positions], &shape);
     let (texts, positions, lens) = (input.strings()?, positions.to_i64s()?, lens.to_i64s()?);
     let (unit, mut parts) = (Unit::of(cx.attrs)?, try_with_capacity(shape.count())?);
-    for index in 0..shape.count() {
-        let (text, at) = (by_text.position(&shape, index), by_position.position(&shape, index));
+    for [text, at] in (0..shape.count()).map(sources) {
         parts.push(unit.substring(&texts[text], positions[at], lens[at])?);
     }
     Ok(smallvec![Value::from_strings(shape, parts)?])

@@ -1,9 +1,10 @@
 //! Parsing examples. The ops differ in where they take their keys from and in which kinds of
 //! feature they offer, but they name their arguments alike, so one function serves them all.
 
-use tenrec_proto::{Example, Feature, SequenceExample, decode};
+use rustc_hash::FxHashMap;
 
 use super::features::Column;
+use super::{pass_over, wire};
 use crate::prelude::*;
 
 const fn parser(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
@@ -157,11 +158,53 @@ fn shapes(cx: &Infer<'_>) -> Result<Shapes> {
     Ok(shapes)
 }
 
+/// The features or sequences that a group asks for, still encoded.
+struct Entries<'a> {
+    examples: &'a [Bytes],
+    columns: FxHashMap<&'a [u8], usize>,
+    /// A row for each example. Its last column takes those that nobody asks for.
+    table: Vec<Option<&'a [u8]>>,
+}
+
+impl<'a> Entries<'a> {
+    fn new(cx: &'a HostCall<'_>, prefix: &str) -> Result<Entries<'a>> {
+        let (examples, mut columns) = (cx.input(0).strings()?, FxHashMap::default());
+        for kind in ["sparse", "ragged", "dense"] {
+            for key in strings(cx, &format!("{prefix}{kind}_keys"))? {
+                let next = columns.len();
+                columns.entry(&key[..]).or_insert(next);
+            }
+        }
+        let (width, field) = (columns.len() + 1, if prefix == SEQUENCES { 2 } else { 1 });
+        let mut table = try_filled(None, examples.len().saturating_mul(width))?;
+        cx.threads().for_rows(
+            &mut table,
+            width,
+            pass_over(examples, [25 * width, 0]),
+            &|first, rows| {
+                (first..).zip(rows.chunks_mut(width)).try_for_each(|(index, row)| {
+                    let keep =
+                        |key, value| row[*columns.get(key).unwrap_or(&(width - 1))] = Some(value);
+                    wire::entries(&examples[index], field, keep)
+                        .map_err(|error| error.within(format!("string {index}")))
+                })
+            },
+        )?;
+        Ok(Entries { examples, columns, table })
+    }
+
+    /// Each example, with its entry for one of the keys.
+    fn of(&self, key: &[u8]) -> impl Iterator<Item = (&'a Bytes, Option<&'a [u8]>)> {
+        let column = self.table.iter().skip(self.columns[key]).step_by(self.columns.len() + 1);
+        self.examples.iter().zip(column.copied())
+    }
+}
+
 /// Fills the outputs of one group of arguments.
 struct Group<'a> {
     cx: &'a HostCall<'a>,
     prefix: &'static str,
-    examples: &'a [SequenceExample],
+    entries: &'a Entries<'a>,
     outputs: &'a mut [Option<Value>],
 }
 
@@ -179,15 +222,20 @@ impl Group<'_> {
         format!("{}{suffix}", self.prefix)
     }
 
-    fn column(&self, key: &str, dtype: DType) -> Result<Column> {
+    fn column(&self, key: &[u8], dtype: DType) -> Result<Column> {
         if self.prefix != SEQUENCES {
-            let features = self.examples.iter().map(|x| x.context.as_ref()?.feature.get(key));
-            return Column::new(dtype, &features.collect::<Vec<_>>(), None);
+            return Column::new(dtype, &mut self.entries.of(key), None);
         }
-        let lists =
-            || self.examples.iter().map(|example| sequence(example, key).unwrap_or_default());
-        let features: Vec<_> = lists().flatten().map(Some).collect();
-        Column::new(dtype, &features, Some(lists().map(<[_]>::len).collect()))
+        let (mut features, mut steps) = (Vec::new(), Vec::new());
+        for (example, sequence) in self.entries.of(key) {
+            let before = features.len();
+            wire::parts(sequence.unwrap_or_default(), 1, |feature| {
+                features.push((example, Some(feature)));
+                Ok(())
+            })?;
+            steps.push(features.len() - before);
+        }
+        Column::new(dtype, &mut features.into_iter(), Some(steps))
     }
 
     /// For each key of a `kind`, `convert` gives a value for each of the kind's outputs in `parts`.
@@ -195,7 +243,7 @@ impl Group<'_> {
         &mut self,
         kind: &str,
         parts: &[&str],
-        convert: impl Fn(usize, &str, Column) -> Result<Vec<Value>>,
+        convert: impl Fn(usize, &[u8], Column) -> Result<Vec<Value>>,
     ) -> Result<()> {
         let (call, keys) = (self.cx.call, strings(self.cx, &self.name(&format!("{kind}_keys")))?);
         let span = |part: &&str| call.output_span(&self.name(&format!("{kind}_{part}"))).ok();
@@ -203,10 +251,11 @@ impl Group<'_> {
         let fits = spans.iter().all(|span| span.len() == keys.len());
         ensure!(fits, "the numbers of {kind} keys and of their types differ");
         for (index, (key, output)) in keys.iter().zip(values.unwrap_or_default()).enumerate() {
-            let key = String::from_utf8_lossy(key);
-            let column = self.column(&key, call.outputs[output].dtype);
-            let values = column.and_then(|column| convert(index, &key, column));
-            let values = values.map_err(|error| error.within(format!("feature '{key}'")))?;
+            let column = self.column(key, call.outputs[output].dtype);
+            let values = column.and_then(|column| convert(index, key, column));
+            let values = values.map_err(|error| {
+                error.within(format!("feature '{}'", String::from_utf8_lossy(key)))
+            })?;
             for (span, value) in spans.iter().zip(values) {
                 self.outputs[span.start + index] = Some(value);
             }
@@ -215,7 +264,7 @@ impl Group<'_> {
     }
 
     fn parse(mut self) -> Result<()> {
-        let (cx, examples, is_sequence) = (self.cx, self.examples, self.prefix == SEQUENCES);
+        let (cx, entries, is_sequence) = (self.cx, self.entries, self.prefix == SEQUENCES);
         let batch = cx.input(0).shape();
         self.fill("sparse", &["indices", "values", "shapes"], |_, _, column| {
             column.sparse(batch.rank() > 0)
@@ -228,7 +277,7 @@ impl Group<'_> {
         self.fill("dense", &["values", "lengths"], |index, key, column| {
             let shape = shapes.get(index).ok_or_else(|| err!("it has no shape"))?;
             let values = if is_sequence {
-                let is_complete = examples.iter().all(|example| sequence(example, key).is_some());
+                let is_complete = entries.of(key).all(|(_, sequence)| sequence.is_some());
                 ensure!(is_complete || may_be_missing(cx, index, key)?, "an example lacks it");
                 column.dense_sequences(shape)?
             } else {
@@ -242,12 +291,8 @@ impl Group<'_> {
     }
 }
 
-fn sequence<'a>(example: &'a SequenceExample, key: &str) -> Option<&'a [Feature]> {
-    Some(&example.feature_lists.as_ref()?.feature_list.get(key)?.feature)
-}
-
 /// Whether a dense sequence counts as empty where it is missing. An op has flags or keys for that.
-fn may_be_missing(cx: &HostCall<'_>, index: usize, key: &str) -> Result<bool> {
+fn may_be_missing(cx: &HostCall<'_>, index: usize, key: &[u8]) -> Result<bool> {
     const NAME: &str = "feature_list_dense_missing_assumed_empty";
     match cx.list(NAME) {
         Ok([flags]) if flags.dtype() == DType::Bool => {
@@ -258,22 +303,9 @@ fn may_be_missing(cx: &HostCall<'_>, index: usize, key: &str) -> Result<bool> {
 }
 
 fn parse(cx: &mut HostCall<'_>) -> Result<Values> {
-    let groups = groups(cx.call);
-    let read = |(index, bytes): (usize, &Bytes)| {
-        let plain =
-            |example: Example| SequenceExample { context: example.features, feature_lists: None };
-        let example = if groups.contains(&SEQUENCES) {
-            decode(bytes.clone())
-        } else {
-            decode(bytes.clone()).map(plain)
-        };
-        example.map_err(|error| error.within(format!("string {index}")))
-    };
-    let examples =
-        cx.input(0).strings()?.iter().enumerate().map(read).collect::<Result<Vec<_>>>()?;
     let mut outputs = vec![None; cx.call.outputs.len()];
-    for prefix in groups {
-        Group { cx, prefix, examples: &examples, outputs: &mut outputs }.parse()?;
+    for prefix in groups(cx.call) {
+        Group { cx, prefix, entries: &Entries::new(cx, prefix)?, outputs: &mut outputs }.parse()?;
     }
     Ok(outputs.into_iter().flatten().collect())
 }

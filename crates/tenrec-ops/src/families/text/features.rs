@@ -1,7 +1,6 @@
 //! One feature of a batch of examples, as a dense, sparse or ragged tensor.
 
-use tenrec_proto::{Feature, FeatureKind};
-
+use super::wire::{self, Field};
 use crate::prelude::*;
 
 /// The values of one feature, with the lengths of the lists that they are nested in.
@@ -22,33 +21,51 @@ fn splits(dtype: DType, lengths: impl Iterator<Item = usize>) -> Result<Value> {
 }
 
 impl Column {
-    pub fn new(
+    /// Each feature is an encoded message, which lies in the example beside it.
+    pub fn new<'a>(
         dtype: DType,
-        features: &[Option<&Feature>],
+        features: &mut dyn Iterator<Item = (&'a Bytes, Option<&'a [u8]>)>,
         steps: Option<Vec<usize>>,
     ) -> Result<Column> {
-        let (mut strings, mut floats, mut integers) = (Vec::new(), Vec::new(), Vec::new());
-        let mut counts = Vec::with_capacity(features.len());
-        fn append<T: Clone>(all: &mut Vec<T>, items: &[T]) -> Option<usize> {
-            all.extend_from_slice(items);
-            Some(items.len())
-        }
-        for feature in features {
-            counts.push(match (feature.and_then(|feature| feature.kind.as_ref()), dtype) {
-                (None, _) => None,
-                (Some(FeatureKind::Strings(list)), DType::String) => {
-                    append(&mut strings, &list.value)
-                }
-                (Some(FeatureKind::Floats(list)), DType::F32) => append(&mut floats, &list.value),
-                (Some(FeatureKind::Integers(list)), DType::I64) => {
-                    append(&mut integers, &list.value)
-                }
-                _ => bail!("an example holds values that are not {dtype}"),
-            });
+        let (mut strings, mut floats, mut integers) =
+            (Vec::new(), Vec::<[u8; 4]>::new(), Vec::new());
+        let mut counts = Vec::with_capacity(features.size_hint().0);
+        for (example, feature) in features {
+            let (before, mut has_list) = (strings.len() + floats.len() + integers.len(), false);
+            wire::fields(feature.unwrap_or_default(), |kind, list| {
+                let list = match (kind, list, dtype) {
+                    (1, Field::Delimited(list), DType::String)
+                    | (2, Field::Delimited(list), DType::F32)
+                    | (3, Field::Delimited(list), DType::I64) => list,
+                    (1..=3, ..) => bail!("an example holds values that are not {dtype}"),
+                    _ => return Ok(()),
+                };
+                has_list = true;
+                wire::fields(list, |number, field| {
+                    match (number, kind, field) {
+                        (2.., ..) => {}
+                        (_, 1, Field::Delimited(text)) => strings.push(example.slice_ref(text)),
+                        (_, 2, Field::Delimited(bytes) | Field::Fixed(bytes @ [_, _, _, _]))
+                            if bytes.len() % 4 == 0 =>
+                        {
+                            floats.extend_from_slice(bytes.as_chunks().0);
+                        }
+                        (_, 3, Field::Varint(number)) => integers.push(number as i64),
+                        (_, 3, Field::Delimited(mut packed)) => {
+                            while !packed.is_empty() {
+                                integers.push(wire::varint(&mut packed)? as i64);
+                            }
+                        }
+                        _ => bail!("an example holds a malformed list of {dtype}"),
+                    }
+                    Ok(())
+                })
+            })?;
+            counts.push(has_list.then_some(strings.len() + floats.len() + integers.len() - before));
         }
         let values = match dtype {
             DType::String => Value::from_strings([strings.len()], strings)?,
-            DType::F32 => Value::vector(&floats)?,
+            DType::F32 => Value::from_bytes(dtype, [floats.len()], floats.as_flattened())?,
             _ => Value::vector(&integers)?,
         };
         Ok(Column { values, steps, counts })
@@ -71,28 +88,25 @@ impl Column {
     /// The indices, the values and the dense shape. Only a batch has an axis for the examples.
     pub fn sparse(&self, is_batch: bool) -> Result<Vec<Value>> {
         let widest = self.lengths().max().unwrap_or(0);
-        let (places, shape): (Vec<Vec<usize>>, _) = match &self.steps {
-            None => (
-                (0..self.counts.len()).map(|at| vec![at]).collect(),
-                vec![self.counts.len(), widest],
-            ),
-            Some(steps) => {
-                let places =
-                    (0..steps.len()).flat_map(|at| (0..steps[at]).map(move |step| vec![at, step]));
-                (
-                    places.collect(),
-                    vec![steps.len(), steps.iter().copied().max().unwrap_or(0), widest],
-                )
-            }
-        };
-        let (first, mut indices) = (usize::from(!is_batch), Vec::new());
-        for (place, length) in places.iter().zip(self.lengths()) {
-            for position in 0..length {
-                indices.extend(place[first..].iter().chain([&position]).map(|&at| at as i64));
+        let longest = self.steps.as_ref().map(|steps| steps.iter().copied().max().unwrap_or(0));
+        let examples = self.steps.as_ref().map_or(self.counts.len(), Vec::len);
+        let shape = Shape::from_iter(
+            [is_batch.then_some(examples), longest, Some(widest)].into_iter().flatten(),
+        );
+        let (rank, shape, mut lengths) = (shape.rank(), shape.to_i64s(), self.lengths());
+        let mut indices = Value::zeros(DType::I64, [self.values.count(), rank])?;
+        let mut slots = indices.as_mut_slice::<i64>()?.chunks_exact_mut(rank);
+        for example in 0..examples {
+            let steps = self.steps.as_ref().map_or(1, |steps| steps[example]);
+            for (step, length) in (0..steps).zip(&mut lengths) {
+                for (position, slot) in (0..length).zip(&mut slots) {
+                    // Where there is no axis for the example or the step, the next overwrites it.
+                    slot[0] = example as i64;
+                    slot[usize::from(is_batch)] = step as i64;
+                    slot[rank - 1] = position as i64;
+                }
             }
         }
-        let shape = Shape::from(&shape[first..]).to_i64s();
-        let indices = Value::from_slice([self.values.count(), shape.len()], &indices)?;
         Ok(vec![indices, self.values.clone(), Value::vector(&shape)?])
     }
 
@@ -107,6 +121,9 @@ impl Column {
         let (size, total) = (shape.count(), self.values.count());
         let fits = default.count() == 0 || *default.shape() == shape;
         ensure!(fits, "the default is {default}, but must be empty or have shape {shape}");
+        if self.counts.iter().all(|&count| count == Some(size)) {
+            return self.values.clone().reshaped([&[self.counts.len()], &shape[..]].concat());
+        }
         let (mut picks, mut next) = (try_with_capacity(self.counts.len().saturating_mul(size))?, 0);
         for (example, count) in self.counts.iter().enumerate() {
             match *count {

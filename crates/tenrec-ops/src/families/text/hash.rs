@@ -2,7 +2,7 @@
 
 use siphasher::sip::SipHasher24;
 
-use super::farmhash;
+use super::{farmhash, pass_over};
 use crate::prelude::*;
 
 const BUCKETS: &str = "num_buckets: int >= 1";
@@ -56,10 +56,22 @@ fn keyed_hasher(attrs: &Attrs) -> Result<SipHasher24> {
     }
 }
 
-fn to_buckets(cx: &HostCall<'_>, hash: &dyn Fn(&[u8]) -> u64) -> Result<Values> {
+fn to_buckets(cx: &HostCall<'_>, hash: &(dyn Fn(&[u8]) -> u64 + Sync)) -> Result<Values> {
     let (input, count) = (cx.input(0), cx.attrs.int("num_buckets")? as u64);
-    let buckets: Vec<_> = input.strings()?.iter().map(|text| (hash(text) % count) as i64).collect();
-    Ok(smallvec![Value::from_slice(input.shape(), &buckets)?])
+    let texts = input.strings()?;
+    let buckets = cx.threads().make(
+        input.shape(),
+        1,
+        pass_over(texts, [6, 0]),
+        &|first, buckets: &mut [i64]| {
+            buckets
+                .iter_mut()
+                .zip(&texts[first..])
+                .for_each(|(to, text)| *to = (hash(text) % count) as i64);
+            Ok(())
+        },
+    )?;
+    Ok(smallvec![buckets])
 }
 
 fn fingerprint(cx: &mut HostCall<'_>) -> Result<Values> {

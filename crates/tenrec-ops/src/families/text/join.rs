@@ -3,7 +3,9 @@
 use std::iter::repeat_n;
 
 use super::ragged_rows;
+use super::writer::{Writer, write_each, write_rows};
 use crate::families::array::sizes::distinct_axes;
+use crate::families::sparse::ragged::splits_of;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -15,8 +17,8 @@ pub(super) const OPS: &[Op] = &[
     .infer(joined_shape)
     .host(|cx| {
         let inputs = cx.inputs.iter().map(Value::strings).collect::<Result<Vec<_>>>()?;
-        join_each(cx, |index, separator| {
-            join(inputs.iter().map(|input| &input[index % input.len()]), separator)
+        join_each(cx, |index, separator, writer| {
+            join(inputs.iter().map(|input| &input[index.min(input.len() - 1)]), separator, writer)
         })
     }),
     Op::new(
@@ -46,22 +48,26 @@ pub(super) const OPS: &[Op] = &[
     .host(ngrams),
 ];
 
-fn join<'a>(parts: impl Iterator<Item = &'a Bytes> + Clone, separator: &[u8]) -> Result<Bytes> {
-    let len =
-        parts.clone().fold(0usize, |sum, part| sum.saturating_add(part.len() + separator.len()));
-    let mut joined = try_with_capacity(len.saturating_sub(separator.len()))?;
-    for (position, part) in parts.enumerate() {
-        joined.extend_from_slice(if position == 0 { &[] } else { separator });
-        joined.extend_from_slice(part);
-    }
-    Ok(joined.into())
+fn join<'a>(
+    parts: impl Iterator<Item = &'a Bytes>,
+    separator: &[u8],
+    writer: &mut Writer,
+) -> Result<()> {
+    parts.enumerate().try_for_each(|(position, part)| {
+        if position > 0 {
+            writer.write(separator)?;
+        }
+        writer.write(part)
+    })
 }
 
-/// The inferred output, with each element made from its flat index and the op's separator.
-fn join_each(cx: &HostCall<'_>, element: impl Fn(usize, &[u8]) -> Result<Bytes>) -> Result<Values> {
-    let (shape, separator) = (cx.output_shape(0)?, cx.attrs.bytes("separator")?);
-    let strings = (0..shape.count()).map(|index| element(index, separator));
-    Ok(smallvec![NewStrings::collect(shape, strings)?])
+/// The inferred output, with each element written from its flat index and the op's separator.
+fn join_each(
+    cx: &HostCall<'_>,
+    element: impl Fn(usize, &[u8], &mut Writer) -> Result<()> + Sync,
+) -> Result<Values> {
+    let separator = cx.attrs.bytes("separator")?;
+    write_each(cx, 25, &|index, writer| element(index, separator, writer))
 }
 
 /// The inputs that are not scalars have one shape.
@@ -94,9 +100,9 @@ fn reduce_join(cx: &mut HostCall<'_>) -> Result<Values> {
     let walked: Shape = order.iter().map(|&axis| shape[axis]).collect();
     let view = View::dense(shape).permuted(&order);
     let len: usize = axes.iter().map(|&axis| shape[axis]).product();
-    join_each(cx, |index, separator| {
+    join_each(cx, |index, separator, writer| {
         let parts = (index * len..(index + 1) * len).map(|at| &strings[view.position(&walked, at)]);
-        join(parts, separator)
+        join(parts, separator, writer)
     })
 }
 
@@ -120,9 +126,9 @@ fn segment_join(cx: &mut HostCall<'_>) -> Result<Values> {
         let segment = usize::try_from(id).ok().and_then(|id| members.get_mut(id));
         segment.ok_or_else(|| err!("segment {id} is not in [0, {count})"))?.push(row);
     }
-    join_each(cx, |index, separator| {
+    join_each(cx, |index, separator, writer| {
         let rows = members[index / width].iter();
-        join(rows.map(|row| &strings[row * width + index % width]), separator)
+        join(rows.map(|row| &strings[row * width + index % width]), separator, writer)
     })
 }
 
@@ -140,19 +146,20 @@ fn ngrams(cx: &mut HostCall<'_>) -> Result<Values> {
         (attrs.bytes("separator")?, attrs.bool("preserve_short_sequences")?);
     // A negative pad width means as much as each n-gram can take.
     let pad_width = attrs.size("pad_width").ok();
-    let (mut grams, mut ends) = (NewStrings::default(), vec![0]);
-    for row in ragged_rows(splits, words.len())? {
-        let (words, before) = (&words[row], grams.count());
+    let (rows, nanoseconds) = (ragged_rows(splits, words.len())?, 25 * words.len() * widths.len());
+    let (grams, counts) = write_rows(cx.threads(), rows.len(), nanoseconds, &|row, grams| {
+        let (words, before) = (&words[rows[row].clone()], grams.count());
         let mut add = |width: usize| {
             let pad = pad_width.unwrap_or(usize::MAX).min(width - 1);
             let count = (words.len() + 2 * pad + 1).saturating_sub(width);
-            grams.reserve(count)?;
+            grams.expect(count)?;
             for start in 0..count {
                 let (leading, first) = (pad.saturating_sub(start), start.saturating_sub(pad));
                 let inside = &words[first.min(words.len())..(start + width - pad).min(words.len())];
                 let trailing = width - leading - inside.len();
                 let parts = repeat_n(left, leading).chain(inside).chain(repeat_n(right, trailing));
-                grams.push(join(parts, separator)?)?;
+                join(parts, separator, grams)?;
+                grams.end()?;
             }
             Result::<usize>::Ok(grams.count() - before)
         };
@@ -163,9 +170,9 @@ fn ngrams(cx: &mut HostCall<'_>) -> Result<Values> {
             };
             add(words.len() + 2 * pad)?;
         }
-        ends.push(grams.count() as i64);
-    }
-    let ends = Value::from_i64s(splits.dtype(), splits.shape(), &ends)?;
+        Ok(())
+    })?;
+    let ends = sizes::to_value(splits.dtype(), splits.shape(), &splits_of(counts.into_iter())?)?;
     let shape = [grams.count()];
     Ok(smallvec![grams.into_value(shape)?, ends])
 }

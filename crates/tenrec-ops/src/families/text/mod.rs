@@ -21,6 +21,9 @@ mod regex;
 pub(super) mod script;
 mod split;
 mod unicode;
+#[cfg(feature = "parsing")]
+mod wire;
+mod writer;
 
 pub(super) use farmhash::fingerprint64;
 pub use hash::legacy_hash;
@@ -52,6 +55,14 @@ pub(super) const OPS: &[&[Op]] = &[
 fn map_strings(cx: &HostCall<'_>, map: impl FnMut(&Bytes) -> Result<Bytes>) -> Result<Values> {
     let strings = cx.input(0).strings()?.iter().map(map);
     Ok(smallvec![NewStrings::collect(cx.input(0).shape(), strings)?])
+}
+
+/// Roughly the nanoseconds of a pass over `strings` that takes so many for each string and byte.
+fn pass_over(strings: &[Bytes], [per_string, per_byte]: [usize; 2]) -> usize {
+    // The first few stand for the rest.
+    let sample = &strings[..strings.len().min(16)];
+    let typical = sample.iter().map(Bytes::len).sum::<usize>() / sample.len().max(1);
+    strings.len().saturating_mul(per_string + typical * per_byte)
 }
 
 /// One output, shaped like the first input. The other inputs are scalars.

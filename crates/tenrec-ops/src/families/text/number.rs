@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
-use tenrec_core::Element;
+use tenrec_core::{Element, Threads};
 
 use super::trim;
+use super::writer::{Writer, write_each};
 use crate::prelude::*;
 
 /// Wider than any sensible field, and within what Rust's formatting takes.
@@ -19,7 +20,12 @@ pub(super) const OPS: &[Op] = &[
     .infer(infer::like_input)
     .host(|cx| {
         let texts = cx.input(0);
-        Ok(smallvec![parse_numbers(cx.output_dtype(0), texts.shape().clone(), texts.strings()?)?])
+        Ok(smallvec![parse_on(
+            cx.threads(),
+            cx.output_dtype(0),
+            texts.shape().clone(),
+            texts.strings()?
+        )?])
     }),
     Op::new(
         "AsString",
@@ -45,7 +51,11 @@ fn hexadecimal(text: &str) -> Option<f64> {
     Some(libm::scalbn(if sign == "-" { -number } else { number }, exponent))
 }
 
-fn parse_all<T: Element + FromStr>(shape: Shape, texts: &[Bytes]) -> Result<Value> {
+fn parse_all<T: Element + FromStr>(
+    threads: Threads<'_>,
+    shape: Shape,
+    texts: &[Bytes],
+) -> Result<Value> {
     let parse = |text: &Bytes| {
         let number = str::from_utf8(trim(text)).ok().and_then(|text| {
             let as_hexadecimal = || hexadecimal(text)?.to_string().parse().ok();
@@ -53,18 +63,28 @@ fn parse_all<T: Element + FromStr>(shape: Shape, texts: &[Bytes]) -> Result<Valu
         });
         number.ok_or_else(|| err!("'{}' is not a valid {}", text.escape_ascii(), T::DTYPE))
     };
-    Value::from_slice(shape, &texts.iter().map(parse).collect::<Result<Vec<_>>>()?)
+    ensure!(shape.count() == texts.len(), "{} strings do not fill shape {shape}", texts.len());
+    threads.make(shape, 1, 20 * texts.len(), &|first, numbers: &mut [T]| {
+        numbers
+            .iter_mut()
+            .zip(&texts[first..])
+            .try_for_each(|(to, text)| parse(text).map(|x| *to = x))
+    })
 }
 
 /// White space may surround each number.
 pub(crate) fn parse_numbers(dtype: DType, shape: Shape, texts: &[Bytes]) -> Result<Value> {
+    parse_on(Threads::default(), dtype, shape, texts)
+}
+
+fn parse_on(threads: Threads<'_>, dtype: DType, shape: Shape, texts: &[Bytes]) -> Result<Value> {
     match dtype {
-        DType::F32 => parse_all::<f32>(shape, texts),
-        DType::F64 => parse_all::<f64>(shape, texts),
-        DType::I32 => parse_all::<i32>(shape, texts),
-        DType::I64 => parse_all::<i64>(shape, texts),
-        DType::U32 => parse_all::<u32>(shape, texts),
-        DType::U64 => parse_all::<u64>(shape, texts),
+        DType::F32 => parse_all::<f32>(threads, shape, texts),
+        DType::F64 => parse_all::<f64>(threads, shape, texts),
+        DType::I32 => parse_all::<i32>(threads, shape, texts),
+        DType::I64 => parse_all::<i64>(threads, shape, texts),
+        DType::U32 => parse_all::<u32>(threads, shape, texts),
+        DType::U64 => parse_all::<u64>(threads, shape, texts),
         _ => bail!("text cannot be read as {dtype}"),
     }
 }
@@ -145,6 +165,25 @@ impl<'a> Format<'a> {
         self.pad(&text, true)
     }
 
+    /// Like [`float`](Self::float), and without its allocations for the usual numbers and formats.
+    fn write_float(&self, number: f64, writer: &mut Writer) -> Result<()> {
+        let is_plain =
+            matches!(self.notation, Notation::Fixed) && self.is_bare() && self.precision <= 9;
+        if !(is_plain && (1e-20..1e9).contains(&number.abs())) {
+            return writer.write(self.float(number).as_bytes());
+        }
+        // The number in units of its last decimal, which is exact in 128 bits, rounded to even.
+        let (bits, unit) = (number.abs().to_bits(), 10u64.pow(self.precision as u32));
+        let (scaled, shift) =
+            (u128::from(bits & ((1 << 52) - 1) | 1 << 52) * u128::from(unit), 1075 - (bits >> 52));
+        let units = (scaled + (1 << (shift - 1)) - 1 + (scaled >> shift & 1)) >> shift;
+        write_decimal(number < 0.0, units as u64, self.precision, writer)
+    }
+
+    fn is_bare(&self) -> bool {
+        self.width == 0 && self.flag.is_empty()
+    }
+
     fn pad(&self, number: &str, is_signed: bool) -> String {
         let (sign, digits) = match (number.strip_prefix('-'), self.flag) {
             (Some(digits), _) => ("-", digits),
@@ -160,6 +199,28 @@ impl<'a> Format<'a> {
             _ => format!("{}{sign}{digits}", " ".repeat(missing)),
         }
     }
+}
+
+/// Writes `units`, with a point before the last `decimals` digits if there are any.
+fn write_decimal(
+    is_negative: bool,
+    mut units: u64,
+    decimals: usize,
+    writer: &mut Writer,
+) -> Result<()> {
+    let (mut text, mut start) = ([b'-'; 24], 24);
+    for digit in 0.. {
+        if digit == decimals && digit > 0 {
+            start -= 1;
+            text[start] = b'.';
+        }
+        start -= 1;
+        (text[start], units) = (b'0' + (units % 10) as u8, units / 10);
+        if units == 0 && digit >= decimals {
+            break;
+        }
+    }
+    writer.write(&text[start - usize::from(is_negative)..])
 }
 
 pub(super) fn each<T>(items: &[T], write: impl Fn(&T) -> String) -> Vec<Bytes> {
@@ -184,11 +245,23 @@ fn as_strings(cx: &mut HostCall<'_>) -> Result<Values> {
         dtype if dtype.is_complex() => each(&input.to_complexes()?, |z| {
             format!("({},{})", format.float(z.re), format.float(z.im))
         }),
-        dtype if dtype.is_float() => each(&input.to_f64s()?, |&number| format.float(number)),
-        dtype if dtype.is_unsigned() => {
-            each(&input.to_i64s()?, |&number| format.pad(&(number as u64).to_string(), false))
+        dtype if dtype.is_float() => {
+            let numbers = input.to_f64s()?;
+            return write_each(cx, 30, &|at, writer| format.write_float(numbers[at], writer));
         }
-        _ => each(&input.to_i64s()?, |number| format.pad(&number.to_string(), true)),
+        dtype => {
+            let (numbers, is_signed) = (input.to_i64s()?, !dtype.is_unsigned());
+            return write_each(cx, 20, &|at, writer| {
+                let is_negative = is_signed && numbers[at] < 0;
+                let size =
+                    if is_negative { numbers[at].unsigned_abs() } else { numbers[at] as u64 };
+                if format.is_bare() {
+                    return write_decimal(is_negative, size, 0, writer);
+                }
+                let text = format!("{}{size}", if is_negative { "-" } else { "" });
+                writer.write(format.pad(&text, is_signed).as_bytes())
+            });
+        }
     };
     Ok(smallvec![Value::from_strings(input.shape(), strings)?])
 }

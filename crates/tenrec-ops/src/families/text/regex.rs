@@ -1,7 +1,8 @@
 //! Matching and replacing with regular expressions.
 
 use super::pattern::{Extent, compile};
-use super::{elementwise, map_strings};
+use super::writer::write_each;
+use super::{elementwise, pass_over};
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -56,11 +57,19 @@ fn replace(cx: &HostCall<'_>, pattern: &Bytes, rewrite: &[u8]) -> Result<Values>
     if pieces.iter().any(|piece| matches!(piece, Piece::Group(n) if *n >= regex.captures_len())) {
         return Ok(smallvec![cx.input(0).clone()]);
     }
-    let (is_global, mut groups) = (cx.attrs.bool("replace_global")?, regex.capture_locations());
-    map_strings(cx, |text| {
-        let (mut output, mut last_end, mut from) = (Vec::new(), None, 0);
+    let (is_global, texts) = (cx.attrs.bool("replace_global")?, cx.input(0).strings()?);
+    // Finding the groups takes a slower engine than finding the match.
+    let needs_groups = pieces.iter().any(|piece| matches!(piece, Piece::Group(1..)));
+    write_each(cx, pass_over(texts, [50, 5]) / texts.len().max(1), &|index, output| {
+        let (text, mut last_end, mut from) = (&texts[index], None, 0);
+        // Each thread has its own copy, and so its own scratch memory.
+        let regex = compile(pattern, Extent::Anywhere)?;
+        let mut groups = needs_groups.then(|| regex.capture_locations());
         while from <= text.len()
-            && let Some(found) = regex.captures_read_at(&mut groups, text, from)
+            && let Some(found) = match &mut groups {
+                Some(groups) => regex.captures_read_at(groups, text, from),
+                None => regex.find_at(text, from),
+            }
         {
             // An empty match right after another match does not count: go on one character later.
             if found.is_empty() && last_end == Some(found.end()) {
@@ -69,21 +78,21 @@ fn replace(cx: &HostCall<'_>, pattern: &Bytes, rewrite: &[u8]) -> Result<Values>
                     next.and_then(|chunk| chunk.valid().chars().next()).map_or(1, char::len_utf8);
                 continue;
             }
-            output.extend_from_slice(&text[last_end.unwrap_or(0)..found.start()]);
+            output.write(&text[last_end.unwrap_or(0)..found.start()])?;
             for piece in &pieces {
                 match piece {
-                    Piece::Byte(byte) => output.push(*byte),
+                    Piece::Byte(byte) => output.write(&[*byte])?,
+                    Piece::Group(0) => output.write(found.as_bytes())?,
                     Piece::Group(group) => {
-                        let (start, end) = groups.get(*group).unwrap_or_default();
-                        output.extend_from_slice(&text[start..end]);
+                        let (start, end) =
+                            groups.as_ref().and_then(|all| all.get(*group)).unwrap_or_default();
+                        output.write(&text[start..end])?;
                     }
                 }
             }
             last_end = Some(found.end());
             from = if is_global { found.end() } else { usize::MAX };
         }
-        let Some(end) = last_end else { return Ok(text.clone()) };
-        output.extend_from_slice(&text[end..]);
-        Ok(output.into())
+        output.write(&text[last_end.unwrap_or(0)..])
     })
 }

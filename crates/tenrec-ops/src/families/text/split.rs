@@ -1,6 +1,7 @@
 //! Splitting strings into a sparse matrix of tokens.
 
-use super::{is_space, trim_start};
+use super::writer::write_rows;
+use super::{is_space, pass_over, trim_start};
 use crate::prelude::*;
 
 const fn split_op(name: &'static str, arguments: &'static str, attrs: &'static str) -> Op {
@@ -62,21 +63,27 @@ fn split_like_python(mut text: &[u8], separator: &[u8], limit: Option<usize>, em
 }
 
 /// `split` emits parts of the text that it is given, which then share its memory.
-fn tokenize(cx: &HostCall<'_>, split: impl Fn(&[u8], Emit<'_>)) -> Result<Values> {
+fn tokenize(cx: &HostCall<'_>, split: impl Fn(&[u8], Emit<'_>) + Sync) -> Result<Values> {
     let texts = cx.input(0).strings()?;
-    let (mut indices, mut tokens, mut widest) = (Vec::new(), Vec::new(), 0);
-    for (row, text) in texts.iter().enumerate() {
-        let mut column = 0;
-        split(text, &mut |token| {
-            indices.extend([row as i64, column]);
-            tokens.push(text.slice_ref(token));
-            column += 1;
-        });
-        widest = widest.max(column);
+    let (tokens, counts) =
+        write_rows(cx.threads(), texts.len(), pass_over(texts, [20, 2]), &|row, writer| {
+            let (text, mut outcome) = (&texts[row], Ok(()));
+            split(text, &mut |token| {
+                if let Err(error) = writer.share(text.slice_ref(token)) {
+                    outcome = Err(error);
+                }
+            });
+            outcome
+        })?;
+    let (count, widest) = (tokens.count(), counts.iter().copied().max().unwrap_or(0));
+    let mut indices = Value::zeros(DType::I64, [count, 2])?;
+    let mut slots = indices.as_mut_slice::<i64>()?.as_chunks_mut().0.iter_mut();
+    for (row, &count) in (0..).zip(&counts) {
+        (0..count as i64).zip(&mut slots).for_each(|(column, slot)| *slot = [row, column]);
     }
     Ok(smallvec![
-        Value::from_slice([tokens.len(), 2], &indices)?,
-        Value::from_strings([tokens.len()], tokens)?,
-        Value::vector(&[texts.len() as i64, widest])?,
+        indices,
+        tokens.into_value([count])?,
+        Value::vector(&[texts.len() as i64, widest as i64])?
     ])
 }

@@ -185,15 +185,28 @@ impl Repair {
 
 fn decode(cx: &mut HostCall<'_>) -> Result<Values> {
     let (encoding, repair) = (Encoding::of(cx.attrs, "input_encoding")?, Repair::of(cx.attrs)?);
-    let (mut splits, mut characters) = (vec![0], Vec::new());
+    let (mut splits, mut codes, mut starts) = (vec![0], Vec::new(), Vec::new());
+    let has_starts = cx.call.outputs.len() > 2;
+    let is_plain = matches!(encoding, Encoding::Utf8) && !repair.replaces_controls && !has_starts;
     for text in cx.input(0).strings()? {
-        characters.extend(repair.decode(encoding, text)?);
-        splits.push(characters.len() as i64);
+        match str::from_utf8(text) {
+            Ok(_) if is_plain && text.is_ascii() => {
+                codes.extend(text.iter().map(|&byte| i32::from(byte)))
+            }
+            Ok(text) if is_plain => codes.extend(text.chars().map(|c| c as i32)),
+            _ => {
+                for (start, character) in repair.decode(encoding, text)? {
+                    codes.push(character as i32);
+                    starts.push(start);
+                }
+            }
+        }
+        splits.push(codes.len());
     }
-    let (starts, codes): (Vec<i64>, Vec<i64>) =
-        characters.iter().map(|&(at, c)| (at, c as i64)).unzip();
-    let vectors = cx.call.outputs.iter().zip([splits, codes, starts]);
-    vectors.map(|(port, numbers)| Value::from_i64s(port.dtype, [numbers.len()], &numbers)).collect()
+    let mut outputs: Values =
+        smallvec![sizes::to_vector(cx.output_dtype(0), &splits)?, Value::vector(&codes)?];
+    outputs.extend(has_starts.then(|| Value::vector(&starts)).transpose()?);
+    Ok(outputs)
 }
 
 fn encode(cx: &mut HostCall<'_>) -> Result<Values> {

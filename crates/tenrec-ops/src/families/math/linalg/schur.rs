@@ -7,8 +7,6 @@ use super::matrix::{Matrix, add_scaled, dot};
 use super::shapes;
 use crate::prelude::*;
 
-type Square = Matrix<Complex64>;
-
 const UNARY: &str = "input: T -> output: T";
 
 pub(crate) const OPS: &[Op] = &[
@@ -57,8 +55,8 @@ fn each_form(
 }
 
 struct Schur {
-    t: Square,
-    q_adjoint: Square,
+    t: Matrix,
+    q_adjoint: Matrix,
 }
 
 impl Schur {
@@ -66,7 +64,7 @@ impl Schur {
     const MAX_SWEEPS: usize = 300;
 
     /// The QR algorithm, on the Hessenberg form.
-    fn of(a: Square) -> Result<Schur> {
+    fn of(a: Matrix) -> Result<Schur> {
         let size = a.rows;
         let mut form = Schur { t: a, q_adjoint: Matrix::identity(size, size)? };
         if !form.t.is_finite() {
@@ -183,7 +181,7 @@ impl Schur {
 }
 
 /// Replaces a triangular matrix by its principal root, by Björck and Hammarling's recurrence.
-fn take_root(t: &mut Square) {
+fn take_root(t: &mut Matrix) {
     for i in (0..t.rows).rev() {
         t[i][i] = t[i][i].sqrt();
         for j in i + 1..t.rows {
@@ -198,14 +196,14 @@ fn take_root(t: &mut Square) {
 }
 
 /// Takes roots until the matrix is near the identity, where the logarithm's series is short.
-fn logarithm(mut t: Square) -> Result<Square> {
+fn logarithm(mut t: Matrix) -> Result<Matrix> {
     const RADIUS: f64 = 0.25;
     const TERMS: u32 = 26;
     const MAX_ROOTS: i32 = 1000;
     let (size, exact) = (t.rows, Vec::from_iter((0..t.rows).map(|i| t[i][i].ln())));
     let less_one =
-        |t: &Square| Matrix::from_fn(size, size, |i, j| t[i][j] - f64::from(u8::from(i == j)));
-    let is_far = |x: Square| {
+        |t: &Matrix| Matrix::from_fn(size, size, |i, j| t[i][j] - f64::from(u8::from(i == j)));
+    let is_far = |x: Matrix| {
         x.numbers.chunks(size).any(|row| row.iter().map(|x| x.norm()).sum::<f64>() > RADIUS)
     };
     let mut roots = 0;
