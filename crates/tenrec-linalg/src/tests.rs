@@ -64,7 +64,9 @@ impl Case {
 
     #[track_caller]
     fn assert_close(self, got: &Plain, want: &Plain) {
-        let size = want.0.concat().iter().map(|x| x.norm()).fold(0.0, f64::max);
+        // A decomposition's error is relative to the norm, and not to each element.
+        let length = |row: &Vec<Complex64>| row.iter().map(|x| x.norm_sqr()).sum::<f64>().sqrt();
+        let size = want.0.iter().map(length).fold(0.0, f64::max);
         let allowed = size * if self.0 == DType::F32 { 2e-5 } else { 1e-13 };
         for (got, expected) in got.0.concat().into_iter().zip(want.0.concat()) {
             assert!(

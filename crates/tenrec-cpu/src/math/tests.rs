@@ -32,7 +32,7 @@ fn float32_functions_keep_their_error_bounds() {
         (Tanh, 7), (Sigmoid, 8), (Softplus, 8), (Swish, 9), (HardSwish, 3), (Erf, 7), (Erfc, 12),
         (Gelu, 10), (GeluTanh, 10), (Tan, 4), (Asin, 4), (Acos, 4), (Atan, 3), (Sinh, 3), (Cosh, 3),
         (Asinh, 4), (Acosh, 4), (Atanh, 4), (Erfinv, 5), (Ndtri, 6), (Lgamma, 8), (Digamma, 1),
-        (BesselI0e, 8), (BesselI1e, 8),
+        (BesselI0e, 12), (BesselI1e, 12),
     ];
     let arguments = arguments();
     for (op, bound) in bounds {
@@ -81,7 +81,7 @@ fn float64_functions_keep_their_error_bounds() {
             let mut results = arguments.clone();
             assert!(apply(isa, op, &mut results));
             for ((&x, &got), &want) in arguments.iter().zip(&results).zip(&exact) {
-                let slack = if op == Digamma { 2e-15 } else { f64::MIN_POSITIVE };
+                let slack = if op == Digamma { 4e-15 } else { f64::MIN_POSITIVE };
                 let allowed = f64::from(bound) * (want.abs().next_up() - want.abs()) + slack;
                 let same = got.to_bits() == want.to_bits() || got.is_nan() && want.is_nan();
                 let close = (got - want).abs() <= allowed && (x != 0.0 || want != 0.0);

@@ -1,6 +1,7 @@
 //! Ops at sizes that threads share and that take their quick ways, against plain definitions.
 
 use fastrand::Rng;
+use tenrec_ops::attrs;
 
 use super::*;
 

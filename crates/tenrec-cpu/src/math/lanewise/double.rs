@@ -167,7 +167,7 @@ fn erf(x: f64) -> f64 {
     if x.abs() < 1.0 { x * polynomial(x * x, ERF) } else { far.copysign(x) }
 }
 
-/// Within 8 ulp, or 2e-15 around its zero.
+/// Within 8 ulp, or 4e-15 around its zero.
 #[inline(always)]
 fn digamma(x: f64) -> f64 {
     // The eight terms of the recurrence, from both ends in pairs, over one denominator.

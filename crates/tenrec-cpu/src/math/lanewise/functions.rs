@@ -1,5 +1,6 @@
 //! The functions of both precisions. The module is compiled twice, and its parent supplies `Float`
 //! and the polynomials. The tests hold each function to the error that it states.
+#![allow(clippy::manual_range_contains)] // That method branches.
 
 use num_complex::Complex;
 use tenrec_core::prim::UnaryOp;

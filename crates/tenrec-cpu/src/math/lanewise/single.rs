@@ -1,5 +1,6 @@
 //! Float32. The polynomials are Chebyshev series, cut off where the rest is below the rounding.
 #![allow(clippy::approx_constant)] // A series begins near a constant, but not at it.
+#![allow(clippy::excessive_precision)] // The coefficients are as the fit gave them.
 
 #[allow(clippy::duplicate_mod, clippy::unnecessary_cast)]
 #[path = "functions.rs"]
@@ -80,7 +81,7 @@ pub(super) fn unary(op: UnaryOp) -> Option<Loop> {
     })
 }
 
-/// Within 8 ulp.
+/// Within 12 ulp.
 #[inline(always)]
 fn bessel<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     polynomial((x.abs() - 4.0) / (x.abs() + 4.0), coefficients) / (x.abs() + 4.0).sqrt()

@@ -42,12 +42,14 @@ pub(crate) fn infer_bins(cx: &Infer<'_>, [numbers, size, weights]: [usize; 3]) -
     sizes::scalar_size(cx, size)
 }
 
+type Add<'a, T> = &'a (dyn Fn(Range<usize>, &mut [T]) -> Result<()> + Sync);
+
 /// The totals of `bins` bins, to which `add` adds any range of `count` items. Where the items far
 /// outnumber the bins, threads fill bins of their own.
 pub(crate) fn tally<T: Pod + Send + AddAssign>(
     threads: Threads<'_>,
     [count, bins]: [usize; 2],
-    add: &(dyn Fn(Range<usize>, &mut [T]) -> Result<()> + Sync),
+    add: Add<'_, T>,
 ) -> Result<Vec<T>> {
     let ranges = Threads::ranges(count, count / (2 + bins / 512));
     let mut parts = threads.map(ranges, &|items| {

@@ -140,7 +140,9 @@ fn trials(cx: &HostCall<'_>) -> Result<Vec<[f64; 2]>> {
     let (counts, chances, mut trials) =
         (counts.to_f64s()?, chances.to_f64s()?, try_with_capacity(shape.count())?);
     trials.extend(
-        positions(operands, &shape).map(|[count, chance]| [counts[count], chances[chance]]),
+        (0..shape.count())
+            .map(positions(operands, &shape))
+            .map(|[count, chance]| [counts[count], chances[chance]]),
     );
     Ok(trials)
 }

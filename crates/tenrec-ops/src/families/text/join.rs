@@ -49,10 +49,12 @@ pub(super) const OPS: &[Op] = &[
 ];
 
 fn join<'a>(
-    parts: impl Iterator<Item = &'a Bytes>,
+    parts: impl Iterator<Item = &'a Bytes> + Clone,
     separator: &[u8],
     writer: &mut Writer,
 ) -> Result<()> {
+    let add = |sum: usize, part: &Bytes| sum.saturating_add(part.len() + separator.len());
+    writer.reserve(parts.clone().fold(0, add).saturating_sub(separator.len()))?;
     parts.enumerate().try_for_each(|(position, part)| {
         if position > 0 {
             writer.write(separator)?;

@@ -14,7 +14,7 @@ pub(super) enum Field<'a> {
 
 #[cold]
 fn malformed() -> tenrec_core::Error {
-    err!("the bytes are not a valid protobuf message")
+    err!("the bytes are not a valid Example")
 }
 
 #[inline]

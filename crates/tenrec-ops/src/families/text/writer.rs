@@ -21,11 +21,15 @@ impl Writer {
     /// Adds to the current string.
     #[inline]
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.text.capacity() - self.text.len() < bytes.len() {
-            self.grow(bytes.len())?;
-        }
+        self.reserve(bytes.len())?;
         self.text.extend_from_slice(bytes);
         Ok(())
+    }
+
+    /// Makes room for `more` bytes of the current string.
+    #[inline]
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        if self.text.capacity() - self.text.len() < more { self.grow(more) } else { Ok(()) }
     }
 
     #[cold]
