@@ -130,7 +130,8 @@ pub(super) fn first_chain(
     steps: &[Step],
     ends_in: impl Fn(SlotId, usize) -> bool,
 ) -> Option<(Banded, usize)> {
-    is_large(slots, steps.first()?).then_some(())?;
+    // One thread gains too little for the room that this takes in the browser's module.
+    (is_large(slots, steps.first()?) && !cfg!(target_family = "wasm")).then_some(())?;
     let steps = &steps[..steps.len().min(MOST_STEPS)];
     let mut height =
         steps.iter().find_map(|step| row_window(&mut step.prim.clone()).map(|it| it.input))?;

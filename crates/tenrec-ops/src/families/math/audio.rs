@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-use super::fft::{mismatch, real_plan};
+use super::fft_plans;
 use crate::prelude::*;
 
 pub(super) const OPS: &[Op] = &[
@@ -43,10 +43,12 @@ fn spectrogram(cx: &mut HostCall<'_>) -> Result<Values> {
         (cx.input(0).as_slice::<f32>()?, cx.attrs.bool("magnitude_squared")?);
     let mut hann = try_with_capacity(len)?;
     hann.extend((0..len).map(|at| 0.5 - 0.5 * (TAU * at as f64 / len as f64).cos()));
-    let (plan, nanoseconds) = (real_plan::<f64>(len.next_power_of_two()), 6 * shape.count());
+    let (plan, nanoseconds) =
+        (fft_plans::from_real::<f64>(len.next_power_of_two()), 6 * shape.count());
     let result = cx.threads().make(shape, bins, nanoseconds, &|first, rows: &mut [f32]| {
-        let (mut line, mut spectrum, mut scratch) =
-            (plan.make_input_vec(), plan.make_output_vec(), plan.make_scratch_vec());
+        let mut line = vec![0.0; len.next_power_of_two()];
+        let [mut spectrum, mut scratch] =
+            [line.len() / 2 + 1, plan.scratch_len].map(|len| vec![Default::default(); len]);
         for (row, magnitudes) in (first..).zip(rows.chunks_mut(bins)) {
             let (channel, start) = (row / frames, row % frames * stride);
             let frame = samples[start * channels + channel..].iter().step_by(channels);
@@ -54,7 +56,7 @@ fn spectrogram(cx: &mut HostCall<'_>) -> Result<Values> {
                 .zip(frame.zip(&hann))
                 .for_each(|(to, (&x, weight))| *to = f64::from(x) * weight);
             line[len..].fill(0.0);
-            plan.process_with_scratch(&mut line, &mut spectrum, &mut scratch).map_err(mismatch)?;
+            (plan.run)(&mut line, &mut spectrum, &mut scratch)?;
             for (magnitude, bin) in magnitudes.iter_mut().zip(&spectrum) {
                 *magnitude = if is_squared { bin.norm_sqr() } else { bin.norm_sqr().sqrt() } as f32;
             }

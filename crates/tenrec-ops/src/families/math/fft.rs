@@ -1,15 +1,11 @@
 //! Discrete Fourier transforms over the last one to three axes.
 
-use std::any::Any;
-use std::sync::Arc;
-
 use num_complex::Complex;
-use parking_lot::Mutex;
-use realfft::{RealFftPlanner, RealToComplex};
-use rustfft::{FftDirection, FftNum, FftPlanner};
+use rustfft::{FftDirection, FftNum};
 use tenrec_core::{Element, Threads};
 
 use super::cast::check_precision;
+use super::fft_plans;
 use crate::prelude::*;
 
 const REAL_TYPES: &str = "Treal: {float32, float64} = float32; Tcomplex: {complexes} = complex64";
@@ -79,34 +75,6 @@ fn real_shape(cx: &Infer<'_>, rank: usize) -> Result<Shapes> {
         *dim = made;
     }
     infer::one(PartialShape::from_iter(dims))
-}
-
-/// The plan of type `P` for a length and a direction. The latest few are kept, unless they are large.
-fn plan<P: Any + Clone + Send>(len: usize, direction: FftDirection, make: impl FnOnce() -> P) -> P {
-    const KEPT: usize = 16;
-    const LONGEST_KEPT: usize = 1 << 20;
-    type Entry = ((usize, FftDirection), Box<dyn Any + Send>);
-    static PLANS: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
-    let key = (len, direction);
-    let known =
-        PLANS.lock().iter().filter(|it| it.0 == key).find_map(|it| it.1.downcast_ref().cloned());
-    known.unwrap_or_else(|| {
-        let plan = make();
-        if len <= LONGEST_KEPT {
-            let mut plans = PLANS.lock();
-            plans.insert(0, (key, Box::new(plan.clone())));
-            plans.truncate(KEPT);
-        }
-        plan
-    })
-}
-
-pub(super) fn real_plan<T: FftNum>(len: usize) -> Arc<dyn RealToComplex<T>> {
-    plan(len, FftDirection::Forward, || RealFftPlanner::new().plan_fft_forward(len))
-}
-
-pub(super) fn mismatch(error: realfft::FftError) -> tenrec_core::Error {
-    err!(Internal, "a transform refused its buffers: {error}")
 }
 
 /// Turns one line into another. It may spoil the first, and has scratch memory.
@@ -219,17 +187,14 @@ impl Transform<'_> {
         let (len, bins) = (lengths[last - first], spectrum_len(lengths[last - first]));
         let scale = T::from_f64(1.0 / lengths.count() as f64).unwrap_or(T::one());
         if is_real && is_forward {
-            let plan = real_plan::<T>(len);
+            let plan = fft_plans::from_real::<T>(len);
             shape[last] = bins;
-            let line = |from: &mut _, to: &mut _, scratch: &mut _| {
-                plan.process_with_scratch(from, to, scratch).map_err(mismatch)
-            };
             x = Pass::new(threads, &x, last)
-                .run([len, bins, plan.get_scratch_len()], &line)?
+                .run([len, bins, plan.scratch_len], &plan.run)?
                 .reshaped(&shape)?;
         }
         for (step, &len) in lengths[..lengths.rank() - usize::from(is_real)].iter().enumerate() {
-            let plan = plan(len, direction, || FftPlanner::<T>::new().plan_fft(len, direction));
+            let plan = fft_plans::complex::<T>(len, direction);
             let line = |from: &mut _, to: &mut [Complex<T>], scratch: &mut _| {
                 plan.process_outofplace_with_scratch(from, to, scratch);
                 if !is_forward && !is_real && step == 0 {
@@ -245,16 +210,16 @@ impl Transform<'_> {
         }
         let pass = Pass::new(threads, &x, first);
         if is_real && !is_forward {
-            let plan = plan(len, direction, || RealFftPlanner::<T>::new().plan_fft_inverse(len));
+            let plan = fft_plans::to_real::<T>(len);
             return pass.run(
-                [bins, len, plan.get_scratch_len()],
+                [bins, len, plan.scratch_len],
                 &|from: &mut [Complex<T>], to, scratch| {
                     // A real signal has no imaginary part at these frequencies.
                     from[0].im = T::zero();
                     if len % 2 == 0 {
                         from[bins - 1].im = T::zero();
                     }
-                    plan.process_with_scratch(from, to, scratch).map_err(mismatch)?;
+                    (plan.run)(from, to, scratch)?;
                     to.iter_mut().for_each(|x: &mut T| *x = *x * scale);
                     Ok(())
                 },

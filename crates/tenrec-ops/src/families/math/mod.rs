@@ -19,6 +19,7 @@ mod fake_quant;
 mod fft;
 #[cfg(feature = "special")]
 mod fft_axes;
+mod fft_plans;
 pub(crate) mod formula;
 mod gamma;
 mod histogram;
