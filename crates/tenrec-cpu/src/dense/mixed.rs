@@ -14,10 +14,11 @@ use crate::Cpu;
 use crate::io::{self, Shared};
 
 /// The methods that read narrow inputs, or write through a [`Store`].
+#[expect(clippy::large_enum_variant, reason = "it lives only while a kernel is chosen")]
 enum Way {
     Depthwise(Box<dyn Method<u8>>),
     /// Codes times codes.
-    Integers(Box<Integers>),
+    Integers(Integers),
     /// Floats that are rounded as they come.
     Rounding(Choice),
     Direct,
@@ -43,7 +44,7 @@ impl<'a> Design<'a> {
         let way = match (input, weights.dtype(), quantizes_input) {
             _ if spec.inputs.iter().any(|it| it.count == 0) => return None,
             (Storage::Codes(_), DType::I8 | DType::U8, false) => {
-                Way::Integers(Integers::new(cpu, prim, weights.dtype(), zero_points)?.into())
+                Way::Integers(Integers::new(cpu, prim, weights.dtype(), zero_points)?)
             }
             (Storage::Float32 | Storage::BFloat16, DType::I8, true) if zero_points.weights == 0 => {
                 Way::Rounding(Choice::quantizing(cpu, prim, input)?)

@@ -32,8 +32,14 @@ pub(super) fn routine<'a>(cx: &Operation<'_, 'a>, target: &str) -> Results<'a> {
         }
         "syevd" | "heevd" => {
             let lower = adjoint_unless(letter("uplo")? == b'L', a()?.whole(), a()?.rank())?;
-            let [values, vectors] = builder.outputs("SelfAdjointEigV2", &[lower], attrs! {});
-            vec![vectors, values]
+            let lower = lower.op("MatrixBandPart", &[builder.int(-1), builder.int(0)], attrs! {});
+            // TensorFlow's op refuses a matrix that is not finite. Here it must spoil only itself.
+            let nan_if_any =
+                lower.binary("Sub", lower).binary("Sum", builder.ints(&[-2, -1])).expand(-1);
+            let is_finite = nan_if_any.binary("Equal", nan_if_any).expand(-1);
+            let finite = is_finite.select(lower, lower.unary("ZerosLike"));
+            let [values, vectors] = builder.outputs("SelfAdjointEigV2", &[finite], attrs! {});
+            vec![vectors + nan_if_any.expand(-1), values + nan_if_any.cast(values.dtype)]
         }
         "gesdd" => {
             let (a, mode) = (a()?, letter("mode")?);
