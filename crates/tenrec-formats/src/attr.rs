@@ -123,7 +123,7 @@ mod tests {
 
     #[test]
     fn an_unknown_type_is_kept_as_an_error() {
-        let attr = attr_from_proto(Attr::Type(24).into());
+        let attr = attr_from_proto(Attr::Type(90).into());
         assert!(matches!(attr, AttrValue::Unreadable(e) if e.code() == Code::Unimplemented));
     }
 }

@@ -42,7 +42,9 @@ pub(super) fn absorb(program: &mut Program, flow: &Dataflow) -> Result<()> {
             sources.extend_from_slice(&program.steps[reader].sources);
             (tail, last, output) = (longer, reader, program.steps[reader].outputs[0]);
         }
+        // Some GPUs bind no more than five inputs.
         if tail.activation.is_none()
+            && (tail.scale.is_none() || tail.residual.is_none())
             && let Some((steps, slopes)) = leaky::after(program, flow, output, channels)
             && !steps.iter().any(|&step| is_taken[step])
         {

@@ -15,7 +15,7 @@ const FULL: Epilogue = Epilogue {
     activation: Some(Activation::Clamp { low: -0.5, high: f32::INFINITY }),
     narrow: None,
 };
-const LEAKY: Epilogue = Epilogue { activation: Some(Activation::Leaky), ..FULL };
+const LEAKY: Epilogue = Epilogue { scale: false, activation: Some(Activation::Leaky), ..FULL };
 
 /// `sizes` are those of the two operands, the channels and the output.
 fn sample(name: &str, dtype: DType, prim: Prim, [a, b, channels, output]: [usize; 4]) -> Sample {

@@ -220,9 +220,11 @@ async fn run_loop(
 ) -> Result<Values> {
     let blame = |error: tenrec_core::Error| error.within(&site.label);
     let (mut test, mut step) = (condition.block.execution(scope), body.block.execution(scope));
-    // A plan that folded the first value of a state would serve only one step.
+    // A plan that folded the first value of a state would serve only one step. But a tape knows
+    // values by their stamps.
     let enter = |(position, value): (usize, Value)| {
-        Some(if body.block.passes_on(position) { value } else { value.unstamped() })
+        let stays = body.block.passes_on(position) || scope.recorder.is_some();
+        Some(if stays { value } else { value.unstamped() })
     };
     let mut values = Vec::from_iter(initial.into_iter().enumerate().map(enter));
     loop {

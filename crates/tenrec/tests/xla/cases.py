@@ -320,7 +320,7 @@ def matrices():
     yield Case("factors", factors, [f(2, 3, 2)], "b, ...")
     yield Case("complex_factors", factors, [c(3, 2)])
     spoiled = lambda a: (jnp.linalg.eigvalsh(a)[0], jnp.isnan(jnp.linalg.eigvalsh(a)).any(-1))
-    yield Case("spoiled", spoiled, [np.float32([[[2, 1], [1, 3]], [[np.nan, 1], [1, 3]]])])
+    yield Case("spoiled", spoiled, [np.float32([[[2, 1], [1, 3]], np.full((2, 2), np.nan)])])
     triangles = lambda a: [
         lax.linalg.triangular_solve(a, a.T, left_side=left, transpose_a=True, conjugate_a=conjugate)
         for left in [True, False]

@@ -95,7 +95,7 @@ fn reduced_shape(it: &Known<'_>) -> Result<Shape> {
 
 /// A body is associative and commutative, so the window can slide along one axis at a time.
 fn reduce_window(cx: &mut Lower<'_>) -> Result<()> {
-    let (slides, body) = (slides(&Known::of(cx))?, Body::of(cx.attrs)?);
+    let (mut slides, body) = (slides(&Known::of(cx))?, Body::of(cx.attrs)?);
     let (inputs, initial) = cx.inputs[..cx.inputs.len() - 5].split_at(cx.call.outputs.len());
     let is_identity = cx.attrs.bool("initial_is_identity")?;
     if slides.iter().any(|slide| slide.window.size == 0) {
@@ -109,6 +109,15 @@ fn reduce_window(cx: &mut Lower<'_>) -> Result<()> {
         _ => None,
     };
     let mut values = inputs.to_vec();
+    if !is_identity {
+        // Each padded element counts, so the corners must be there before any axis is reduced.
+        let margins = Vec::from_iter(
+            slides.iter_mut().map(|it| std::mem::replace(&mut it.margins, Margins::NONE)),
+        );
+        for (value, &fill) in values.iter_mut().zip(initial) {
+            *value = padded(cx, *value, fill, &margins)?;
+        }
+    }
     for (axis, slide) in slides.iter().enumerate().filter(|(_, it)| !it.changes_nothing()) {
         if let Some((op, reverse)) = scan.zip(slide.running_direction()) {
             let (dtype, shape) = (cx.dtype(values[0]), cx.shape(values[0]));
