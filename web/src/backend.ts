@@ -2,9 +2,9 @@
 
 import type * as tf from '@tensorflow/tfjs-core';
 
-import type { Context, Exported } from './gpu/context.js';
+import type { Exported } from './gpu/context.js';
 import type { Gpu } from './gpu/gpu.js';
-import type { Kernel } from './kernels/kernel.js';
+import type { Kernel, Kernels } from './kernels/kernel.js';
 import { toInt32 } from './narrowing.js';
 import type { Runtime } from './runtime.js';
 import { Scope } from './scope.js';
@@ -15,6 +15,18 @@ interface Data {
   references: number;
   /** Frees the texture or buffer that `dataToGPU` gave the page. */
   dispose?: () => void;
+}
+
+/** Gives the back end called `backendName` these kernels, and no others. */
+export function registerKernels(tf: Tf, backendName: string, kernels: Kernels): void {
+  for (const { kernelName } of tf.getKernelsForBackend(backendName)) tf.unregisterKernel(kernelName, backendName);
+  for (const [kernelName, kernel] of Object.entries(kernels)) {
+    tf.registerKernel({
+      kernelName,
+      backendName,
+      kernelFunc: ({ backend, inputs, attrs }) => (backend as Backend).runKernel(kernel, inputs, attrs),
+    });
+  }
 }
 
 export class Backend implements tf.KernelBackend {
@@ -82,11 +94,11 @@ export class Backend implements tf.KernelBackend {
   }
 
   readToGPU(dataId: DataId, options: tf.DataToGPUOptions = {}): tf.GPUData {
-    const [context, { value }] = [this.contextFor('dataToGPU()'), this.get(dataId)];
+    const [{ context, runtime }, { value }] = [this.gpuFor('dataToGPU()'), this.get(dataId)];
     if (value.dtype === 'string' || value.dtype === 'complex64') throw new Error(`dataToGPU() takes no ${value.dtype} tensor`);
     let copy!: Exported;
     const [info] = this.compute((cx) => {
-      copy = context.export(this.runtime, value, options);
+      copy = context.export(runtime, value, options);
       return [cx.own({ ...value, handle: this.runtime.core.share(value.handle) })];
     });
     this.get(info.dataId).dispose = copy.dispose;
@@ -94,8 +106,8 @@ export class Backend implements tf.KernelBackend {
   }
 
   createTensorFromGPUData(source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): tf.Tensor {
-    const context = this.contextFor('a tensor from a texture or buffer');
-    const [info] = this.compute((cx) => [context.import(cx, source, shape, dtype)]);
+    const { context, runtime } = this.gpuFor('a tensor from a texture or buffer');
+    const [info] = this.compute((cx) => [context.import(runtime, cx, source, shape, dtype)]);
     return this.tf.engine().makeTensorFromTensorInfo(info, this);
   }
 
@@ -166,8 +178,8 @@ export class Backend implements tf.KernelBackend {
     return data;
   }
 
-  private contextFor(what: string): Context {
+  private gpuFor(what: string): Gpu {
     if (!this.gpu || this.gpu.device === 'wasm') throw new Error(`${what} needs a GPU, but work runs on wasm`);
-    return this.gpu.context;
+    return this.gpu;
   }
 }

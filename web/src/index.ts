@@ -1,13 +1,13 @@
 // Tenrec as a TensorFlow.js back end.
 
-import { Backend } from './backend.js';
+import { Backend, registerKernels } from './backend.js';
 import type { Device, DeviceLoss, PageContext } from './device.js';
 import { Gpu } from './gpu/gpu.js';
 import { openContext } from './gpu/open.js';
 import { kernels } from './kernels/index.js';
 import { load, type Model } from './model.js';
-import { Runtime } from './runtime.js';
 import type { Tf } from './value.js';
+import { WasmRuntime } from './wasm.js';
 
 export type { Device, DeviceLoss, PageContext } from './device.js';
 export type { Model, TensorSpec } from './model.js';
@@ -39,7 +39,7 @@ function checkUnregistered(tf: Tf): void {
 /** Opens the device and offers it to `tf`. Then `await tf.setBackend('tenrec')` selects it. */
 export async function register(tf: Tf, options: Options = {}): Promise<void> {
   checkUnregistered(tf);
-  await Runtime.load();
+  await WasmRuntime.load();
   const context = await openContext(options.device ?? 'auto', options);
   let gpu: Gpu | undefined;
   try {
@@ -49,18 +49,11 @@ export async function register(tf: Tf, options: Options = {}): Promise<void> {
     context?.close();
     throw error;
   }
-  const runtime = gpu?.runtime ?? new Runtime();
+  const runtime = gpu?.runtime ?? new WasmRuntime();
   if (registered && !registered.tf.findBackendFactory(NAME)) registered.gpu?.close();
   registered = { tf, gpu };
 
-  for (const { kernelName } of tf.getKernelsForBackend(NAME)) tf.unregisterKernel(kernelName, NAME);
-  for (const [kernelName, kernel] of Object.entries(kernels)) {
-    tf.registerKernel({
-      kernelName,
-      backendName: NAME,
-      kernelFunc: ({ backend, inputs, attrs }) => (backend as Backend).runKernel(kernel, inputs, attrs),
-    });
-  }
+  registerKernels(tf, NAME, kernels);
   tf.registerBackend(NAME, () => new Backend(tf, runtime, gpu));
 }
 

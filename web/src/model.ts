@@ -2,10 +2,9 @@
 
 import type { DataType, Tensor } from '@tensorflow/tfjs-core';
 
-import * as wasm from '../generated/tenrec.js';
 import type { Backend } from './backend.js';
+import type { CoreModel } from './core.js';
 import { fetchFile, messageOf } from './files.js';
-import { translate } from './importer.js';
 import { ensureFits, witnesses } from './narrowing.js';
 import { decode, encode } from './runtime.js';
 import type { DType } from './value.js';
@@ -61,28 +60,22 @@ function locate(name: string, model: URL): URL {
   return file;
 }
 
-async function open(backend: Backend, url: URL, options?: RequestInit): Promise<wasm.Model> {
+async function open(backend: Backend, url: URL, options?: RequestInit): Promise<CoreModel> {
   const read = async (from: URL): Promise<Uint8Array> => new Uint8Array(await (await fetchFile(from, options)).arrayBuffer());
   const content = await read(url);
   const { names, needsImporter } = survey(content);
   const contents = await Promise.all(names.map((name) => locate(name, url)).map(read));
-  const files = new wasm.Files();
   try {
-    const named = new Map(names.map((name, i) => [name, contents[i]]));
-    if (needsImporter) return wasm.Model.translated(backend.runtime.core, await translate(content, named));
-    named.forEach((file, name) => files.add(name, file));
-    return new wasm.Model(backend.runtime.core, content, files);
+    return await backend.runtime.openModel(content, new Map(names.map((name, i) => [name, contents[i]])), !needsImporter);
   } catch (cause) {
     throw new Error(`cannot load ${url.href}: ${messageOf(cause)}`, { cause });
-  } finally {
-    files.free();
   }
 }
 
 /** @internal `currentBackend` gives the back end of the moment, since TensorFlow.js may replace it. */
 export async function load(currentBackend: () => Backend, url: URL, options?: RequestInit): Promise<Model> {
   const { runtime } = currentBackend();
-  let model: wasm.Model | undefined = await open(currentBackend(), url, options);
+  let model: CoreModel | undefined = await open(currentBackend(), url, options);
   const signature = JSON.parse(model.signature()) as Signature;
   const [inputs, outputs] = [signature.inputs, signature.outputs].map((specs) => {
     return specs.map((spec) => ({ ...spec, dtype: nearest(spec.dtype) }));

@@ -1,8 +1,7 @@
-// The wasm module's tensors and ops, in JavaScript's terms.
+// The core's tensors and ops, in JavaScript's terms.
 
-import init, * as wasm from '../generated/tenrec.js';
-import { fetchFile } from './files.js';
-import { countOf, type DType, type Elements, NUMBERS, type Value } from './value.js';
+import type { Core, CoreModel, CoreOp } from './core.js';
+import { countOf, type DType, type Elements, type Numbers, NUMBERS, type Value } from './value.js';
 
 export type Attr = number | boolean | string | readonly number[] | readonly string[];
 export type Attrs = Readonly<Record<string, Attr | undefined>>;
@@ -10,15 +9,6 @@ export type Attrs = Readonly<Record<string, Attr | undefined>>;
 const NAMES = new Map(Object.entries(NUMBERS).map(([name, number]) => [number as number, name as DType]));
 const MAX_PREPARED_OPS = 1024;
 const MAX_KEPT_SCALARS = 256;
-
-let loading: Promise<wasm.InitOutput> | undefined;
-let memory: WebAssembly.Memory;
-
-async function loadModule(): Promise<wasm.InitOutput> {
-  const file = await fetchFile(new URL('tenrec.wasm', import.meta.url));
-  const canStream = file.headers.get('content-type') === 'application/wasm';
-  return init({ module_or_path: canStream ? file : await file.arrayBuffer() });
-}
 
 /** JSON has no infinity or NaN, so those go as text. A replacer is slow, and seldom needed. */
 function toJson(attrs: Attrs): string {
@@ -29,7 +19,7 @@ function toJson(attrs: Attrs): string {
   });
 }
 
-/** Values as the module takes and gives them: for each, its handle, dtype, rank and dimensions. */
+/** Values as the core takes and gives them: for each, its handle, dtype, rank and dimensions. */
 export function encode(values: readonly Value[]): Uint32Array {
   const words: number[] = [];
   for (const { handle, dtype, shape } of values) {
@@ -54,20 +44,23 @@ export function decode(words: Uint32Array): Value[] {
   return values;
 }
 
-export class Runtime {
-  private readonly ops = new Map<string, wasm.Op>();
+export abstract class Runtime {
+  abstract readonly core: Core;
+  private readonly ops = new Map<string, CoreOp>();
   private readonly scalars = new Map<string, Value>();
 
-  /** Without `core`, it computes on wasm. The module must be loaded. */
-  constructor(readonly core = new wasm.Runtime()) {}
+  /** `content` is a `model.json` or a `.tflite` file, and `files` are its weight files by name. */
+  abstract openModel(content: Uint8Array, files: ReadonlyMap<string, Uint8Array>, isGraph: boolean): Promise<CoreModel>;
 
-  static async load(): Promise<void> {
-    loading ??= loadModule().catch((error: unknown) => {
-      loading = undefined;
-      throw error;
-    });
-    ({ memory } = await loading);
-  }
+  /** `attrs` is a JSON object. */
+  protected abstract prepare(name: string, attrs: string): CoreOp;
+
+  protected abstract execute(op: CoreOp, inputs: readonly Value[]): Value[];
+
+  /** `tf.buffer` and some ops hand over more numbers than their tensor has. Missing ones are zeros. */
+  protected abstract writeNumbers(numbers: ArrayLike<number>, dtype: DType, count: number): number;
+
+  protected abstract readNumbers(handle: number, dtype: DType, count: number): Numbers;
 
   /** Runs a TensorFlow op. The caller releases the results. */
   run(name: string, inputs: readonly Value[], attrs?: Attrs): Value[] {
@@ -76,20 +69,16 @@ export class Runtime {
     let op = this.ops.get(key);
     if (!op) {
       if (this.ops.size >= MAX_PREPARED_OPS) this.forgetOps();
-      op = new wasm.Op(name, json || '{}');
+      op = this.prepare(name, json || '{}');
       this.ops.set(key, op);
     }
-    return decode(this.core.run(op, encode(inputs)));
+    return this.execute(op, inputs);
   }
 
   write(elements: ArrayLike<number> | Uint8Array[], shape: number[], dtype: DType): Value {
     const count = countOf(shape);
     if (dtype === 'string') return { handle: this.writeStrings(elements as Uint8Array[], count), shape, dtype };
-    const handle = this.core.allocate(NUMBERS[dtype], count);
-    const [view, numbers] = [this.view(handle, dtype, count), elements as ArrayLike<number>];
-    // `tf.buffer` and some ops hand over arrays that are longer than their tensor.
-    view.set(numbers.length > view.length ? Array.prototype.slice.call(numbers, 0, view.length) : numbers);
-    return { handle, shape, dtype };
+    return { handle: this.writeNumbers(elements as ArrayLike<number>, dtype, count), shape, dtype };
   }
 
   /** A kernel's constant. It is kept, so that a GPU need not be sent it for every call. */
@@ -157,18 +146,9 @@ export class Runtime {
   }
 
   private copyOut({ handle, dtype, shape }: Value): Elements {
-    if (dtype !== 'string') return this.view(handle, dtype, countOf(shape)).slice();
+    if (dtype !== 'string') return this.readNumbers(handle, dtype, countOf(shape));
     const bytes = this.core.stringBytes(handle);
     let end = 0;
     return Array.from(this.core.stringLengths(handle), (length) => bytes.slice(end, (end += length)));
-  }
-
-  /** Valid until the next call into the module, which may move its memory. */
-  private view(handle: number, dtype: DType, count: number): Float32Array | Int32Array | Uint8Array {
-    const address = this.core.address(handle);
-    const { buffer } = memory;
-    if (dtype === 'bool') return new Uint8Array(buffer, address, count);
-    if (dtype === 'int32') return new Int32Array(buffer, address, count);
-    return new Float32Array(buffer, address, dtype === 'complex64' ? 2 * count : count);
   }
 }

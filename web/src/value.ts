@@ -27,8 +27,10 @@ export const NUMBERS = {
 
 export type DType = keyof typeof NUMBERS;
 
+export type Numbers = Float32Array | Int32Array | Uint8Array;
+
 /** The elements of a tensor. Each string is its bytes, and complex numbers are interleaved. */
-export type Elements = Float32Array | Int32Array | Uint8Array | Uint8Array[];
+export type Elements = Numbers | Uint8Array[];
 
 /** Elements in the runtime, seen under a shape. Several values may share them. */
 export interface Value {

@@ -8,9 +8,7 @@
 #![cfg(target_arch = "wasm32")]
 
 mod gpu;
-mod handles;
 mod model;
-mod op;
 mod runtime;
 mod tasks;
 

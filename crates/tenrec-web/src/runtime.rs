@@ -5,16 +5,26 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tenrec_core::{Bytes, Result, Value, err};
+use tenrec_core::{Result, Value, err};
+use tenrec_js::{Table, dtype};
 use tenrec_recovery::Recovering;
-use tenrec_runtime::eager::{Callee, Context, ContextOptions, DeviceSpec, Operation};
+use tenrec_runtime::eager::{Context, ContextOptions, DeviceSpec};
 use tenrec_runtime::{DeviceId, Engine, Options};
 use wasm_bindgen::prelude::*;
 
 use crate::gpu::{self, Opener, from_event_loop};
-use crate::handles::{Table, dtype};
-use crate::op::Op;
 use crate::tasks::{Resolvers, Tasks};
+
+#[wasm_bindgen]
+pub struct Op(tenrec_js::Op);
+
+#[wasm_bindgen]
+impl Op {
+    #[wasm_bindgen(constructor)]
+    pub fn new(name: &str, attrs: &str) -> Result<Op, JsError> {
+        Ok(Op(tenrec_js::Op::new(name, attrs)?))
+    }
+}
 
 #[wasm_bindgen]
 pub struct Runtime {
@@ -48,14 +58,11 @@ impl Runtime {
 
     #[wasm_bindgen(js_name = writeStrings)]
     pub fn write_strings(&self, bytes: Vec<u8>, lengths: &[u32]) -> Result<u32, JsError> {
-        let mut rest = Bytes::from(bytes);
-        let strings = lengths.iter().map(|&length| rest.split_to(rest.len().min(length as usize)));
-        Ok(self.handles.add(Value::from_strings([lengths.len()], strings.collect())?))
+        Ok(self.handles.add_strings(bytes.into(), lengths)?)
     }
 
-    /// Another handle to the same tensor.
     pub fn share(&self, handle: u32) -> Result<u32, JsError> {
-        Ok(self.handles.add(self.handles.get(handle)?))
+        Ok(self.handles.share(handle)?)
     }
 
     pub fn release(&self, handle: u32) {
@@ -64,15 +71,14 @@ impl Runtime {
 
     /// Results may be promises of tensors. An error that comes later fails their reads.
     pub fn run(&self, op: &Op, inputs: &[u32]) -> Result<Vec<u32>, JsError> {
-        let (context, inputs) = (self.context.clone(), self.handles.decode(inputs)?);
-        let operation = Operation::complete(context, Callee::Op(op.def), op.attrs.clone(), inputs);
-        let (outputs, remainder) = operation.start()?;
+        let (outputs, remainder) =
+            op.0.call(&self.context, self.handles.decode(inputs)?).start()?;
         let words = self.handles.encode(outputs).map_err(|_| {
             err!(
                 FailedPrecondition,
                 "the shape of {}'s result depends on values that WebGPU cannot read \
                  synchronously: `await tensor.data()` on its inputs first",
-                op.def.name
+                op.0.name()
             )
         })?;
         remainder.into_iter().for_each(|remainder| self.tasks.spawn(remainder));

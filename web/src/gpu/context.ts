@@ -1,8 +1,8 @@
 import type * as tf from '@tensorflow/tfjs-core';
 
-import type { Runtime } from '../runtime.js';
 import type { Scope } from '../scope.js';
 import type { Value } from '../value.js';
+import type { WasmRuntime } from '../wasm.js';
 
 /** A copy of a tensor for the page, as `dataToGPU` describes it. */
 export interface Exported {
@@ -20,8 +20,8 @@ export interface Context {
   loss(): string | undefined;
   /** Resolves when the submitted work is done, or lost. */
   finished(): Promise<void>;
-  export(runtime: Runtime, value: Value, options: tf.DataToGPUOptions): Exported;
-  import(cx: Scope, source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): Value;
+  export(runtime: WasmRuntime, value: Value, options: tf.DataToGPUOptions): Exported;
+  import(runtime: WasmRuntime, cx: Scope, source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): Value;
   /** Lets go of it, and destroys it unless it is the page's. */
   close(): void;
 }

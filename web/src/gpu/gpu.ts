@@ -2,7 +2,7 @@
 
 import * as wasm from '../../generated/tenrec.js';
 import type { Device, DeviceLoss, PageContext } from '../device.js';
-import { Runtime } from '../runtime.js';
+import { WasmRuntime } from '../wasm.js';
 import type { Context } from './context.js';
 import { pageContext } from './open.js';
 import { WebGl } from './webgl.js';
@@ -12,7 +12,7 @@ import { WebGpu } from './webgpu.js';
 const REOPEN_PATIENCE_MS = 10_000;
 
 export class Gpu {
-  readonly runtime: Runtime;
+  readonly runtime: WasmRuntime;
   private state: 'open' | 'opening' | 'gone' | 'closed' = 'open';
   /** Counts the contexts that were asked for, so that a late one is recognised. */
   private requests = 0;
@@ -24,7 +24,7 @@ export class Gpu {
     private readonly announce: (loss: DeviceLoss) => void,
   ) {
     context.onNews = this.poll;
-    this.runtime = new Runtime(new wasm.Runtime(this));
+    this.runtime = new WasmRuntime(new wasm.Runtime(this));
   }
 
   get device(): Device {

@@ -2,9 +2,9 @@
 
 import type * as tf from '@tensorflow/tfjs-core';
 
-import type { Runtime } from '../runtime.js';
 import type { Scope } from '../scope.js';
 import { countOf, type Value } from '../value.js';
+import type { WasmRuntime } from '../wasm.js';
 import { type Context, type Exported, isSoftware } from './context.js';
 
 interface Bindings {
@@ -58,7 +58,7 @@ export class WebGl implements Context {
     if (!this.loss()) gl.deleteSync(fence);
   }
 
-  export(runtime: Runtime, value: Value, { customTexShape }: tf.DataToGPUWebGLOption): Exported {
+  export(runtime: WasmRuntime, value: Value, { customTexShape }: tf.DataToGPUWebGLOption): Exported {
     const integers = value.dtype === 'int32' ? (runtime.peek(value) as Int32Array | undefined) : undefined;
     const inexact = integers?.find((integer) => Math.fround(integer) !== integer);
     if (inexact !== undefined) throw new Error(`${inexact} does not fit in a texture of float32`);
@@ -81,12 +81,12 @@ export class WebGl implements Context {
     return { fields: { texture, texShape: [height, width] }, dispose };
   }
 
-  import(cx: Scope, source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): Value {
+  import(runtime: WasmRuntime, cx: Scope, source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): Value {
     if (!('texture' in source)) throw new Error('work runs on webgl2, which takes textures and no buffers');
     const channels = Uint32Array.from(source.channels || 'RGBA', (channel) => 'RGBA'.indexOf(channel));
     const { texture, width, height } = source;
     if (!(texture instanceof WebGLTexture)) throw new Error('`texture` must be a WebGLTexture');
-    const handle = cx.runtime.core.importTexture(texture, width, height, channels, countOf(shape));
+    const handle = runtime.core.importTexture(texture, width, height, channels, countOf(shape));
     return cx.cast(cx.own({ handle, shape, dtype: 'float32' }), dtype);
   }
 

@@ -3,9 +3,9 @@
 import type * as tf from '@tensorflow/tfjs-core';
 
 import { messageOf } from '../files.js';
-import type { Runtime } from '../runtime.js';
 import type { Scope } from '../scope.js';
 import { countOf, NUMBERS, type Value } from '../value.js';
+import type { WasmRuntime } from '../wasm.js';
 import { type Context, type Exported, isSoftware } from './context.js';
 
 const WANTED_LIMITS = [
@@ -75,7 +75,7 @@ export class WebGpu implements Context {
     await this.device.queue.onSubmittedWorkDone().catch(() => {});
   }
 
-  export({ core }: Runtime, value: Value): Exported {
+  export({ core }: WasmRuntime, value: Value): Exported {
     const buffer = this.guarded(() => this.storage(4 * Math.max(1, countOf(value.shape))));
     try {
       core.exportBuffer(value.handle, NUMBERS[value.dtype === 'float32' ? 'float32' : 'int32'], buffer);
@@ -86,13 +86,13 @@ export class WebGpu implements Context {
     return { fields: { buffer }, dispose: () => buffer.destroy() };
   }
 
-  import(cx: Scope, source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): Value {
+  import(runtime: WasmRuntime, cx: Scope, source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): Value {
     if (!('buffer' in source)) throw new Error('work runs on webgpu, which takes buffers and no textures');
     const [{ buffer }, count] = [source, countOf(shape)];
     if (buffer.size < 4 * count) throw new Error(`the buffer has ${buffer.size} bytes, but the tensor needs ${4 * count}`);
     if (!(buffer.usage & GPUBufferUsage.COPY_SRC)) throw new Error("the buffer's usage must include COPY_SRC");
     if (buffer.mapState !== 'unmapped') throw new Error('the buffer must be unmapped');
-    return cx.own({ handle: cx.runtime.core.importBuffer(buffer, NUMBERS[dtype], count), shape, dtype });
+    return cx.own({ handle: runtime.core.importBuffer(buffer, NUMBERS[dtype], count), shape, dtype });
   }
 
   close(): void {

@@ -7,6 +7,7 @@ use smallvec::smallvec;
 use tenrec_core::{Buffer, DType, Result, Value, bail, err};
 use tenrec_gpu::gl::GlDriver;
 use tenrec_gpu::{Driver, Resource};
+use tenrec_js::dtype;
 use tenrec_ops::attrs;
 use tenrec_runtime::eager::Handle;
 use wasm_bindgen::prelude::*;
@@ -14,7 +15,6 @@ use wasm_bindgen::prelude::*;
 use super::webgl::with_picture;
 use super::webgpu::WebGpuDriver;
 use super::with_driver;
-use crate::handles::dtype;
 use crate::runtime::Runtime;
 
 #[wasm_bindgen]

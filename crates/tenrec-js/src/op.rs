@@ -3,22 +3,28 @@
 use serde_json::Value as Json;
 use tenrec_core::{DType, Result, err};
 use tenrec_ops::{AttrKind, AttrValue, Attrs, OpDef};
-use wasm_bindgen::prelude::*;
+use tenrec_runtime::eager::{Callee, Context, Handles, Operation};
 
-#[wasm_bindgen]
 pub struct Op {
-    pub(crate) def: &'static OpDef,
-    pub(crate) attrs: Attrs,
+    def: &'static OpDef,
+    attrs: Attrs,
 }
 
-#[wasm_bindgen]
 impl Op {
     /// `attrs` is a JSON object, with types by name.
-    #[wasm_bindgen(constructor)]
-    pub fn new(name: &str, attrs: &str) -> Result<Op, JsError> {
+    pub fn new(name: &str, attrs: &str) -> Result<Op> {
         let def = tenrec_ops::find(name).ok_or_else(|| err!(NotFound, "there is no op {name}"))?;
-        let attrs = parse_attrs(def, &serde_json::from_str(attrs)?);
+        let json = serde_json::from_str(attrs).map_err(|error| err!("{error}"));
+        let attrs = json.and_then(|json| parse_attrs(def, &json));
         Ok(Op { def, attrs: attrs.map_err(|error| error.within(name))? })
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.def.name
+    }
+
+    pub fn call(&self, context: &Context, inputs: Handles) -> Operation {
+        Operation::complete(context.clone(), Callee::Op(self.def), self.attrs.clone(), inputs)
     }
 }
 

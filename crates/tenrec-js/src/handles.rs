@@ -3,19 +3,31 @@
 use std::cell::RefCell;
 
 use slab::Slab;
-use tenrec_core::{DType, Result, bail, err};
+use tenrec_core::{Bytes, DType, Result, Value, bail, err};
 use tenrec_runtime::eager::{Handle, Handles};
 
 #[derive(Default)]
-pub(crate) struct Table(RefCell<Slab<Handle>>);
+pub struct Table(RefCell<Slab<Handle>>);
 
-pub(crate) fn dtype(number: u32) -> Result<DType> {
+pub fn dtype(number: u32) -> Result<DType> {
     DType::from_number(number as i32).ok_or_else(|| err!("there is no type number {number}"))
 }
 
 impl Table {
     pub fn add(&self, tensor: impl Into<Handle>) -> u32 {
         self.0.borrow_mut().insert(tensor.into()) as u32
+    }
+
+    /// A vector of the strings that lie one after another in `bytes`.
+    pub fn add_strings(&self, mut bytes: Bytes, lengths: &[u32]) -> Result<u32> {
+        let strings =
+            lengths.iter().map(|&length| bytes.split_to(bytes.len().min(length as usize)));
+        Ok(self.add(Value::from_strings([lengths.len()], strings.collect())?))
+    }
+
+    /// Another handle to the same tensor.
+    pub fn share(&self, handle: u32) -> Result<u32> {
+        Ok(self.add(self.get(handle)?))
     }
 
     pub fn get(&self, handle: u32) -> Result<Handle> {

@@ -1,0 +1,71 @@
+// The runtime on the wasm module.
+
+import init, * as wasm from '../generated/tenrec.js';
+import type { CoreModel } from './core.js';
+import { fetchFile } from './files.js';
+import { translate } from './importer.js';
+import { decode, encode, Runtime } from './runtime.js';
+import { type DType, type Numbers, NUMBERS, type Value } from './value.js';
+
+let loading: Promise<wasm.InitOutput> | undefined;
+let memory: WebAssembly.Memory;
+
+async function loadModule(): Promise<wasm.InitOutput> {
+  const file = await fetchFile(new URL('tenrec.wasm', import.meta.url));
+  const canStream = file.headers.get('content-type') === 'application/wasm';
+  return init({ module_or_path: canStream ? file : await file.arrayBuffer() });
+}
+
+export class WasmRuntime extends Runtime {
+  /** Without `core`, it computes on wasm. The module must be loaded. */
+  constructor(readonly core = new wasm.Runtime()) {
+    super();
+  }
+
+  static async load(): Promise<void> {
+    loading ??= loadModule().catch((error: unknown) => {
+      loading = undefined;
+      throw error;
+    });
+    ({ memory } = await loading);
+  }
+
+  async openModel(content: Uint8Array, named: ReadonlyMap<string, Uint8Array>, isGraph: boolean): Promise<CoreModel> {
+    if (!isGraph) return wasm.Model.translated(this.core, await translate(content, named));
+    const files = new wasm.Files();
+    try {
+      named.forEach((file, name) => files.add(name, file));
+      return new wasm.Model(this.core, content, files);
+    } finally {
+      files.free();
+    }
+  }
+
+  protected prepare(name: string, attrs: string): wasm.Op {
+    return new wasm.Op(name, attrs);
+  }
+
+  protected execute(op: wasm.Op, inputs: readonly Value[]): Value[] {
+    return decode(this.core.run(op, encode(inputs)));
+  }
+
+  protected writeNumbers(numbers: ArrayLike<number>, dtype: DType, count: number): number {
+    const handle = this.core.allocate(NUMBERS[dtype], count);
+    const view = this.view(handle, dtype, count);
+    view.set(numbers.length > view.length ? Array.prototype.slice.call(numbers, 0, view.length) : numbers);
+    return handle;
+  }
+
+  protected readNumbers(handle: number, dtype: DType, count: number): Numbers {
+    return this.view(handle, dtype, count).slice();
+  }
+
+  /** Valid until the next call into the module, which may move its memory. */
+  private view(handle: number, dtype: DType, count: number): Numbers {
+    const address = this.core.address(handle);
+    const { buffer } = memory;
+    if (dtype === 'bool') return new Uint8Array(buffer, address, count);
+    if (dtype === 'int32') return new Int32Array(buffer, address, count);
+    return new Float32Array(buffer, address, dtype === 'complex64' ? 2 * count : count);
+  }
+}
