@@ -20,6 +20,7 @@ mod recipe;
 mod resample;
 mod samples;
 mod stages;
+mod work;
 
 use tenrec_core::KernelSpec;
 use tenrec_core::prim::Prim;
@@ -66,5 +67,7 @@ pub fn recipe(spec: &KernelSpec<'_>, limits: &Limits) -> Option<Recipe> {
         Prim::Filter(filter) => filter::plan(plan, filter, inputs, output),
         Prim::Forest(forest) => forest::plan(plan, forest, inputs, output),
     }?;
-    Some(planner.finish())
+    let mut recipe = planner.finish();
+    work::add_loops(spec, &mut recipe.passes);
+    Some(recipe)
 }

@@ -6,6 +6,7 @@ use tenrec_core::{DType, Error, KernelSpec, Operand};
 use tenrec_shader::{Dialect, HEADER_WORDS, Target, Windows};
 
 use crate::program::{self, Program};
+use crate::work::ELEMENT;
 use crate::{Check, Limits, Pass, Recipe, Storage, Window};
 
 /// Positions stay below this, in elements and in words, so that they also fit an `i32`.
@@ -179,6 +180,8 @@ impl<'a> Planner<'a> {
                     output: window,
                     more_outputs: Vec::new(),
                     workgroups,
+                    stride: if matches!(work, Work::Groups(_)) { 1 } else { invocations },
+                    work: (bytes.end.min(output.padded_bytes()) - bytes.start) / 4 * ELEMENT,
                 });
             }
         }

@@ -65,6 +65,11 @@ pub struct Pass {
     pub more_outputs: Vec<Window>,
     /// How many workgroups run. GLSL ignores it, and draws the whole output.
     pub workgroups: [u32; 3],
+    /// What the first parameter grows by to start one workgroup later. With that a device may run
+    /// the pass in parts.
+    pub stride: u32,
+    /// An estimate of its time, in multiply-adds.
+    pub work: u64,
 }
 
 /// A fault in the inputs' values, such as an index out of range. Passes stay in bounds regardless,

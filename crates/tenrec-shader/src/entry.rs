@@ -5,8 +5,9 @@ use crate::record::{dialect, emit, push, with};
 use crate::value::{Kind, Val, uint};
 use crate::{Dialect, for_range, select, store, store_quad, var, vector, when};
 
-/// The words that precede a kernel's own parameters: the first index of a gather form, the end of
-/// its indices, and the word at which the output's [window](crate::Windows) starts.
+/// The words that precede a kernel's own parameters: the first index of a gather form or else the
+/// first workgroup, the end of a gather form's indices, and the word at which the output's
+/// [window](crate::Windows) starts.
 pub const HEADER_WORDS: usize = 3;
 
 fn scalar(op: Op) -> Val {
@@ -47,8 +48,13 @@ fn group_id(axis: usize) -> Val {
     scalar(Op::Id(Id::Group(axis)))
 }
 
-/// The workgroup's position in the pass, with the first axis innermost.
+/// The workgroup's position in the pass, which a device may dispatch in parts.
 pub fn group_index() -> Val {
+    scalar(Op::Param(0)) + index_in_dispatch()
+}
+
+/// With the first axis innermost.
+fn index_in_dispatch() -> Val {
     let groups = |axis| scalar(Op::Id(Id::Groups(axis)));
     (group_id(2) * groups(1) + group_id(1)) * groups(0) + group_id(0)
 }
@@ -57,7 +63,7 @@ pub fn group_index() -> Val {
 fn each_invocation(body: impl FnOnce(Val)) {
     let size = with(|recorder| recorder.target.gather_workgroup);
     workgroup([size, 1, 1]);
-    let index = scalar(Op::Param(0)) + group_index() * size + local_id(0);
+    let index = scalar(Op::Param(0)) + index_in_dispatch() * size + local_id(0);
     when(index.lt(scalar(Op::Param(1))), || body(index));
 }
 

@@ -24,7 +24,7 @@ pub enum Dialect {
     Glsl,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Source {
     /// For logs and reports, such as `matmul-tiled`.
     pub name: String,
@@ -34,4 +34,5 @@ pub struct Source {
     pub param_vectors: usize,
     /// Invocations per workgroup. GLSL ignores it.
     pub workgroup: [u32; 3],
+    pub has_loops: bool,
 }

@@ -80,8 +80,8 @@ impl Picture<'_> {
 impl Context {
     fn copier(&mut self, name: &'static str, body: &str) -> Result<Resource> {
         if !self.copiers.contains_key(name) {
-            let (text, workgroup) = (format!("{PRELUDE}{body}"), [1; 3]);
-            let source = Source { name: name.into(), text, inputs: 1, param_vectors: 2, workgroup };
+            let text = format!("{PRELUDE}{body}");
+            let source = Source { text, inputs: 1, param_vectors: 2, ..Source::default() };
             self.copiers.insert(name, Arc::new(Program::new(self, &source, None)?));
         }
         Ok(self.copiers[name].clone())

@@ -107,8 +107,7 @@ impl OpenClDriver {
         ensure!(flags & barred == 0, "the image's flags forbid kernels this use of it");
         let copiers = &mut *self.0.copiers.lock();
         if !copiers.contains_key(text) {
-            let (name, workgroup) = ("image".into(), [8, 8, 1]);
-            let source = Source { name, text: text.into(), inputs: 1, param_vectors: 1, workgroup };
+            let source = Source { text: text.into(), workgroup: [8, 8, 1], ..Source::default() };
             copiers.insert(text, self.compile(&source, None)?);
         }
         let [height, width, channels] = shape.map(|size| size as u32);

@@ -37,6 +37,7 @@ fn adder(driver: &dyn Driver) -> Source {
         inputs: 1,
         param_vectors: 1,
         workgroup: [8, 1, 1],
+        has_loops: false,
     }
 }
 

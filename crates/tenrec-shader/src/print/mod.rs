@@ -22,7 +22,15 @@ pub(crate) fn source(name: &str, shader: &Shader, target: &Target) -> Source {
         inputs: bindings.unwrap_or(shader.inputs.len()),
         param_vectors: shader.param_vectors(),
         workgroup: shader.workgroup,
+        has_loops: has_loops(&shader.body),
     }
+}
+
+fn has_loops(statements: &[Statement]) -> bool {
+    statements.iter().any(|statement| match statement {
+        Statement::If(_, then, otherwise) => has_loops(then) || has_loops(otherwise),
+        other => matches!(other, Statement::For { .. } | Statement::Loop(_)),
+    })
 }
 
 impl Shader {
