@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use tenrec_core::{Download, Result};
 
-use crate::{Adapter, Dispatch, Driver, Info, Resource, Source};
+use crate::{Adapter, Dispatch, Driver, Info, Resource, SerialRead, Source};
 
 pub(crate) struct Deferred {
     adapter: Adapter,
@@ -30,8 +30,8 @@ impl Driver for Deferred {
         self.driver()?.allocate(bytes)
     }
 
-    fn write(&self, buffer: &Resource, bytes: &[u8]) -> Result<()> {
-        self.driver()?.write(buffer, bytes)
+    fn write(&self, buffer: &Resource, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.driver()?.write(buffer, offset, bytes)
     }
 
     fn compile(&self, source: &Source, binary: Option<&[u8]>) -> Result<Resource> {
@@ -49,6 +49,13 @@ impl Driver for Deferred {
     fn read(&self, buffer: &Resource, bytes: usize) -> Download {
         match self.driver() {
             Ok(driver) => driver.read(buffer, bytes),
+            Err(error) => Box::pin(std::future::ready(Err(error))),
+        }
+    }
+
+    fn read_with_serial(&self, buffer: &Resource, bytes: usize, serial: &Resource) -> SerialRead {
+        match self.driver() {
+            Ok(driver) => driver.read_with_serial(buffer, bytes, serial),
             Err(error) => Box::pin(std::future::ready(Err(error))),
         }
     }

@@ -14,7 +14,7 @@ use crate::kernel::GpuKernel;
 use crate::pool::Block;
 use crate::programs::Programs;
 use crate::queue::Queue;
-use crate::{Counts, Driver, Info, Limits, Resource, Settings};
+use crate::{Counts, Driver, Info, Limits, Resource, Settings, first_use};
 
 /// A driver's context as a device. Once it is lost it stays so: open another.
 pub struct Gpu {
@@ -88,6 +88,12 @@ impl Gpu {
 
     /// Like [`Device::prepare`], which is what [`Device::supports`] tries. The error says why not.
     pub(crate) fn kernel(&self, spec: &KernelSpec<'_>) -> Result<GpuKernel> {
+        let kernel = self.unchecked_kernel(spec)?;
+        first_use::check(self, &self.programs.settings, spec.prim.name(), &kernel.recipe)?;
+        Ok(kernel)
+    }
+
+    pub(crate) fn unchecked_kernel(&self, spec: &KernelSpec<'_>) -> Result<GpuKernel> {
         GpuKernel::new(spec, &self.queue, &self.programs)
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use tenrec_core::{Result, bail, ensure};
 
 use crate::deferred::Deferred;
-use crate::{Api, Driver, Faults, Gpu, Info, Settings};
+use crate::{Api, Class, Driver, Faults, Gpu, Info, Settings};
 
 type Open = dyn Fn() -> Result<Arc<dyn Driver>> + Send + Sync;
 
@@ -45,9 +45,16 @@ impl Adapter {
     }
 }
 
+static FOUND: [OnceLock<Result<Vec<Adapter>>>; 6] = [const { OnceLock::new() }; 6];
+
+/// Whether a search so far has found a GPU.
+pub(crate) fn has_found_hardware() -> bool {
+    let mut found = FOUND.iter().filter_map(OnceLock::get).flatten().flatten();
+    found.any(|adapter| adapter.info.class != Class::Software)
+}
+
 /// The devices of `api`, the most capable first, or why there is none. A process searches once.
 pub fn adapters(api: Api) -> Result<&'static [Adapter]> {
-    static FOUND: [OnceLock<Result<Vec<Adapter>>>; 6] = [const { OnceLock::new() }; 6];
     let found = FOUND[api as usize].get_or_init(|| {
         let mut adapters = search(api)?;
         ensure!(!adapters.is_empty(), NotFound, "no driver offers a device");

@@ -3,12 +3,13 @@
 //! A file is [`MAGIC`], the CRC-32C of the rest, the length of the key, the key, and the driver's
 //! binary. Numbers have four bytes, the lowest first. The key is the driver's identity and the
 //! whole source, so neither a collision of names nor damage can give a wrong program.
+//! The [verdicts](crate::first_use) on kinds of shaders are kept in the same way.
 
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::{Info, Source};
+use crate::Info;
 
 /// Its last byte is the format's version.
 const MAGIC: &[u8; 8] = b"tenreck\x01";
@@ -26,23 +27,23 @@ fn digest(text: &str) -> u64 {
 }
 
 impl DiskCache {
-    pub fn new(cache: &Path, info: &Info) -> DiskCache {
+    pub fn new(shelf: &Path, info: &Info) -> DiskCache {
         let driver = info.identity();
-        let folder = cache.join("kernels").join(format!("{}-{:016x}", info.api, digest(&driver)));
+        let folder = shelf.join(format!("{}-{:016x}", info.api, digest(&driver)));
         DiskCache { folder, driver }
     }
 
-    fn entry(&self, source: &Source) -> (PathBuf, String) {
-        let key = format!("{}\n{}", self.driver, source.text);
+    fn entry(&self, source: &str) -> (PathBuf, String) {
+        let key = format!("{}\n{source}", self.driver);
         (self.folder.join(format!("{:016x}", digest(&key))), key)
     }
 
-    pub fn get(&self, source: &Source) -> Option<Vec<u8>> {
+    pub fn get(&self, source: &str) -> Option<Vec<u8>> {
         let (path, key) = self.entry(source);
         decode(&fs::read(path).ok()?, &key).map(Vec::from)
     }
 
-    pub fn put(&self, source: &Source, binary: &[u8]) -> tenrec_core::Result<()> {
+    pub fn put(&self, source: &str, binary: &[u8]) -> tenrec_core::Result<()> {
         let (path, key) = self.entry(source);
         // An entry has a checksum and can be made again, so nothing waits for the disk.
         let (staged, mut file) = tenrec_fs::StagedFile::create(path)?;

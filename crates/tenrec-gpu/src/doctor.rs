@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tenrec_core::{Buffer, Code, DType, Device, HostBuffer, Result, Value, err};
+use tenrec_core::{Buffer, Code, DType, Device, HostBuffer, Kernel, Result, Value, err};
 use tenrec_kernels::{Sample, recipe};
 
 use crate::{Adapter, Settings};
@@ -30,7 +30,14 @@ pub struct Examination {
 
 /// The bytes of each output of `sample` on `device`.
 pub async fn run_sample(device: &dyn Device, sample: &Sample) -> Result<Vec<HostBuffer>> {
-    let kernel = sample.with_spec(|spec| device.prepare(spec))?;
+    run_kernel(device, &*sample.with_spec(|spec| device.prepare(spec))?, sample).await
+}
+
+pub(crate) async fn run_kernel(
+    device: &dyn Device,
+    kernel: &dyn Kernel,
+    sample: &Sample,
+) -> Result<Vec<HostBuffer>> {
     let upload = |input: &Value| device.upload(&HostBuffer::copy_of(input.bytes()?)?);
     // SAFETY: the kernel writes it.
     let allocate =
@@ -51,6 +58,16 @@ pub async fn run_sample(device: &dyn Device, sample: &Sample) -> Result<Vec<Host
     Ok(contents)
 }
 
+/// Describes the first element at which the outputs of two devices disagree.
+pub(crate) fn mismatch(
+    sample: &Sample,
+    got: &[HostBuffer],
+    expected: &[HostBuffer],
+) -> Option<String> {
+    let mut pairs = got.iter().zip(expected).enumerate();
+    pairs.find_map(|(at, (x, y))| sample.mismatch(at, x.bytes(), y.bytes()))
+}
+
 /// Compiles and runs each of `samples` afresh, also with shaders that `settings` avoid.
 pub async fn examine(
     adapter: &Adapter,
@@ -58,7 +75,8 @@ pub async fn examine(
     cpu: &dyn Device,
     samples: impl Iterator<Item = &Sample>,
 ) -> Result<Examination> {
-    let settings = Settings { cache: None, avoided: Vec::new(), ..settings.clone() };
+    let settings =
+        Settings { cache: None, avoided: Vec::new(), reference: None, ..settings.clone() };
     let (mut gpu, before) = (adapter.open(&settings)?, settings.counters.get());
     let (mut report, mut sound, mut wrong) = (Examination::default(), BTreeSet::new(), Vec::new());
     for sample in samples {
@@ -70,9 +88,8 @@ pub async fn examine(
             BTreeSet::from_iter(recipe.passes.iter().map(|pass| pass.source.name.clone()));
         let expected = run_sample(cpu, sample).await?;
         let verdict = run_sample(&gpu, sample).await.and_then(|got| {
-            let mut pairs = got.iter().zip(&expected).enumerate();
-            let found = pairs.find_map(|(at, (x, y))| sample.mismatch(at, x.bytes(), y.bytes()));
-            found.map_or(Ok(()), |mismatch| Err(err!(DataLoss, "{mismatch}")))
+            mismatch(sample, &got, &expected)
+                .map_or(Ok(()), |mismatch| Err(err!(DataLoss, "{mismatch}")))
         });
         let Err(fault) = verdict else {
             report.passed += 1;

@@ -3,9 +3,10 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::Range;
+use std::pin::Pin;
 use std::sync::Arc;
 
-use tenrec_core::{Download, Result, err};
+use tenrec_core::{Download, HostBuffer, Result, err};
 use tenrec_kernels::Limits;
 use tenrec_shader::Source;
 
@@ -18,7 +19,10 @@ pub fn resource_as<T: Any>(resource: &Resource) -> Result<&T> {
     resource.downcast_ref().ok_or_else(|| err!(Internal, "a resource of another driver"))
 }
 
-pub(crate) const BATCH_SIZE: usize = 256;
+pub(crate) const BATCH_SIZES: [usize; 2] = [16, 256];
+
+/// Bytes on their way to the host, with the serial number that the device had reached.
+pub type SerialRead = Pin<Box<dyn Future<Output = Result<(HostBuffer, u32)>> + Send>>;
 
 /// One context of one API. Writes, submissions and reads take effect in the order of the calls.
 ///
@@ -30,9 +34,9 @@ pub trait Driver: Any + Send + Sync {
     /// A buffer with unspecified content. `bytes` is a positive multiple of 16.
     fn allocate(&self, bytes: u64) -> Result<Resource>;
 
-    /// Fills the start of `buffer`. The length of `bytes` is any, and the rest of its last group
-    /// of 16 becomes zero.
-    fn write(&self, buffer: &Resource, bytes: &[u8]) -> Result<()>;
+    /// Fills `buffer` from `offset`, a multiple of 1 MiB. The length of `bytes` is any positive
+    /// number, and the rest of its last group of 16 becomes zero.
+    fn write(&self, buffer: &Resource, offset: usize, bytes: &[u8]) -> Result<()>;
 
     /// Compiles `source`, or fails with the build log. With `binary` it loads that instead, or
     /// fails.
@@ -49,20 +53,32 @@ pub trait Driver: Any + Send + Sync {
     /// Starts the dispatches in order, and removes those that it has started from `batch`.
     fn submit(&self, batch: &mut Vec<Dispatch>) -> Result<()>;
 
-    /// So many passes are submitted unasked, and the device works while more are recorded.
-    fn batch_size(&self) -> usize {
-        BATCH_SIZE
+    /// So many passes are submitted unasked, and the device works while more are recorded. A read
+    /// leaves the device idle, so the first size follows it, and doubles up to the second.
+    fn batch_sizes(&self) -> [usize; 2] {
+        BATCH_SIZES
     }
 
     /// Starts to read the first `bytes` of `buffer`, which is any positive number. A native driver
     /// blocks when the future is polled.
     fn read(&self, buffer: &Resource, bytes: usize) -> Download;
 
+    /// [`read`](Self::read), and then the first word of `serial`. A read that did not take place
+    /// must not give the word that it should have.
+    fn read_with_serial(&self, buffer: &Resource, bytes: usize, serial: &Resource) -> SerialRead {
+        let (content, serial) = (self.read(buffer, bytes), self.read(serial, 4));
+        Box::pin(async move {
+            let (content, serial) = (content.await?, serial.await?);
+            Ok((content, serial.bytes().first_chunk().map_or(0, |word| u32::from_le_bytes(*word))))
+        })
+    }
+
     /// Why the context is lost, if it is. It is asked after every read, so it must be cheap.
     fn loss(&self) -> Option<String>;
 }
 
 /// One run of a shader, whose conventions are those of [`Source`].
+#[derive(Clone)]
 pub struct Dispatch {
     pub program: Resource,
     pub params: Arc<[u32]>,
@@ -73,7 +89,9 @@ pub struct Dispatch {
     pub workgroups: [u32; 3],
 }
 
-/// The part of a buffer that a shader sees. It is never empty, and outside WGSL it starts at 0.
+/// The part of a buffer that a shader sees. It is never empty, and outside WGSL it starts at 0,
+/// but for a GLSL output: the rows that start in that range are drawn.
+#[derive(Clone)]
 pub struct Binding {
     pub buffer: Resource,
     pub bytes: Range<u64>,

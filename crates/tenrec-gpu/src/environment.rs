@@ -2,6 +2,7 @@
 
 use tenrec_core::{Result, bail, err};
 
+use crate::discovery::has_found_hardware;
 use crate::{Adapter, Api, Class, Info, Saved, Settings, adapters};
 
 /// The environment variables and the saved settings. Reading them loads no driver.
@@ -47,14 +48,26 @@ fn apis(text: &str) -> Result<Vec<Api>> {
 }
 
 /// Whether the machine may have a GPU. On Linux each has a file in `/dev`, and looking there saves
-/// loading three APIs' libraries only to find their software devices.
+/// loading three APIs' libraries only to find their software devices. A user who has pointed at
+/// drivers, or a search that has found a GPU, knows better.
 fn may_have_hardware() -> bool {
+    let pointers = [
+        "TENREC_BACKENDS",
+        "VK_ICD_FILENAMES",
+        "VK_DRIVER_FILES",
+        "VK_ADD_DRIVER_FILES",
+        "OCL_ICD_VENDORS",
+        "OCL_ICD_FILENAMES",
+        "__EGL_VENDOR_LIBRARY_FILENAMES",
+    ];
     let signs =
         ["dri", "nvidia", "kfd", "dxg", "mali", "kgsl", "galcore", "nvhost", "pvr", "accel"];
     let is_sign = |file: std::fs::DirEntry| {
         signs.iter().any(|sign| file.file_name().to_string_lossy().starts_with(sign))
     };
     !cfg!(target_os = "linux")
+        || pointers.iter().any(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()))
+        || has_found_hardware()
         || std::fs::read_dir("/dev").map_or(true, |files| files.flatten().any(is_sign))
 }
 
@@ -80,13 +93,22 @@ impl Environment {
         self.apis.iter().flat_map(|&api| adapters(api).unwrap_or_default())
     }
 
-    /// `GPU:0`, `GPU:1` and so on.
+    /// `GPU:0`, `GPU:1` and so on, for a user who asks for a GPU.
+    pub fn searched(&self) -> Vec<&'static Adapter> {
+        self.all().filter(|it| self.lists_software || it.info.class != Class::Software).collect()
+    }
+
+    /// The same for a program that only lists its devices, unless the machine seems to have no GPU.
     pub fn listed(&self) -> Vec<&'static Adapter> {
-        match self.lists_software {
-            true => self.all().collect(),
-            false if !may_have_hardware() => Vec::new(),
-            false => self.all().filter(|adapter| adapter.info.class != Class::Software).collect(),
+        if self.lists_software || may_have_hardware() {
+            return self.searched();
         }
+        let settings = Settings { prints_warnings: self.prints_warnings, ..Settings::default() };
+        settings.warn(format_args!(
+            "no GPU is listed, since /dev has no GPU's file. To search all the same, set \
+             TENREC_BACKENDS or TENREC_DEVICE, or run `tenrec devices`"
+        ));
+        Vec::new()
     }
 
     /// The device that `name` means: `GPU:n`, `gpu` for the best, an API, or part of its own name.
@@ -95,17 +117,17 @@ impl Environment {
         let number = lower.strip_prefix("gpu:").and_then(|number| number.parse::<usize>().ok());
         let best = |adapter: &&Adapter| adapter.info.class;
         let found = match (number, Api::from_name(name)) {
-            (Some(number), _) => self.listed().get(number).copied(),
+            (Some(number), _) => self.searched().get(number).copied(),
             (_, Some(api)) => match adapters(api) {
                 Ok(adapters) => adapters.first(),
                 Err(why) => bail!("no device matches '{name}': {why}. {}", api.advice()),
             },
-            _ if lower == "gpu" => self.listed().into_iter().min_by_key(best),
+            _ if lower == "gpu" => self.searched().into_iter().min_by_key(best),
             _ => (self.all().filter(|it| it.info.to_string().to_lowercase().contains(&lower)))
                 .min_by_key(best),
         };
         found.ok_or_else(|| {
-            let listed = self.listed().into_iter().enumerate();
+            let listed = self.searched().into_iter().enumerate();
             let listed = listed.map(|(number, adapter)| format!(", GPU:{number} {}", adapter.info));
             let names = format!("CPU:0{}", String::from_iter(listed));
             err!("no device matches '{name}': there is {names}. `tenrec devices` tells more")

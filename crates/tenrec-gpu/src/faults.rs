@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tenrec_core::{Download, HostBuffer, Result, bail};
 
-use crate::{Dispatch, Driver, Info, Resource, Source};
+use crate::{Api, Dispatch, Driver, Info, Resource, SerialRead, Source};
 
 /// A kind of call to a [`Driver`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub enum Fault {
     Loss,
     /// Like `Loss`, but submissions and reads pretend to succeed, and reads give zeros.
     SilentLoss,
+    /// The second half of a submission does not run, and nothing says so. Later ones do.
+    Kill,
     OutOfMemory,
     /// The call fails as with a shader that does not compile.
     Rejection,
@@ -40,6 +42,7 @@ struct Schedule {
     calls: Vec<Call>,
     /// Which calls count, how many more of them succeed, and what happens then.
     pending: Vec<(Option<Call>, u64, Fault)>,
+    watchdog: Option<u64>,
 }
 
 impl Faults {
@@ -50,6 +53,11 @@ impl Faults {
     /// Lets `after` more calls of this kind (or of any) succeed, and fails the next.
     pub fn inject(&self, kind: Option<Call>, after: u64, fault: Fault) {
         self.0.lock().pending.push((kind, after, fault));
+    }
+
+    /// From now on a submission with more than `most` workgroups, or texels in OpenGL, is a loss.
+    pub fn watch(&self, most: u64) {
+        self.0.lock().watchdog = Some(most);
     }
 
     /// How many injected faults have not happened yet.
@@ -106,6 +114,15 @@ impl Faulty {
             _ => Ok(fault),
         }
     }
+
+    /// What a read gives in place of the truth.
+    fn spoiled(&self, bytes: usize) -> Result<Option<HostBuffer>> {
+        match self.enter(Call::Read)? {
+            Some(Fault::Corruption) => HostBuffer::copy_of(&vec![0x55; bytes]).map(Some),
+            Some(Fault::SilentLoss) => HostBuffer::zeroed(bytes).map(Some),
+            _ => Ok(None),
+        }
+    }
 }
 
 impl Driver for Faulty {
@@ -118,9 +135,9 @@ impl Driver for Faulty {
         self.driver.allocate(bytes)
     }
 
-    fn write(&self, buffer: &Resource, bytes: &[u8]) -> Result<()> {
+    fn write(&self, buffer: &Resource, offset: usize, bytes: &[u8]) -> Result<()> {
         self.enter(Call::Write)?;
-        self.driver.write(buffer, bytes)
+        self.driver.write(buffer, offset, bytes)
     }
 
     fn compile(&self, source: &Source, binary: Option<&[u8]>) -> Result<Resource> {
@@ -133,20 +150,39 @@ impl Driver for Faulty {
     }
 
     fn submit(&self, batch: &mut Vec<Dispatch>) -> Result<()> {
-        if self.enter(Call::Submit)? == Some(Fault::SilentLoss) {
-            batch.clear();
+        let size = |it: &Dispatch| match self.info().api {
+            Api::Gl => (it.output.bytes.end - it.output.bytes.start) / 16,
+            _ => it.workgroups.iter().map(|&count| u64::from(count)).product(),
+        };
+        if self
+            .faults
+            .0
+            .lock()
+            .watchdog
+            .is_some_and(|most| batch.iter().map(size).sum::<u64>() > most)
+        {
+            _ = self.loss.set(Fault::SilentLoss);
+        }
+        match self.enter(Call::Submit)? {
+            Some(Fault::SilentLoss) => batch.clear(),
+            Some(Fault::Kill) => batch.truncate(batch.len() / 2),
+            _ => {}
         }
         self.driver.submit(batch)
     }
 
     fn read(&self, buffer: &Resource, bytes: usize) -> Download {
-        let content = match self.enter(Call::Read) {
-            Ok(None) => return self.driver.read(buffer, bytes),
-            Ok(Some(Fault::Corruption)) => HostBuffer::copy_of(&vec![0x55; bytes]),
-            Ok(Some(_)) => HostBuffer::zeroed(bytes),
-            Err(error) => Err(error),
-        };
-        Box::pin(std::future::ready(content))
+        let (spoiled, read) = (self.spoiled(bytes), self.driver.read(buffer, bytes));
+        Box::pin(async move { Ok(spoiled?.unwrap_or(read.await?)) })
+    }
+
+    fn read_with_serial(&self, buffer: &Resource, bytes: usize, serial: &Resource) -> SerialRead {
+        let spoiled = self.spoiled(bytes);
+        let read = self.driver.read_with_serial(buffer, bytes, serial);
+        Box::pin(async move {
+            let (spoiled, (content, serial)) = (spoiled?, read.await?);
+            Ok((spoiled.unwrap_or(content), serial))
+        })
     }
 
     fn loss(&self) -> Option<String> {

@@ -70,7 +70,7 @@ impl Kernel for GpuKernel {
             Dispatch { program, params, inputs, output, more_outputs, workgroups: pass.workgroups }
         });
         let operands = inputs.iter().chain(&outputs).map(|memory| &*memory.block);
-        self.queue.push(dispatches, operands.chain(&temporaries))?;
+        self.queue.push(dispatches.zip(passes), operands.chain(&temporaries))?;
 
         let mut flags = Flags::default();
         flags.extend(inputs.iter().filter_map(|input| input.flags.get()).flat_map(Flags::iter));

@@ -6,6 +6,7 @@
 //!
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
+mod budget;
 mod check;
 mod counters;
 mod deferred;
@@ -17,6 +18,7 @@ mod driver;
 mod environment;
 mod faults;
 mod files;
+mod first_use;
 #[cfg(feature = "gl")]
 pub mod gl;
 mod kernel;
@@ -26,6 +28,7 @@ mod pool;
 mod programs;
 mod queue;
 mod saved;
+mod serial;
 mod settings;
 #[cfg(feature = "native")]
 mod shared;
@@ -33,12 +36,14 @@ pub mod testing;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;
 
+pub use budget::Budget;
 pub use counters::{Counters, Counts};
 pub use device::Gpu;
 pub use discovery::{Adapter, adapters};
-pub use driver::{Api, Binding, Class, Dispatch, Driver, Info, Resource, resource_as};
+pub use driver::{Api, Binding, Class, Dispatch, Driver, Info, Resource, SerialRead, resource_as};
 pub use environment::Environment;
 pub use faults::{Call, Fault, Faults};
+pub use first_use::Reference;
 pub use saved::Saved;
 pub use settings::{OnCompile, Settings};
 #[cfg(feature = "native")]

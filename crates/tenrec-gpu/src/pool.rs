@@ -26,6 +26,8 @@ pub(crate) fn size_class(bytes: u64) -> u64 {
 pub(crate) struct Block {
     pub buffer: Resource,
     capacity: u64,
+    /// Its place in the order of allocation.
+    number: u64,
     /// How many batches must have been submitted for no queued pass to use it.
     pub busy_until: AtomicU64,
     pool: Weak<Pool>,
@@ -34,7 +36,7 @@ pub(crate) struct Block {
 impl Block {
     /// Somebody else's buffer, which no pool takes.
     pub fn foreign(buffer: Resource) -> Block {
-        Block { buffer, capacity: 0, busy_until: AtomicU64::new(0), pool: Weak::new() }
+        Block { buffer, capacity: 0, number: 0, busy_until: AtomicU64::new(0), pool: Weak::new() }
     }
 }
 
@@ -44,14 +46,16 @@ impl Drop for Block {
         let state = &mut *pool.0.lock();
         state.used -= self.capacity;
         state.spare += self.capacity;
-        let spare =
-            Spare { buffer: self.buffer.clone(), busy_until: self.busy_until.load(Relaxed) };
-        state.spares.entry(self.capacity).or_default().push(spare);
+        let (number, busy_until) = (self.number, self.busy_until.load(Relaxed));
+        let spares = state.spares.entry(self.capacity).or_default();
+        let position = spares.partition_point(|spare| spare.number > number);
+        spares.insert(position, Spare { buffer: self.buffer.clone(), number, busy_until });
     }
 }
 
 struct Spare {
     buffer: Resource,
+    number: u64,
     busy_until: u64,
 }
 
@@ -60,7 +64,10 @@ pub(crate) struct Pool(Mutex<State>);
 
 #[derive(Default)]
 struct State {
+    /// By capacity, the oldest last. Taking the oldest gives each run of a model the same buffers,
+    /// whatever the order in which they came back, so that a driver can keep its bindings.
     spares: BTreeMap<u64, Vec<Spare>>,
+    allocations: u64,
     used: u64,
     spare: u64,
     peak: u64,
@@ -72,11 +79,17 @@ impl Pool {
         let state = &mut *self.0.lock();
         let spares = state.spares.get_mut(&capacity)?;
         let position = spares.iter().rposition(|spare| spare.busy_until <= submitted)?;
-        let Spare { buffer, busy_until } = spares.remove(position);
+        let Spare { buffer, number, busy_until } = spares.remove(position);
         state.spare -= capacity;
         state.used += capacity;
         state.peak = state.peak.max(state.used);
-        Some(Block { buffer, capacity, busy_until: busy_until.into(), pool: Arc::downgrade(self) })
+        Some(Block {
+            buffer,
+            capacity,
+            number,
+            busy_until: busy_until.into(),
+            pool: Arc::downgrade(self),
+        })
     }
 
     /// Books a buffer that is about to be allocated, unless that would exceed `cap`.
@@ -99,7 +112,16 @@ impl Pool {
 
     /// The block for a buffer that was [reserved](Self::reserve).
     pub fn block(self: &Arc<Pool>, buffer: Resource, capacity: u64) -> Block {
-        Block { buffer, capacity, busy_until: AtomicU64::new(0), pool: Arc::downgrade(self) }
+        let state = &mut *self.0.lock();
+        state.allocations += 1;
+        let number = state.allocations;
+        Block {
+            buffer,
+            capacity,
+            number,
+            busy_until: AtomicU64::new(0),
+            pool: Arc::downgrade(self),
+        }
     }
 
     /// Releases every spare buffer.

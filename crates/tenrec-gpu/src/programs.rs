@@ -15,12 +15,15 @@ pub(crate) struct Programs {
     /// Rejections are kept too, so that each is tried and reported once.
     known: Mutex<HashMap<Arc<Source>, Result<Resource>>>,
     disk: Option<DiskCache>,
-    settings: Settings,
+    pub settings: Settings,
 }
 
 impl Programs {
     pub fn new(queue: Arc<Queue>, settings: &Settings) -> Programs {
-        let disk = settings.cache.as_ref().map(|cache| DiskCache::new(cache, queue.driver.info()));
+        let disk = settings
+            .cache
+            .as_ref()
+            .map(|cache| DiskCache::new(&cache.join("kernels"), queue.driver.info()));
         Programs { queue, known: Mutex::default(), disk, settings: settings.clone() }
     }
 
@@ -42,7 +45,7 @@ impl Programs {
         ensure!(!self.settings.avoids(name), Unimplemented, "{name} is wrong on {info}");
         self.queue.ensure_open()?;
         let _span = tracing::debug_span!("compile", shader = name).entered();
-        let binary = self.disk.as_ref().and_then(|disk| disk.get(source));
+        let binary = self.disk.as_ref().and_then(|disk| disk.get(&source.text));
         if let Some(program) = binary.and_then(|binary| driver.compile(source, Some(&binary)).ok())
         {
             counters.add(|counts| counts.cache_hits += 1);
@@ -63,7 +66,7 @@ impl Programs {
         counters.add(|counts| counts.compiles += 1);
         if let Some(disk) = &self.disk
             && let Some(binary) = driver.binary(&program)
-            && let Err(error) = disk.put(source, &binary)
+            && let Err(error) = disk.put(&source.text, &binary)
         {
             tracing::debug!(%error, "cannot keep the compiled {name}");
         }

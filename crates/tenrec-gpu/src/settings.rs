@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Counters, Limits};
+use crate::{Budget, Counters, Limits, Reference};
 
 /// Called with a shader's name before it is compiled from source.
 pub type OnCompile = Arc<dyn Fn(&str) + Send + Sync>;
@@ -20,6 +20,12 @@ pub struct Settings {
     /// Shaders whose primitives run on the CPU instead. A name also covers those with more words,
     /// so that `map-float32-tanh` takes the fused `map-float32-mul-tanh` with it.
     pub avoided: Vec<String>,
+    /// What each kind of shader is compared with on its first use. `None` trusts them all.
+    pub reference: Option<Arc<Reference>>,
+    /// The most multiply-adds in one submission, in place of what suits the kind of device.
+    pub work_cap: Option<u64>,
+    /// Devices that are opened with the same settings share it.
+    pub budget: Arc<Budget>,
     /// In place of the driver's, which they may not exceed. Tests use small ones.
     pub limits: Option<Limits>,
     pub on_compile: Option<OnCompile>,
@@ -37,7 +43,11 @@ impl Settings {
     }
 
     pub(crate) fn avoids(&self, shader: &str) -> bool {
-        let has = |word| shader.split('-').any(|own| own == word);
-        self.avoided.iter().any(|name| name.split('-').all(has))
+        self.avoided.iter().any(|name| covers(name, shader))
     }
+}
+
+/// Whether the name `shader` has every word of `name`.
+pub(crate) fn covers(name: &str, shader: &str) -> bool {
+    name.split('-').all(|word| shader.split('-').any(|own| own == word))
 }

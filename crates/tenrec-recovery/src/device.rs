@@ -11,6 +11,7 @@ use crate::Recovering;
 use crate::journal::{Id, Ids, Origin};
 use crate::kept::Kept;
 use crate::read_back::download;
+use crate::revocable::Revocable;
 use crate::spec::Spec;
 use crate::state::State;
 
@@ -42,7 +43,7 @@ impl Drop for Held {
 enum Reading {
     Done(Result<HostBuffer>),
     /// From the device of this generation.
-    Started(u64, Download),
+    Started(u64, Revocable<Download>),
     AfterRecovery,
 }
 
@@ -70,7 +71,10 @@ impl Held {
         match self.source() {
             Ok(Some((_, Buffer::Host(bytes)))) => Reading::Done(Ok(bytes)),
             // Outside the lock, since it may block until the device is idle.
-            Ok(Some((generation, buffer))) => Reading::Started(generation, download(&buffer)),
+            Ok(Some((generation, buffer))) => {
+                let download = download(&buffer);
+                Reading::Started(generation, self.owner.0.state.lock().lend(generation, download))
+            }
             Ok(None) => Reading::AfterRecovery,
             Err(error) => Reading::Done(Err(error)),
         }
@@ -81,8 +85,11 @@ impl Held {
             match reading {
                 Reading::Done(bytes) => return bytes,
                 Reading::Started(generation, download) => match download.await {
-                    Ok(bytes) => return Ok(self.owner.with(|s| self.keep(s, generation, bytes))),
-                    Err(error) => {
+                    None => {}
+                    Some(Ok(bytes)) => {
+                        return Ok(self.owner.with(|s| self.keep(s, generation, bytes)));
+                    }
+                    Some(Err(error)) => {
                         let is_loss =
                             |s: &mut State| s.generation != generation || s.is_loss(&error);
                         if !self.owner.with(is_loss) {
@@ -119,13 +126,16 @@ impl DeviceMemory for Held {
     fn check(&self) -> Option<Check> {
         let inner = match self.source() {
             Ok(Some((_, Buffer::Host(_)))) => return None,
-            Ok(Some((_, Buffer::Device(inner)))) => Some(inner.memory.check()?),
+            Ok(Some((generation, Buffer::Device(inner)))) => {
+                let check = inner.memory.check()?;
+                Some(self.owner.0.state.lock().lend(generation, check))
+            }
             Ok(None) | Err(_) => None,
         };
         let held = self.share();
         Some(Box::pin(async move {
             if let Some(inner) = inner
-                && inner.await.is_ok()
+                && inner.await.is_some_and(|verdict| verdict.is_ok())
             {
                 return Ok(());
             }
@@ -222,13 +232,16 @@ impl Device for Recovering {
     fn supports(&self, spec: &KernelSpec<'_>) -> bool {
         loop {
             let device = self.inner_device();
-            let answer = device.supports(spec);
+            let (answer, loss, asked) =
+                (device.supports(spec), device.loss(), Arc::downgrade(&device));
+            drop(device);
             // The answer may depend on compiling, so a device that was lost meanwhile only guessed.
+            let is_asked = |device: &Arc<_>| std::ptr::addr_eq(Arc::as_ptr(device), asked.as_ptr());
             let is_replaced = |reason| {
-                self.with(|state| Arc::ptr_eq(&state.device, &device) && state.lose(reason));
-                !Arc::ptr_eq(&self.inner_device(), &device)
+                self.with(|state| is_asked(&state.device) && state.lose(reason));
+                !is_asked(&self.inner_device())
             };
-            if !device.loss().is_some_and(is_replaced) {
+            if !loss.is_some_and(is_replaced) {
                 return answer;
             }
         }

@@ -20,6 +20,7 @@ mod read_back;
 mod recovering;
 mod replay;
 mod report;
+mod revocable;
 mod spec;
 mod state;
 

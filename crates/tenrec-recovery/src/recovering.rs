@@ -32,6 +32,9 @@ pub struct Settings {
     /// How often the device is reopened without a result reaching the host in between.
     pub retries: u32,
     pub budget: Budget,
+    /// Whether [`Reopen`] and downloads never leave a future pending. Every handle of a lost device
+    /// is then dropped before it is reopened, which Direct3D 12 insists on.
+    pub reopens_at_once: bool,
 }
 
 impl Default for Settings {
@@ -43,6 +46,7 @@ impl Default for Settings {
             fail_fast: false,
             retries: 3,
             budget: Budget::default(),
+            reopens_at_once: false,
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::budget::Pacer;
 use crate::journal::{Id, Ids, Journal, Origin};
 use crate::read_back::ReadBack;
 use crate::replay::{self, blames_the_values};
+use crate::revocable::{Lender, Revocable};
 use crate::{Loss, Outcome, Reopen, Reopening, Settings, Usage};
 
 /// The most launches that a replay runs between two checkpoints. Each loss in a replay shortens
@@ -38,7 +39,7 @@ struct Repair {
 
 pub(crate) struct State {
     pub journal: Journal,
-    /// A lost one stays until it is replaced, to say what it supports.
+    /// A lost one stays while a new one is awaited, to say what it supports.
     pub device: Arc<dyn Device>,
     /// Counts the devices, so that an old one's error is not blamed on its successor.
     pub generation: u64,
@@ -57,6 +58,8 @@ pub(crate) struct State {
     losses_in_a_row: u32,
     read_back: ReadBack,
     pacer: Pacer,
+    /// Of the reads that callers have started.
+    lender: Lender,
 }
 
 impl State {
@@ -82,6 +85,7 @@ impl State {
             losses_in_a_row: 0,
             read_back: ReadBack::default(),
             pacer: Pacer::default(),
+            lender: Lender::default(),
         }
     }
 
@@ -106,6 +110,14 @@ impl State {
     /// Fails once the device has been lost for good.
     pub fn check(&self) -> Result<()> {
         if let Phase::Failed(error) = &self.phase { Err(error.clone()) } else { Ok(()) }
+    }
+
+    /// Lets a caller keep a read from the device of `generation`, for as long as that is in use.
+    pub fn lend<F>(&mut self, generation: u64, read: F) -> Revocable<F>
+    where
+        F: Future + Unpin + Send + 'static,
+    {
+        self.lender.lend(Some(read).filter(|_| generation == self.generation))
     }
 
     /// Does `work` on the device. It is `None` if the device is lost, before or by that.
@@ -195,7 +207,13 @@ impl State {
                 Phase::Lost if self.losses_in_a_row > self.settings.retries => {
                     self.move_to_cpu("the retries are spent");
                 }
-                Phase::Lost => self.phase = Phase::Reopening((self.reopen)()),
+                Phase::Lost => {
+                    if self.settings.reopens_at_once {
+                        self.lender.revoke_all();
+                        self.device = self.cpu.clone();
+                    }
+                    self.phase = Phase::Reopening((self.reopen)());
+                }
                 Phase::Reopening(device) => match ready!(device.as_mut().poll(cx)) {
                     Ok(device) => self.switch_to(Some(device)),
                     Err(error) => self.move_to_cpu(error),

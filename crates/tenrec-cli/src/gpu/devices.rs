@@ -38,7 +38,7 @@ pub fn devices(arguments: Arguments) -> Result<Machine> {
         Saved::edit(|saved| saved.set_device(name.trim()))?;
     }
     let environment = Environment::read()?;
-    let listed = environment.listed();
+    let listed = environment.searched();
     let name = |adapter| listed.iter().position(|&other| std::ptr::eq(other, adapter));
     let gpus = environment.all().map(|it| (name(it).map(|at| format!("GPU:{at}")), it)).collect();
     let absence = |api: Api| match environment.apis.contains(&api) {

@@ -28,7 +28,7 @@ pub struct Diagnosis(Vec<(&'static Info, Result<Examination>)>);
 pub fn doctor(arguments: Arguments) -> Result<Diagnosis> {
     let environment = Environment::read()?;
     let adapters = match arguments.device.map(|name| Choice::of(&name, &environment, true)) {
-        None => environment.listed(),
+        None => environment.searched(),
         Some(choice) => match choice? {
             Choice::Gpu(adapter) => vec![adapter],
             Choice::Other(_) => bail!("GPUs are compared with the CPU, so name a GPU"),

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::iter::once_with;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, LazyLock};
 
@@ -10,7 +11,7 @@ use tenrec_core::{Error, Result, err};
 
 use super::reset::ResetStatus;
 use super::{GlDriver, Platform};
-use crate::{Adapter, Driver};
+use crate::{Adapter, Class, Driver};
 
 type Library = egl::DynamicInstance<egl::EGL1_5>;
 
@@ -44,32 +45,56 @@ unsafe impl Send for Display {}
 // SAFETY: as above.
 unsafe impl Sync for Display {}
 
-/// One display for each GPU, and then those that the system chooses a GPU for.
-fn displays(egl: &'static Library) -> impl Iterator<Item = Display> {
+/// One display for each device, and then those that the system chooses a device for.
+fn displays(egl: &'static Library) -> [Box<dyn Iterator<Item = Display>>; 2] {
     type QueryDevices = unsafe extern "system" fn(i32, *mut *mut c_void, *mut i32) -> u32;
-    let (mut devices, mut count) = ([null_mut(); 16], 0);
+    let (mut devices, mut count) = ([null_mut(); 64], 0);
     if let Some(query) = egl.get_proc_address("eglQueryDevicesEXT") {
-        // SAFETY: that is the function's type, and the array has room for 16.
+        // SAFETY: that is the function's type, and it is told how much room the array has.
         unsafe {
             let query = std::mem::transmute::<extern "system" fn(), QueryDevices>(query);
-            query(16, devices.as_mut_ptr(), &raw mut count);
+            query(devices.len() as i32, devices.as_mut_ptr(), &raw mut count);
         }
     }
-    let devices = devices.into_iter().take(count as usize).map(|it| (PLATFORM_DEVICE, it));
     // SAFETY: each platform is given what it expects.
-    let platforms = devices
-        .chain([(PLATFORM_SURFACELESS, null_mut())])
-        .map(|(kind, it)| unsafe { egl.get_platform_display(kind, it, &[egl::ATTRIB_NONE]).ok() });
+    let of =
+        move |kind, it| unsafe { egl.get_platform_display(kind, it, &[egl::ATTRIB_NONE]).ok() };
+    let started = move |it: Option<_>| it.filter(|&it| egl.initialize(it).is_ok()).map(Display);
+    let devices = devices.into_iter().take(count as usize).map(move |it| of(PLATFORM_DEVICE, it));
+    let surfaceless = once_with(move || of(PLATFORM_SURFACELESS, null_mut()));
     // SAFETY: every platform has a default display.
-    let default = std::iter::once_with(|| unsafe { egl.get_display(egl::DEFAULT_DISPLAY) });
-    platforms.chain(default).flatten().filter(|&it| egl.initialize(it).is_ok()).map(Display)
+    let default = once_with(|| unsafe { egl.get_display(egl::DEFAULT_DISPLAY) });
+    [
+        Box::new(devices.filter_map(started)),
+        Box::new(surfaceless.chain(default).filter_map(started)),
+    ]
 }
 
 pub(crate) fn adapters() -> Result<Vec<Adapter>> {
-    let display = displays(library()?).next();
-    let display = display.ok_or_else(|| err!(NotFound, "no driver offers a device"))?;
-    let open = move || Ok(Arc::new(Headless::on(display)?.into_driver()?) as Arc<dyn Driver>);
-    Ok(vec![Adapter::new(open()?.info().clone(), open)])
+    let adapter = |display| {
+        let open = move || Ok(Arc::new(Headless::on(display)?.into_driver()?) as Arc<dyn Driver>);
+        open().map(|first| Adapter::new(first.info().clone(), open))
+    };
+    let [devices, defaults] = displays(library()?);
+    offered(devices.map(adapter), defaults.map(adapter))
+}
+
+/// Every one of `devices` that works, or else the first of `defaults` that does.
+fn offered(
+    devices: impl Iterator<Item = Result<Adapter>>,
+    mut defaults: impl Iterator<Item = Result<Adapter>>,
+) -> Result<Vec<Adapter>> {
+    let (mut adapters, mut failure) = (Vec::<Adapter>::new(), None);
+    let mut works = |found: Result<Adapter>| found.map_err(|it| _ = failure.get_or_insert(it)).ok();
+    for adapter in devices.filter_map(&mut works) {
+        // Mesa stands in for each GPU that it has no driver for, with the same software.
+        let is_twin = adapters.iter().any(|earlier| earlier.info == adapter.info);
+        adapters.extend((!is_twin || adapter.info.class != Class::Software).then_some(adapter));
+    }
+    if adapters.is_empty() {
+        adapters.extend(defaults.find_map(works));
+    }
+    failure.filter(|_| adapters.is_empty()).map_or(Ok(adapters), Err)
 }
 
 /// What was current on a thread.
@@ -97,7 +122,7 @@ unsafe impl Send for Headless {}
 impl Headless {
     /// A context on the first GPU. Tests and examples play the host application with one.
     pub fn new() -> Result<Headless> {
-        let display = displays(library()?).next();
+        let display = displays(library()?).into_iter().flatten().next();
         Headless::on(display.ok_or_else(|| err!(NotFound, "no driver offers a device"))?)
     }
 
@@ -178,5 +203,29 @@ impl Platform for Headless {
 impl Drop for Headless {
     fn drop(&mut self) {
         _ = self.egl.destroy_context(self.display, self.context);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Api, Info};
+
+    #[test]
+    fn every_device_that_works_is_offered() {
+        let Some(real) = crate::testing::adapter(Api::Gl) else { return };
+        let device = |name: &str| {
+            let class = if name == "software" { Class::Software } else { Class::Other };
+            let info = Info { name: name.into(), class, ..real.info.clone() };
+            tenrec_core::ensure!(name != "broken", NotFound, "the driver lacks OpenGL ES 3");
+            Ok(Adapter::new(info, || Err(err!("it is a mock"))))
+        };
+        let names = |devices: &str, defaults: &str| {
+            let found = offered(devices.split(' ').map(device), defaults.split(' ').map(device))?;
+            Result::<_>::Ok(Vec::from_iter(found.iter().map(|it| &*it.info.name)).join(" "))
+        };
+        assert_eq!(names("broken a software b b software", "c").unwrap(), "a software b b");
+        assert_eq!(names("broken", "broken c d").unwrap(), "c");
+        assert!(names("broken", "broken").unwrap_err().message().contains("lacks OpenGL ES 3"));
     }
 }

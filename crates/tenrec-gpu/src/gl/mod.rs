@@ -19,6 +19,7 @@ mod state;
 mod texture;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use glow;
@@ -32,7 +33,7 @@ use state::HostState;
 use tenrec_core::{Download, Result, bail, ensure, err};
 use texture::Texture;
 
-use crate::driver::BATCH_SIZE;
+use crate::driver::BATCH_SIZES;
 use crate::{
     Api, Binding, Class, Dialect, Dispatch, Driver, Info, Limits, Resource, Source, resource_as,
 };
@@ -201,20 +202,26 @@ impl Context {
                 let result = work(self);
                 // An attached texture would outlive its deletion.
                 self.attach(None);
-                // The error flag of a shared context is the host's to read. A browser would wait
-                // for its GPU process to tell, and loses the context when memory runs out.
-                let skips_error_check = is_shared || cfg!(target_arch = "wasm32");
-                let error = if skips_error_check { glow::NO_ERROR } else { self.gl.get_error() };
+                // In a browser only a read asks, since that waits for the other process anyway.
+                let errors = if self.platform.is_remote() { Ok(()) } else { self.check_errors() };
                 host.into_iter().for_each(|host| host.restore(self));
                 self.ensure_alive()?;
-                match error {
-                    glow::NO_ERROR => result,
-                    _ => result.and(Err(err!(Internal, "OpenGL reports error {error:#x}"))),
-                }
+                result.and_then(|result| errors.map(|()| result))
             }
         });
         self.platform.leave();
         result
+    }
+
+    /// After any error, a lack of memory too, nobody knows what the textures hold. The error flag
+    /// of a shared context is the host's to read.
+    fn check_errors(&self) -> Result<()> {
+        // SAFETY: see the module.
+        match (!self.platform.is_shared()).then(|| unsafe { self.gl.get_error() }) {
+            None | Some(glow::NO_ERROR) => Ok(()),
+            Some(glow::OUT_OF_MEMORY) => bail!(Internal, "OpenGL has run out of memory"),
+            Some(error) => bail!(Internal, "OpenGL reports error {error:#x}"),
+        }
     }
 
     fn ensure_alive(&mut self) -> Result<()> {
@@ -250,8 +257,14 @@ impl Context {
         unsafe { self.gl.check_framebuffer_status(glow::FRAMEBUFFER) == glow::FRAMEBUFFER_COMPLETE }
     }
 
-    /// Runs `program` on every texel of a rectangle at the start of the attached texture.
-    fn draw(&self, program: &Program, params: &[u32], inputs: &[glow::Texture], size: [u32; 2]) {
+    /// Runs `program` on every texel of some `rows` of the attached texture.
+    fn draw(
+        &self,
+        program: &Program,
+        params: &[u32],
+        inputs: &[glow::Texture],
+        (width, rows): (u32, Range<u32>),
+    ) {
         let gl = &self.gl;
         // SAFETY: see the module.
         unsafe {
@@ -259,8 +272,8 @@ impl Context {
                 gl.active_texture(unit);
                 gl.bind_texture(glow::TEXTURE_2D, Some(input));
             }
-            program.select(gl, params, size[0]);
-            self.indexed.viewport(gl, [0.0, 0.0, size[0] as f32, size[1] as f32]);
+            program.select(gl, params, width);
+            self.indexed.viewport(gl, [0.0, rows.start as f32, width as f32, rows.len() as f32]);
             gl.draw_arrays(glow::TRIANGLES, 0, 3);
         }
     }
@@ -293,9 +306,9 @@ impl Driver for GlDriver {
         Ok(Arc::new(self.context.lock().enter(1, |context| Texture::new(context, bytes))?))
     }
 
-    fn write(&self, buffer: &Resource, bytes: &[u8]) -> Result<()> {
+    fn write(&self, buffer: &Resource, offset: usize, bytes: &[u8]) -> Result<()> {
         let texture: &Texture = resource_as(buffer)?;
-        self.context.lock().enter(1, |context| texture.write(&context.gl, bytes))
+        self.context.lock().enter(1, |context| texture.write(&context.gl, offset, bytes))
     }
 
     fn compile(&self, source: &Source, binary: Option<&[u8]>) -> Result<Resource> {
@@ -321,8 +334,8 @@ impl Driver for GlDriver {
                 let (program, inputs) = (resource_as::<Program>(&program)?, names(&inputs)?);
                 let texture: &Texture = resource_as(&output.buffer)?;
                 context.attach(Some(texture.name));
-                let size = [texture.width, texture.rows(output.bytes.end)];
-                let draw = || context.draw(program, &params, &inputs, size);
+                let rows = texture.rows(output.bytes.start)..texture.rows(output.bytes.end);
+                let draw = || context.draw(program, &params, &inputs, (texture.width, rows));
                 context.with_more_outputs(&names(&more_outputs)?, draw);
             }
             // SAFETY: see the module.
@@ -331,11 +344,15 @@ impl Driver for GlDriver {
         })
     }
 
-    fn batch_size(&self) -> usize {
-        // A browser's draws pass through another process, which should start on them early. That
-        // is cheap unless a page's state must be set aside each time.
-        let is_own = !self.context.lock().platform.is_shared();
-        if cfg!(target_arch = "wasm32") && is_own { 12 } else { BATCH_SIZE }
+    fn batch_sizes(&self) -> [usize; 2] {
+        let platform = &self.context.lock().platform;
+        match (platform.is_shared(), platform.is_remote()) {
+            // The host's state must be set aside each time.
+            (true, _) => [BATCH_SIZES[1]; 2],
+            // Draws pass through another process, which should start on them early.
+            (_, true) => [12; 2],
+            _ => BATCH_SIZES,
+        }
     }
 
     fn read(&self, buffer: &Resource, bytes: usize) -> Download {

@@ -101,7 +101,7 @@ impl GlDriver {
             let params = picture.params(&context.gl, count)?;
             let program = context.copier("import", IMPORT)?;
             context.attach(Some(to.name));
-            let size = [to.width, to.rows(4 * count as u64)];
+            let size = (to.width, 0..to.rows(4 * count as u64));
             context.draw(resource_as(&program)?, &params, &[picture.texture], size);
             Ok(())
         })
@@ -120,7 +120,7 @@ impl GlDriver {
             let params = picture.params(&context.gl, count)?;
             let program = context.copier("export", EXPORT)?;
             ensure!(context.can_draw_to(picture.texture), "the texture cannot be drawn to");
-            let size = [picture.width, picture.height];
+            let size = (picture.width, 0..picture.height);
             context.draw(resource_as(&program)?, &params, &[from.name], size);
             Ok(())
         })

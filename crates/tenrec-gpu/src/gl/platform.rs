@@ -26,6 +26,11 @@ pub trait Platform: Send {
         true
     }
 
+    /// Whether another process carries the calls out, as in a browser, so that each question waits.
+    fn is_remote(&self) -> bool {
+        cfg!(target_arch = "wasm32")
+    }
+
     /// Whether reads may be left pending, to be finished from an event loop.
     fn has_event_loop(&self) -> bool {
         false

@@ -49,10 +49,15 @@ const UNREAD: [u8; 16] = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c834_u128.to_le_by
 
 /// The first `bytes` of what `fill` writes to `room` bytes. A context that has died leaves them
 /// as they were, and may admit to its loss only later.
-fn collect(bytes: usize, room: usize, fill: impl FnOnce(&mut [u8])) -> Result<HostBuffer> {
+fn collect(
+    context: &Context,
+    [bytes, room]: [usize; 2],
+    fill: impl FnOnce(&mut [u8]),
+) -> Result<HostBuffer> {
     let mut content = HostBuffer::zeroed(room)?;
     content.bytes_mut().into_iter().for_each(|all| all[room - 16..].copy_from_slice(&UNREAD));
     content.bytes_mut().map(fill);
+    context.check_errors()?;
     ensure!(!content.bytes().ends_with(&UNREAD), Unavailable, "the context no longer answers");
     if room == bytes { Ok(content) } else { HostBuffer::copy_of(&content.bytes()[..bytes]) }
 }
@@ -66,7 +71,7 @@ pub(super) fn start(context: Arc<Mutex<Context>>, buffer: &Resource, bytes: usiz
     if !context.lock().platform.has_event_loop() {
         let content = context.lock().enter(1, |context| {
             // SAFETY: `room` is the size of the rows.
-            collect(bytes, room, |to| unsafe {
+            collect(context, [bytes, room], |to| unsafe {
                 read_rows(context, texture, bytes, PixelPackData::Slice(Some(to)));
             })
         });
@@ -101,9 +106,10 @@ async fn finish(context: &Mutex<Context>, transfer: &Transfer, bytes: usize) -> 
         }
     })
     .await;
-    context.lock().enter(1, |Context { gl, .. }| {
+    context.lock().enter(1, |context| {
+        let gl = &context.gl;
         // SAFETY: see the module.
-        collect(bytes, bytes.next_multiple_of(16), |to| unsafe {
+        collect(context, [bytes, bytes.next_multiple_of(16)], |to| unsafe {
             gl.bind_buffer(PIXEL_PACK_BUFFER, Some(transfer.buffer));
             gl.get_buffer_sub_data(PIXEL_PACK_BUFFER, 0, to);
             gl.bind_buffer(PIXEL_PACK_BUFFER, None);

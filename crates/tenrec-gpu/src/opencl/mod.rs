@@ -42,8 +42,8 @@ struct Context {
 struct State {
     /// The event of each unfinished upload, with the bytes that it reads.
     uploads: VecDeque<(Object, HostBuffer)>,
-    /// The last event of each unfinished submission.
-    in_flight: VecDeque<Object>,
+    /// The events of each unfinished submission. A queue may go on after a command that failed.
+    in_flight: VecDeque<Vec<Object>>,
 }
 
 struct Program {
@@ -72,10 +72,14 @@ fn is_done(event: &Object) -> Result<bool> {
 impl Context {
     /// Forgets the commands that have finished, and fails if one of them did.
     fn reap(&self, state: &mut State) -> Result<()> {
-        if state.in_flight.len() > MAX_IN_FLIGHT {
-            _ = event::wait_for_events(&[state.in_flight[0].raw]);
-        }
-        while state.in_flight.front().map_or(Ok(false), is_done)? {
+        while let Some(events @ [.., last]) = state.in_flight.front().map(Vec::as_slice) {
+            if state.in_flight.len() > MAX_IN_FLIGHT {
+                _ = event::wait_for_events(&[last.raw]);
+            }
+            if !is_done(last)? {
+                break;
+            }
+            events.iter().try_for_each(|event| is_done(event).map(drop))?;
             state.in_flight.pop_front();
         }
         while state.uploads.front().map_or(Ok(false), |(event, _)| is_done(event))? {
@@ -149,25 +153,31 @@ impl Driver for OpenClDriver {
         let (context, flags) = (self.0.context.raw, memory::CL_MEM_READ_WRITE);
         // SAFETY: no host memory is involved.
         let buffer = unsafe { memory::create_buffer(context, flags, bytes as usize, null_mut()) };
+        // NVIDIA's driver takes the memory at the first use, which must not be a queued pass:
+        // that could neither run nor be withdrawn.
+        let buffer = Object::new(buffer, memory::release_mem_object).and_then(|buffer| {
+            // SAFETY: the bytes are constant.
+            unsafe { self.0.write(&buffer, 0, &[0; 16], false) }.map(|_| buffer)
+        });
         // Released buffers are freed only once the work that used them is done.
-        let buffer = buffer.inspect_err(|_| _ = queue::finish(self.0.queue.raw));
-        Ok(Arc::new(Object::new(buffer, memory::release_mem_object)?))
+        Ok(Arc::new(buffer.inspect_err(|_| _ = queue::finish(self.0.queue.raw))?))
     }
 
-    fn write(&self, buffer: &Resource, bytes: &[u8]) -> Result<()> {
+    fn write(&self, buffer: &Resource, offset: usize, bytes: &[u8]) -> Result<()> {
         let buffer = resource_as(buffer)?;
         let direct = if bytes.len() > MAX_COPIED_UPLOAD { bytes.len() / 16 * 16 } else { 0 };
         let (direct, rest) = bytes.split_at(direct);
         if !direct.is_empty() {
             // SAFETY: it waits.
-            unsafe { self.0.write(buffer, 0, direct, true) }?;
+            unsafe { self.0.write(buffer, offset, direct, true) }?;
         }
         if !rest.is_empty() {
             let mut copy = HostBuffer::zeroed(rest.len().next_multiple_of(16))?;
             copy.bytes_mut().into_iter().for_each(|to| to[..rest.len()].copy_from_slice(rest));
             let state = &mut *self.0.state.lock();
             // SAFETY: the copy is kept until its event has finished.
-            let event = unsafe { self.0.write(buffer, direct.len(), copy.bytes(), false) }?;
+            let event =
+                unsafe { self.0.write(buffer, offset + direct.len(), copy.bytes(), false) }?;
             state.uploads.push_back((event, copy));
             self.0.reap(state)?;
         }
@@ -214,16 +224,16 @@ impl Driver for OpenClDriver {
 
     fn submit(&self, batch: &mut Vec<Dispatch>) -> Result<()> {
         let state = &mut *self.0.state.lock();
-        let (mut started, mut last) = (0, None);
+        let (mut started, mut events) = (0, Vec::new());
         let outcome = batch.iter().try_for_each(|dispatch| {
             if !dispatch.workgroups.contains(&0) {
-                last = Some(self.0.enqueue(dispatch)?);
+                events.push(self.0.enqueue(dispatch)?);
             }
             started += 1;
             Ok(())
         });
         batch.drain(..started);
-        state.in_flight.extend(last);
+        state.in_flight.extend(Some(events).filter(|events| !events.is_empty()));
         queue::flush(self.0.queue.raw).map_err(failure).and(outcome)?;
         self.0.reap(state)
     }

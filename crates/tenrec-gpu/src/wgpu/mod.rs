@@ -1,26 +1,29 @@
 //! Vulkan, Metal and Direct3D 12, through wgpu.
 
 mod adapters;
+mod groups;
 #[cfg(feature = "native")]
 mod shared;
+mod staging;
 
 use std::collections::VecDeque;
-use std::num::NonZeroU64;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
 
 pub(crate) use adapters::adapters;
+use groups::{BindGroups, buffer_of};
 use parking_lot::Mutex;
-use tenrec_core::{Download, Error, HostBuffer, Result, bail, err};
+use staging::{Readback, Readbacks, Uploads};
+use tenrec_core::{Download, Error, Result, bail, err};
 use wgpu::{BufferUsages as Usage, ErrorFilter};
 
-use crate::pool::padded;
-use crate::{Binding, Dispatch, Driver, Info, Resource, Source, resource_as};
+use crate::{Binding, Dispatch, Driver, Info, Resource, SerialRead, Source, resource_as};
 
 /// The host waits when it is this many submissions ahead, which bounds the memory that they hold.
 const MAX_IN_FLIGHT: usize = 8;
-/// Uploads wait in staging memory for a submission. This many bytes of them get one of their own.
-const MAX_STAGED: u64 = 32 << 20;
+/// How long a read waits for its callback before it polls again.
+const PATIENCE: Duration = Duration::from_millis(10);
 
 pub struct WgpuDriver(Arc<Context>);
 
@@ -29,6 +32,7 @@ struct Context {
     queue: wgpu::Queue,
     info: Info,
     state: Mutex<State>,
+    groups: Arc<BindGroups>,
     loss: Arc<OnceLock<String>>,
     #[cfg(feature = "native")]
     copiers: Mutex<shared::Copiers>,
@@ -37,10 +41,11 @@ struct Context {
 #[derive(Default)]
 struct State {
     /// The parameters of one batch.
-    params: Option<wgpu::Buffer>,
-    staged: u64,
-    /// For each submission, whether it has finished.
-    in_flight: VecDeque<Arc<OnceLock<()>>>,
+    params: Option<Resource>,
+    uploads: Uploads,
+    readbacks: Readbacks,
+    /// The indices of the latest submissions.
+    in_flight: VecDeque<u64>,
 }
 
 struct Program {
@@ -53,12 +58,13 @@ impl WgpuDriver {
     /// A driver on anybody's device. It sets none of the device's callbacks, and never destroys it.
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> WgpuDriver {
         let info = adapters::describe(&device.adapter_info(), &device.limits());
-        let (state, loss) = Default::default();
+        let (state, groups, loss) = Default::default();
         WgpuDriver(Arc::new(Context {
             device,
             queue,
             info,
             state,
+            groups,
             loss,
             #[cfg(feature = "native")]
             copiers: Mutex::default(),
@@ -81,67 +87,102 @@ impl Context {
     }
 
     fn buffer(&self, size: u64, usage: Usage) -> Result<wgpu::Buffer> {
-        let label = Some("tenrec");
-        let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
+        let (label, mapped_at_creation) = (Some("tenrec"), usage.contains(Usage::MAP_WRITE));
+        let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation };
         self.guarded(|| Ok(self.device.create_buffer(&descriptor)))
     }
 
-    /// Waits for all submitted work. `Device::poll` would panic on a lost device.
-    fn wait(&self) -> Result<()> {
+    /// Waits for one submission, or for all. `Device::poll` would panic on a lost device.
+    fn wait(&self, submission_index: Option<u64>) -> Result<()> {
         let core = self.device.as_core().ok_or_else(|| err!(Internal, "not a native device"))?;
-        let waited = core.poll(wgpu::wgt::PollType::wait_indefinitely());
+        let waited = core.poll(wgpu::wgt::PollType::Wait { submission_index, timeout: None });
         waited.map(drop).map_err(|error| err!(Unavailable, "{error}"))
     }
 
-    fn send(&self, state: &mut State, commands: Option<wgpu::CommandBuffer>) -> Result<()> {
-        let done = Arc::new(OnceLock::new());
-        state.in_flight.retain(|done| done.get().is_none());
-        state.in_flight.push_back(done.clone());
-        state.staged = 0;
-        // Whether a failed submission ran is unknown, so it must not pass for a lack of memory.
-        self.guarded(|| {
-            self.queue.submit(commands);
-            self.queue.on_submitted_work_done(move || _ = done.set(()));
-            Ok(())
-        })
-        .map_err(|error| err!(Internal, "a submission failed: {error}"))?;
-        if state.in_flight.len() > MAX_IN_FLIGHT { self.wait() } else { Ok(()) }
+    /// Frees what can be freed. Dropped buffers go only once their work is seen to be done.
+    fn make_room(&self, state: &mut State) {
+        state.uploads.release_spares();
+        state.readbacks.release_spares();
+        _ = self.wait(None);
     }
 
-    /// Submits what `record` records.
+    /// Submits the waiting uploads, and what `record` records. Gives the submission's index, unless
+    /// it has already finished.
     fn encode(
         &self,
         state: &mut State,
         record: impl FnOnce(&mut wgpu::CommandEncoder) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Option<u64>> {
         let commands = self.guarded(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
+            state.uploads.record(&mut encoder);
             record(&mut encoder).map(|()| encoder.finish())
         })?;
-        self.send(state, Some(commands))
+        let submitted = self.guarded(|| {
+            state.uploads.send(|| _ = self.queue.submit([commands]));
+            // The index that `submit` gives is of use only to `Device::poll`.
+            Ok(self.queue.as_core().and_then(|core| core.on_submitted_work_done(Box::new(|| ()))))
+        });
+        // Whether a failed submission ran is unknown, so it must not pass for a lack of memory.
+        let index = submitted.map_err(|error| err!(Internal, "a submission failed: {error}"))?;
+        state.in_flight.extend(index);
+        if state.in_flight.len() > MAX_IN_FLIGHT {
+            self.wait(state.in_flight.pop_front())?;
+        }
+        Ok(index)
     }
 
-    /// Uploads the parameters of `batch`, and says where each dispatch finds its own.
-    fn params(&self, state: &mut State, batch: &[Dispatch]) -> Result<Vec<Binding>> {
+    fn write(&self, state: &mut State, to: &Resource, offset: usize, bytes: &[u8]) -> Result<()> {
+        let written = state.uploads.write(self, (buffer_of(to)?.clone(), offset as u64), bytes);
+        written.inspect_err(|_| self.make_room(state))
+    }
+
+    /// Uploads the parameters of `batch`, and says where in the buffer each dispatch has its own.
+    fn params(&self, state: &mut State, batch: &[Dispatch]) -> Result<(Resource, Vec<u32>)> {
         let alignment = self.device.limits().min_uniform_buffer_offset_alignment as usize;
-        let (mut bytes, mut ranges) = (Vec::new(), Vec::new());
+        let (mut bytes, mut offsets) = (Vec::new(), Vec::new());
         for dispatch in batch {
-            let start = bytes.len().next_multiple_of(alignment);
-            bytes.resize(start, 0);
+            bytes.resize(bytes.len().next_multiple_of(alignment), 0);
+            offsets.push(bytes.len() as u32);
             bytes.extend(dispatch.params.iter().flat_map(|word| word.to_le_bytes()));
-            ranges.push(start as u64..bytes.len() as u64);
         }
-        let size = (bytes.len() as u64).next_power_of_two().max(1 << 16);
-        let buffer = match state.params.take().filter(|buffer| buffer.size() >= size) {
+        let size = (bytes.len() as u64).next_power_of_two().max(1 << 18);
+        let has_room = |it: &Resource| buffer_of(it).is_ok_and(|buffer| buffer.size() >= size);
+        let buffer = match state.params.take().filter(has_room) {
             Some(buffer) => buffer,
-            None => self.buffer(size, Usage::UNIFORM | Usage::COPY_DST)?,
+            None => self.groups.resource(self.buffer(size, Usage::UNIFORM | Usage::COPY_DST)?),
         };
-        self.guarded(|| {
-            self.queue.write_buffer(&buffer, 0, &bytes);
+        state.params = Some(buffer.clone());
+        self.write(state, &buffer, 0, &bytes).map(|()| (buffer, offsets))
+    }
+
+    fn start_reading(&self, from: [&Resource; 2], bytes: usize) -> Result<(Readback, Option<u64>)> {
+        let (state, from) = (&mut *self.state.lock(), [buffer_of(from[0])?, buffer_of(from[1])?]);
+        let readback = state.readbacks.take(self, bytes).inspect_err(|_| self.make_room(state))?;
+        let index = self.encode(state, |encoder| {
+            readback.record(encoder, from, bytes);
             Ok(())
         })?;
-        let buffer: Resource = Arc::new(state.params.insert(buffer).clone());
-        Ok(ranges.into_iter().map(|bytes| Binding { buffer: buffer.clone(), bytes }).collect())
+        Ok((readback, index))
+    }
+
+    /// Reads the first of `from`, with the serial number in the second.
+    fn read(self: &Arc<Self>, from: [&Resource; 2], bytes: usize) -> SerialRead {
+        let (context, started) = (self.clone(), self.start_reading(from, bytes));
+        Box::pin(async move {
+            let ((mut readback, index), (sender, receiver)) = (started?, mpsc::channel());
+            let content = context.guarded(|| {
+                readback.buffer.map_async(wgpu::MapMode::Read, .., move |_| _ = sender.send(()));
+                // Another thread's poll may be the one that runs the callback.
+                context.wait(index)?;
+                while receiver.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    context.wait(None)?;
+                }
+                readback.content(bytes)
+            })?;
+            context.state.lock().readbacks.give_back(readback);
+            Ok(content)
+        })
     }
 
     fn layout(&self, inputs: usize) -> wgpu::BindGroupLayout {
@@ -153,7 +194,7 @@ impl Context {
                     0 => wgpu::BufferBindingType::Uniform,
                     _ => wgpu::BufferBindingType::Storage { read_only: binding > 1 },
                 },
-                has_dynamic_offset: false,
+                has_dynamic_offset: binding == 0,
                 min_binding_size: None,
             },
             count: None,
@@ -200,13 +241,6 @@ impl Context {
     }
 }
 
-fn entry((binding, window): (u32, &Binding)) -> Result<wgpu::BindGroupEntry<'_>> {
-    let (buffer, offset) = (resource_as(&window.buffer)?, window.bytes.start);
-    let size = NonZeroU64::new(window.bytes.end - offset);
-    let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size });
-    Ok(wgpu::BindGroupEntry { binding, resource })
-}
-
 impl Driver for WgpuDriver {
     fn info(&self) -> &Info {
         &self.0.info
@@ -214,31 +248,12 @@ impl Driver for WgpuDriver {
 
     fn allocate(&self, bytes: u64) -> Result<Resource> {
         let buffer = self.0.buffer(bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST);
-        // Dropped buffers are freed only once the work that used them is seen to be done.
-        Ok(Arc::new(buffer.inspect_err(|_| _ = self.0.wait())?))
+        let buffer = buffer.inspect_err(|_| self.0.make_room(&mut self.0.state.lock()))?;
+        Ok(self.0.groups.resource(buffer))
     }
 
-    fn write(&self, buffer: &Resource, bytes: &[u8]) -> Result<()> {
-        let (context, buffer) = (&self.0, resource_as(buffer)?);
-        let state = &mut *context.state.lock();
-        for (part, offset) in bytes.chunks(MAX_STAGED as usize).zip((0..).step_by(MAX_STAGED as _))
-        {
-            let (whole, rest) = part.split_at(part.len() / 16 * 16);
-            let mut last = [0; 16];
-            last[..rest.len()].copy_from_slice(rest);
-            context.guarded(|| {
-                context.queue.write_buffer(buffer, offset, whole);
-                if !rest.is_empty() {
-                    context.queue.write_buffer(buffer, offset + whole.len() as u64, &last);
-                }
-                Ok(())
-            })?;
-            state.staged += part.len() as u64;
-            if state.staged >= MAX_STAGED {
-                context.send(state, None)?;
-            }
-        }
-        Ok(())
+    fn write(&self, buffer: &Resource, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.0.write(&mut self.0.state.lock(), buffer, offset, bytes)
     }
 
     fn compile(&self, source: &Source, binary: Option<&[u8]>) -> Result<Resource> {
@@ -253,51 +268,42 @@ impl Driver for WgpuDriver {
 
     fn submit(&self, batch: &mut Vec<Dispatch>) -> Result<()> {
         let (context, state) = (&self.0, &mut *self.0.state.lock());
-        let params = context.params(state, batch)?;
-        context.encode(state, |encoder| {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let (params, offsets) = context.params(state, batch)?;
+        let submitted = context.encode(state, |encoder| {
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            for (dispatch, params) in batch.iter().zip(&params) {
+            for (dispatch, &offset) in batch.iter().zip(&offsets) {
                 let Program { pipeline, layout, .. } = resource_as(&dispatch.program)?;
-                let windows = [params, &dispatch.output].into_iter().chain(&dispatch.inputs);
-                let entries = &(0..).zip(windows).map(entry).collect::<Result<Vec<_>>>()?;
-                let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries };
+                let bytes = 0..4 * dispatch.params.len() as u64;
+                let params = Binding { buffer: params.clone(), bytes };
+                let windows = [&params, &dispatch.output].into_iter().chain(&dispatch.inputs);
+                let group = context.groups.get(&context.device, layout, windows)?;
                 pass.set_pipeline(pipeline);
-                pass.set_bind_group(0, &context.device.create_bind_group(&descriptor), &[]);
+                pass.set_bind_group(0, &group, &[offset]);
                 let [x, y, z] = dispatch.workgroups;
                 pass.dispatch_workgroups(x, y, z);
             }
             Ok(())
-        })?;
+        });
+        submitted.inspect_err(|_| context.groups.clear())?;
         batch.clear();
         Ok(())
     }
 
     fn read(&self, buffer: &Resource, bytes: usize) -> Download {
-        let (context, size) = (self.0.clone(), padded(bytes as u64));
-        let staging = context.buffer(size, Usage::MAP_READ | Usage::COPY_DST).and_then(|staging| {
-            context.encode(&mut context.state.lock(), |encoder| {
-                encoder.copy_buffer_to_buffer(resource_as(buffer)?, 0, &staging, 0, size);
-                Ok(())
-            })?;
-            Ok(staging)
-        });
-        Box::pin(async move {
-            let (staging, (sender, receiver)) = (staging?, std::sync::mpsc::channel());
-            context.guarded(|| {
-                staging.map_async(wgpu::MapMode::Read, .., move |result| _ = sender.send(result));
-                // Another thread's poll may be the one that runs the callback.
-                let mapped = loop {
-                    context.wait()?;
-                    match receiver.recv_timeout(std::time::Duration::from_millis(10)) {
-                        Err(std::sync::mpsc::RecvTimeoutError::Timeout) => {}
-                        mapped => break mapped,
-                    }
-                };
-                let view = mapped.ok().and_then(|_| staging.get_mapped_range(..).ok());
-                let view = view.ok_or_else(|| err!(Unavailable, "a buffer could not be mapped"))?;
-                HostBuffer::copy_of(&view[..bytes])
-            })
-        })
+        let read = self.0.read([buffer; 2], bytes);
+        Box::pin(async move { Ok(read.await?.0) })
+    }
+
+    fn read_with_serial(&self, buffer: &Resource, bytes: usize, serial: &Resource) -> SerialRead {
+        let read = self.0.read([buffer, serial], bytes);
+        if Readback::has_slots(&self.0, bytes) {
+            return read;
+        }
+        let serial = self.0.read([serial; 2], 4);
+        Box::pin(async move { Ok((read.await?.0, serial.await?.1)) })
     }
 
     fn loss(&self) -> Option<String> {

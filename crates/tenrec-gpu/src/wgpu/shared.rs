@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use tenrec_core::{Code, Result, ensure, err};
 use wgpu::{BindingResource, TextureFormat, TextureUsages};
 
-use super::WgpuDriver;
-use crate::{Resource, resource_as};
+use super::{WgpuDriver, buffer_of};
+use crate::Resource;
 
 /// By their number of channels, and for drawing also by format.
 #[derive(Default)]
@@ -53,11 +53,7 @@ fn first_level(texture: &wgpu::Texture) -> wgpu::TextureView {
 /// The start of a pooled buffer, which as a whole may exceed what can be bound.
 fn numbers(buffer: &Resource, shape: [usize; 3]) -> Result<BindingResource<'_>> {
     let size = wgpu::BufferSize::new(4 * shape.iter().product::<usize>() as u64);
-    Ok(BindingResource::Buffer(wgpu::BufferBinding {
-        buffer: resource_as(buffer)?,
-        offset: 0,
-        size,
-    }))
+    Ok(BindingResource::Buffer(wgpu::BufferBinding { buffer: buffer_of(buffer)?, offset: 0, size }))
 }
 
 impl WgpuDriver {
@@ -67,9 +63,11 @@ impl WgpuDriver {
         &self,
         record: impl FnOnce(&mut wgpu::CommandEncoder) -> Result<()>,
     ) -> Result<()> {
-        self.0.encode(&mut self.0.state.lock(), record).map_err(|error| match error.code() {
-            Code::Internal => err!("wgpu refuses the object: {error}"),
-            _ => error,
+        self.0.encode(&mut self.0.state.lock(), record).map(drop).map_err(|error| {
+            match error.code() {
+                Code::Internal => err!("wgpu refuses the object: {error}"),
+                _ => error,
+            }
         })
     }
 
@@ -94,7 +92,7 @@ impl WgpuDriver {
     }
 
     pub(crate) fn copy_in(&self, from: &wgpu::Buffer, to: &Resource, bytes: usize) -> Result<()> {
-        self.copy(from, resource_as(to)?, bytes.next_multiple_of(4))
+        self.copy(from, buffer_of(to)?, bytes.next_multiple_of(4))
     }
 
     pub(crate) fn copy_out(&self, from: &Resource, to: &wgpu::Buffer, bytes: usize) -> Result<()> {
@@ -102,7 +100,7 @@ impl WgpuDriver {
             bytes.is_multiple_of(4),
             "wgpu copies whole words, and the tensor has {bytes} bytes"
         );
-        self.copy(resource_as(from)?, to, bytes)
+        self.copy(buffer_of(from)?, to, bytes)
     }
 
     fn copy(&self, from: &wgpu::Buffer, to: &wgpu::Buffer, bytes: usize) -> Result<()> {

@@ -157,9 +157,13 @@ fn the_doctor_names_the_shader_that_is_wrong_and_goes_on_after_a_loss() {
         let faults = Faults::default();
         faults.inject(Some(Call::Read), 0, Fault::Corruption);
         faults.inject(Some(Call::Read), 1, Fault::Loss);
-        faults.inject(Some(Call::Compile), 2, Fault::Rejection);
         let (faulty, cpu) = (adapter.with_faults(&faults), Cpu::new(Some(1)));
-        let found = block_on(examine(&faulty, &Settings::default(), &cpu, samples.iter())).unwrap();
+        let examined = samples.iter().inspect(|sample| {
+            if sample.name.contains("sin") {
+                faults.inject(Some(Call::Compile), 0, Fault::Rejection);
+            }
+        });
+        let found = block_on(examine(&faulty, &Settings::default(), &cpu, examined)).unwrap();
         let rejections = Vec::from_iter(found.findings.iter().map(|finding| finding.is_rejection));
         assert_eq!((found.passed, rejections), (1, vec![false, false, true]));
         assert_eq!(found.suspects, ["map-float32-exp", "map-float32-tanh"]);

@@ -45,7 +45,7 @@ fn adder(driver: &dyn Driver) -> Source {
 fn check_sums(driver: &dyn Driver, program: &Resource, count: u32) {
     let (words, vectors) = (Vec::from_iter(0..count), count.div_ceil(4));
     let buffers = [(); 3].map(|()| driver.allocate(16 * u64::from(vectors)).unwrap());
-    driver.write(&buffers[0], bytemuck::cast_slice(&words)).unwrap();
+    driver.write(&buffers[0], 0, bytemuck::cast_slice(&words)).unwrap();
     let bind = |at: u32| Binding {
         buffer: buffers[at as usize].clone(),
         bytes: 0..16 * u64::from(vectors),

@@ -17,6 +17,8 @@ pub struct World {
     pub odds: Mutex<Option<(u32, fastrand::Rng)>>,
     pub is_gone: AtomicBool,
     pub is_full: AtomicBool,
+    /// As in Direct3D 12, no device can be opened while a handle of the last one lives.
+    pub has_one_device: AtomicBool,
     /// While set, downloads and reopening wait for [`World::deliver`].
     pub is_slow: AtomicBool,
     pub losses: AtomicUsize,
@@ -48,6 +50,8 @@ struct MockKernel(Box<dyn Kernel>, Mock);
 impl World {
     pub fn open(self: &Arc<World>) -> Result<Arc<dyn Device>> {
         ensure!(!self.is_gone.load(SeqCst), NotFound, "no such device");
+        let is_held = self.newest.lock().unwrap().strong_count() > 0;
+        ensure!(!(is_held && self.has_one_device.load(SeqCst)), Unavailable, "it was removed");
         let life = Arc::new(Life { world: self.clone(), is_lost: AtomicBool::new(false) });
         *self.newest.lock().unwrap() = Arc::downgrade(&life);
         Ok(Arc::new(Mock(life)))

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use rig::{BYTES, LEN, Rig, host, mixed, numbers};
-use tenrec_core::{Buffer, Code, DType, Device, Recovery, Value};
+use tenrec_core::prim::Prim;
+use tenrec_core::{Buffer, Code, DType, Device, KernelSpec, Recovery, Value};
 use tenrec_recovery::Outcome::{Failed, MovedToCpu, Reopened};
 use tenrec_recovery::{Budget, Settings};
 
@@ -138,6 +139,22 @@ fn a_reopened_device_without_room_for_the_replay_is_left() {
     assert_eq!(rig.outcomes(), []);
     rig.device.lose("on purpose");
     assert_eq!((rig.get(&weights).unwrap(), rig.outcomes()), (expected, vec![MovedToCpu]));
+}
+
+#[test]
+fn no_handle_of_a_lost_device_lives_when_it_is_reopened() {
+    let rig = Rig::new(Settings { reopens_at_once: true, ..Settings::default() });
+    rig.world.has_one_device.store(true, SeqCst);
+    let ((first, expected), (second, _)) = (rig.train(3), rig.train(3));
+    let Buffer::Device(unread) = &second else { panic!("host memory") };
+    let started = unread.memory.download();
+    rig.world.crash();
+    assert_eq!((rig.get(&first).unwrap(), rig.outcomes()), (expected.clone(), vec![Reopened]));
+    assert_eq!(rig.wait(started).unwrap().bytes(), host(&expected).bytes());
+
+    rig.world.crash();
+    assert!(rig.device.supports(&KernelSpec::new(&Prim::Copy(Vec::new()), &[], &[])));
+    assert_eq!(rig.outcomes(), [Reopened]);
 }
 
 #[test]

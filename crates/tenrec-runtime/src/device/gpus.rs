@@ -4,7 +4,10 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use tenrec_core::{Device, Result};
-use tenrec_gpu::{Adapter, Counters, Driver, Environment, Gpu, Info, OnCompile, Settings};
+use tenrec_cpu::Cpu;
+use tenrec_gpu::{
+    Adapter, Counters, Driver, Environment, Gpu, Info, OnCompile, Reference, Settings,
+};
 
 use super::list::Discovery;
 use super::recovery::{self, RecoveryOptions};
@@ -104,6 +107,7 @@ impl GpuOptions {
         let mut users = environment.settings(info);
         users.prints_warnings |= self.prints_warnings;
         let (on_compile, counters) = (self.on_compile.clone(), self.counters.clone());
+        users.reference = Some(Arc::new(Reference::new(Arc::new(Cpu::new(Some(1))))));
         Settings { memory_cap: self.memory_cap.or(users.memory_cap), on_compile, counters, ..users }
     }
 }

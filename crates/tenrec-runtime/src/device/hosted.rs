@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use tenrec_core::{Buffer, Device, Result, ensure, err};
-use tenrec_gpu::{Driver, Environment, Gpu};
+use tenrec_gpu::{Budget, Driver, Environment, Gpu, Reference, Settings};
 use tenrec_recovery::{Recovering, Reopen};
 
 use super::recovery::RecoveryOptions;
@@ -16,11 +16,18 @@ const LOST: &str = "the GPU was lost: hand over a new context";
 pub struct HostGpu {
     device: Recovering,
     options: GpuOptions,
+    budget: Arc<Budget>,
 }
 
-fn open(driver: Arc<dyn Driver>, options: &GpuOptions) -> Result<Arc<dyn Device>> {
+fn open(
+    driver: Arc<dyn Driver>,
+    options: &GpuOptions,
+    budget: &Arc<Budget>,
+) -> Result<Arc<dyn Device>> {
     let settings = options.settings(driver.info(), &Environment::read()?);
-    Ok(Arc::new(Gpu::new(driver, &settings)))
+    // A check of a shader would wait for the application's queue, so only earlier verdicts count.
+    let reference = Some(Arc::new(Reference::remembered()));
+    Ok(Arc::new(Gpu::new(driver, &Settings { reference, budget: budget.clone(), ..settings })))
 }
 
 impl HostGpu {
@@ -35,13 +42,17 @@ impl HostGpu {
             Box::pin(std::future::ready(Err(gone)))
         });
         let recovery = RecoveryOptions::read(options.fail_fast, threads)?;
-        let device = recovery.wrap(0, open(driver, &options)?, reopen);
+        let budget = Arc::default();
+        let device = recovery.wrap(0, open(driver, &options, &budget)?, reopen);
         let list = Accelerators::from_iter([Arc::new(device.clone()) as _]);
-        Ok((HostGpu { device, options }, Accelerators { losses: recovery.losses(), ..list }))
+        Ok((
+            HostGpu { device, options, budget },
+            Accelerators { losses: recovery.losses(), ..list },
+        ))
     }
 
     pub(crate) fn hand_over(&self, driver: Arc<dyn Driver>) -> Result<()> {
-        self.device.hand_over(open(driver, &self.options)?)
+        self.device.hand_over(open(driver, &self.options, &self.budget)?)
     }
 
     /// Does `work` with the driver in use. No checkpoint reads anything back meanwhile.

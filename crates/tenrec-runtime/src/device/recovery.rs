@@ -51,7 +51,7 @@ impl RecoveryOptions {
     /// `device` as the engine's `GPU:index`.
     pub fn wrap(&self, index: usize, device: Arc<dyn Device>, reopen: Reopen) -> Recovering {
         let (name, full_name) = (format!("GPU:{index}"), Target::name_of("GPU", index));
-        let settings = Settings { name, full_name, ..self.settings.clone() };
+        let settings = Settings { name, full_name, reopens_at_once: true, ..self.settings.clone() };
         Recovering::new(device, reopen, Arc::new(Cpu::new(self.threads)), settings)
     }
 }

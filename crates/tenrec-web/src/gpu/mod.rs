@@ -7,7 +7,7 @@ mod webgpu;
 use std::any::Any;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 
 use parking_lot::Mutex;
@@ -48,7 +48,9 @@ fn device_on(context: Context) -> Result<Arc<dyn Device>> {
         "webgl2" => Arc::new(webgl::driver(context.unchecked_into())?),
         _ => Arc::new(webgpu::WebGpuDriver::new(context.unchecked_into())),
     };
-    Ok(Arc::new(Gpu::new(driver, &tenrec_gpu::Settings::default())))
+    // Each new context keeps to what the losses of the earlier ones have taught.
+    static SETTINGS: LazyLock<tenrec_gpu::Settings> = LazyLock::new(Default::default);
+    Ok(Arc::new(Gpu::new(driver, &SETTINGS)))
 }
 
 fn poll_opened(opener: &Opener) -> Poll<Result<Arc<dyn Device>>> {

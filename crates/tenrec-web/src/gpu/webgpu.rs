@@ -123,12 +123,13 @@ impl Driver for WebGpuDriver {
         Ok(self.object(self.context.allocate(bytes as u32)))
     }
 
-    fn write(&self, buffer: &Resource, bytes: &[u8]) -> Result<()> {
+    fn write(&self, buffer: &Resource, offset: usize, bytes: &[u8]) -> Result<()> {
         let (buffer, (groups, rest)) = (number(buffer)?, bytes.as_chunks::<16>());
         let mut last = [0; 16];
         last[..rest.len()].copy_from_slice(rest);
         let last = &last[..rest.len().next_multiple_of(16)];
-        for (offset, part) in [(0, groups.as_flattened()), (16 * groups.len(), last)] {
+        for (offset, part) in [(offset, groups.as_flattened()), (offset + 16 * groups.len(), last)]
+        {
             if !part.is_empty() {
                 self.context.write(buffer, offset, part);
             }

@@ -22,14 +22,16 @@ fn is_on_gpu(tensor: &Tensor) -> bool {
 }
 
 #[test]
-fn a_chain_of_eager_ops_is_one_submission_and_uploads_each_input_once() {
+fn a_chain_of_eager_ops_is_submitted_in_growing_batches_and_uploads_each_input_once() {
     for context in contexts() {
-        let x = vector(&context, &[1f32, 2.0]);
+        let [warm, x] = [(); 2].map(|()| vector(&context, &[1f32, 2.0]));
+        // A shader's first use is a check, which would be counted.
+        floats(&(&warm + &warm).unwrap());
         let (sum, counts) =
             counted(&context, || (0..100).fold(x.clone(), |sum, _| (&sum + &x).unwrap()));
         assert_eq!(
             (counts.launches, counts.submissions, counts.uploads, counts.reads),
-            (100, 0, 1, 0)
+            (100, 2, 1, 0)
         );
         let (sum, counts) = counted(&context, || floats(&sum));
         assert_eq!((sum, counts.submissions, counts.reads), (vec![101.0, 202.0], 1, 1));
@@ -40,6 +42,7 @@ fn a_chain_of_eager_ops_is_one_submission_and_uploads_each_input_once() {
 fn a_tensor_is_on_the_gpu_only_if_that_is_where_it_was_computed() {
     for context in contexts() {
         let (single, double) = (vector(&context, &[4f32]), vector(&context, &[4f64]));
+        floats(&single.sqrt().unwrap());
         let (root, counts) = counted(&context, || single.sqrt().unwrap());
         assert!(is_on_gpu(&root) && counts.launches == 1);
         let (other, counts) = counted(&context, || double.sqrt().unwrap());
@@ -65,7 +68,8 @@ fn a_strict_context_refuses_what_its_gpu_lacks() {
 fn a_variable_stays_on_the_gpu() {
     for context in contexts() {
         let step = vector(&context, &[1f32, 2.0]);
-        let variable = Variable::new(&step).unwrap();
+        let [warm, variable] = [(); 2].map(|()| Variable::new(&step).unwrap());
+        warm.assign_add(&step).unwrap();
         let (_, counts) =
             counted(&context, || (0..5).for_each(|_| variable.assign_add(&step).unwrap()));
         assert_eq!((counts.launches, counts.uploads, counts.reads), (5, 0, 0));
@@ -85,7 +89,8 @@ fn a_model_matches_the_cpu_and_uploads_its_weights_once() {
     let reference = digits(&Context::builder().device("CPU:0").build().unwrap());
     for builder in builders() {
         let context = builder.strict_device(true).build().unwrap();
-        let model = digits(&context);
+        let (warm, model) = (digits(&context), digits(&context));
+        (1..=2).for_each(|batch| drop(run(&warm, batch)));
         let [first, second, again] = [1, 2, 2].map(|batch| {
             let (probabilities, counts) = counted(&context, || run(&model, batch));
             assert_close(&probabilities, &run(&reference, batch), 1e-4);
