@@ -1,6 +1,9 @@
 //! The wrapper as the runtime sees it: buffers and kernels that are names in the journal.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use tenrec_core::{
     Buffer, Check, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Recovery,
@@ -80,7 +83,21 @@ impl Held {
         }
     }
 
-    async fn finish_reading(self, mut reading: Reading) -> Result<HostBuffer> {
+    /// Waits for `reading`, unless a caller in a hurry can have the value computed.
+    async fn read(self, reading: Reading) -> Result<HostBuffer> {
+        let mut download = pin!(self.finish_reading(reading));
+        let compute = |state: &mut State| state.is_hurried.then(|| state.compute(self.id));
+        poll_fn(|cx| match download.as_mut().poll(cx) {
+            Poll::Pending => {
+                let computed = compute(&mut self.owner.0.state.lock());
+                computed.and_then(Result::transpose).map_or(Poll::Pending, Poll::Ready)
+            }
+            ready => ready,
+        })
+        .await
+    }
+
+    async fn finish_reading(&self, mut reading: Reading) -> Result<HostBuffer> {
         loop {
             match reading {
                 Reading::Done(bytes) => return bytes,
@@ -120,7 +137,7 @@ impl Held {
 
 impl DeviceMemory for Held {
     fn download(&self) -> Download {
-        Box::pin(self.share().finish_reading(self.start_reading()))
+        Box::pin(self.share().read(self.start_reading()))
     }
 
     fn check(&self) -> Option<Check> {

@@ -5,6 +5,7 @@
 //! must run, and work whose results are gone, such as a finished inference, leaves no trace.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -16,6 +17,10 @@ use crate::spec::Specs;
 /// Names a value or a step, or else a spec. Later ones are larger, and none is used twice.
 pub(crate) type Id = u64;
 pub(crate) type Ids = SmallVec<[Id; 4]>;
+
+/// Gives the bytes of the application's device memory again, if it still can. It may not use the
+/// device, which is locked.
+pub type Backup = Arc<dyn Fn() -> Option<HostBuffer> + Send + Sync>;
 
 /// Upper bounds for the bookkeeping of a step and of a value, with the tables' spare room.
 const STEP_BYTES: usize = 256;
@@ -29,7 +34,7 @@ pub(crate) enum Origin {
     /// Frozen, so that nobody can change it.
     Host(Kept),
     /// The host application's device memory.
-    Borrowed,
+    Borrowed(Option<Backup>),
     /// Whoever reads it, or anything computed from it, gets this.
     Failed(Error),
 }
@@ -131,6 +136,20 @@ impl Journal {
         self.steps.iter().map(|(&id, step)| (id, step))
     }
 
+    /// The steps that `value` depends on, in the order of their launches.
+    pub fn steps_behind(&self, value: Id) -> Vec<(Id, Step)> {
+        let (mut found, mut values) = (BTreeMap::new(), vec![value]);
+        while let Some(value) = values.pop() {
+            if let Some(&Entry { origin: Origin::Step(id), .. }) = self.values.get(&value)
+                && let Some(step) = self.steps.get(&id)
+                && found.insert(id, step).is_none()
+            {
+                values.extend(&step.inputs);
+            }
+        }
+        found.into_iter().map(|(id, step)| (id, step.clone())).collect()
+    }
+
     /// The values that a checkpoint reads, oldest first.
     pub fn unsaved(&self) -> Vec<(Id, Option<Buffer>)> {
         let unsaved = self.values.iter().filter(|(_, entry)| entry.is_unsaved());
@@ -149,7 +168,9 @@ impl Journal {
 
     /// A new value, which the caller holds.
     pub fn add(&mut self, byte_len: usize, origin: Origin, resident: Option<Buffer>) -> Id {
-        let (id, account) = (self.new_id(), Account::Shared);
+        let has_backup = matches!(origin, Origin::Borrowed(Some(_)));
+        let account = if has_backup { Account::Charged } else { Account::Shared };
+        let id = self.new_id();
         let entry =
             Entry { byte_len, origin: Origin::Unknown, resident, holders: 1, readers: 0, account };
         self.values.insert(id, entry);
@@ -297,15 +318,32 @@ impl Journal {
         }
     }
 
-    /// Drops everything that belongs to the device in use. Borrowed memory fails with `error`.
+    /// Drops everything that belongs to the device in use. Borrowed memory that has no backup
+    /// fails with `error`.
     pub fn leave_device(&mut self, error: &Error) {
         self.specs.drop_kernels();
         let mut borrowed = Vec::new();
         for (&id, entry) in &mut self.values {
             entry.resident = None;
-            borrowed.extend(matches!(entry.origin, Origin::Borrowed).then_some(id));
+            borrowed.extend(matches!(entry.origin, Origin::Borrowed(_)).then_some(id));
         }
-        borrowed.into_iter().for_each(|id| self.fail(id, error.clone()));
+        for id in borrowed {
+            if !self.restore(id) {
+                self.fail(id, error.clone());
+            }
+        }
+    }
+
+    /// Makes a borrowed value's backup its origin. Returns whether it had one.
+    pub fn restore(&mut self, id: Id) -> bool {
+        let Some(Entry { origin: Origin::Borrowed(Some(backup)), byte_len, .. }) =
+            self.values.get(&id)
+        else {
+            return false;
+        };
+        let bytes = backup().filter(|bytes| bytes.bytes().len() == *byte_len);
+        let frozen = bytes.and_then(|bytes| bytes.frozen().ok());
+        frozen.map(|bytes| self.set_origin(id, Origin::Host(Kept::new(bytes)))).is_some()
     }
 }
 

@@ -25,5 +25,6 @@ mod spec;
 mod state;
 
 pub use budget::Budget;
+pub use journal::Backup;
 pub use recovering::{CheckpointsHeld, Recovering, Reopen, Reopening, Settings, Usage};
 pub use report::{Loss, Outcome, Reports};

@@ -11,7 +11,7 @@ use tenrec_core::{Buffer, Device, Recovery, Result, ensure, err};
 
 use crate::journal::Origin;
 use crate::state::State;
-use crate::{Budget, Reports};
+use crate::{Backup, Budget, Reports};
 
 /// A device on its way. An error means that it is gone, and work moves to the CPU.
 pub type Reopening = Pin<Box<dyn Future<Output = Result<Arc<dyn Device>>> + Send>>;
@@ -172,6 +172,15 @@ impl Recovering {
         CheckpointsHeld { device: self.clone() }
     }
 
+    /// Does `work` for a caller that cannot wait. A download that it polls and that is not ready
+    /// gets its value from the CPU, which computes it from the journal.
+    pub fn hurry<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.state.lock().is_hurried = true;
+        let result = work();
+        self.0.state.lock().is_hurried = false;
+        result
+    }
+
     /// Continues on `device`: instead of waiting for [`Reopen`], after a move to the CPU, or in
     /// place of a device whose loss has not shown yet.
     pub fn hand_over(&self, device: Arc<dyn Device>) -> Result<()> {
@@ -210,11 +219,16 @@ impl Recovering {
     /// One of our buffers for `inner`, which the wrapped device made of the application's memory.
     /// After a loss it is `DataLoss`, and so is what was computed from it since the last checkpoint.
     pub fn adopt(&self, inner: Buffer) -> Result<Buffer> {
+        self.adopt_with_backup(inner, None)
+    }
+
+    /// Like [`adopt`](Self::adopt), but a loss asks `backup` first.
+    pub fn adopt_with_backup(&self, inner: Buffer, backup: Option<Backup>) -> Result<Buffer> {
         let byte_len = inner.byte_len();
         let id = self.with(|state| {
             let add = |state: &mut State| {
                 ensure!(state.device.holds(&inner), "the memory belongs to another device");
-                Ok(state.journal.add(byte_len, Origin::Borrowed, Some(inner)))
+                Ok(state.journal.add(byte_len, Origin::Borrowed(backup), Some(inner)))
             };
             state.attempt(add)?.ok_or_else(|| err!(DataLoss, "the memory's device was lost"))
         })?;

@@ -1,4 +1,4 @@
-//! Running the oldest steps of the journal again.
+//! Running steps of the journal again.
 
 use rustc_hash::FxHashMap;
 use tenrec_core::{Buffer, Code, Device, Error, Result, bail};
@@ -15,13 +15,47 @@ pub(crate) fn blames_the_values(error: &Error) -> bool {
 /// steps out of the journal, so a further loss does not undo the progress.
 pub(crate) fn segment(journal: &mut Journal, device: &dyn Device, len: usize) -> Result<ReadBack> {
     let steps = Vec::from_iter(journal.steps().take(len).map(|(id, step)| (id, step.clone())));
+    launch_all(journal, device, &steps).map(ReadBack::of)
+}
+
+/// Computes `value` on `cpu`, while the device in use goes on. That saves it, with whatever else
+/// outlives the steps behind it. It does nothing if the application's memory is among their inputs.
+pub(crate) fn compute(journal: &mut Journal, cpu: &dyn Device, value: Id) -> Result<()> {
+    let steps = journal.steps_behind(value);
+    for &id in steps.iter().flat_map(|(_, step)| &step.inputs).chain([&value]) {
+        if matches!(journal.value(id)?.origin, Origin::Borrowed(_)) && !journal.restore(id) {
+            return Ok(());
+        }
+    }
+    let mut kernels = Vec::with_capacity(steps.len());
+    for (_, step) in &steps {
+        kernels.push((step.spec, journal.specs.get(step.spec)?.replace_kernel(None)));
+    }
+    let results = launch_all(journal, cpu, &steps);
+    // Backwards, since only the first step of a spec found its kernel.
+    for (spec, kernel) in kernels.into_iter().rev() {
+        _ = journal.specs.get(spec).map(|spec| spec.replace_kernel(kernel));
+    }
+    for (id, buffer) in results? {
+        if let Buffer::Host(bytes) = buffer {
+            journal.save(id, bytes.frozen()?, true);
+        }
+    }
+    Ok(())
+}
+
+fn launch_all(
+    journal: &mut Journal,
+    device: &dyn Device,
+    steps: &[(Id, Step)],
+) -> Result<Vec<(Id, Buffer)>> {
     let mut segment = Segment { journal, device, slots: FxHashMap::default() };
     for &input in steps.iter().flat_map(|(_, step)| &step.inputs) {
         let slot = segment.slots.entry(input).or_default();
         (slot.reads, slot.reads_left) = (slot.reads + 1, slot.reads + 1);
     }
     let (mut results, mut failures) = (Vec::new(), Vec::new());
-    for (id, step) in &steps {
+    for (id, step) in steps {
         let outputs = match segment.launch(step) {
             Ok(outputs) => outputs,
             Err(error) if blames_the_values(&error) => Err(error),
@@ -46,7 +80,7 @@ pub(crate) fn segment(journal: &mut Journal, device: &dyn Device, len: usize) ->
     }
     // Only now, since a failure takes entries out of the journal.
     failures.into_iter().for_each(|(value, error)| journal.fail(value, error));
-    Ok(ReadBack::of(results))
+    Ok(results)
 }
 
 struct Segment<'a> {

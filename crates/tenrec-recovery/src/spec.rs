@@ -126,6 +126,11 @@ impl Spec {
         Ok(&**self.kernel.insert(kernel))
     }
 
+    /// Exchanges the kernel, so that another device can run the spec in between.
+    pub fn replace_kernel(&mut self, kernel: Option<Box<dyn Kernel>>) -> Option<Box<dyn Kernel>> {
+        std::mem::replace(&mut self.kernel, kernel)
+    }
+
     /// # Safety
     /// As for [`Kernel::launch`], with buffers that `device` holds.
     pub unsafe fn launch(

@@ -48,6 +48,8 @@ pub(crate) struct State {
     pub settled: Vec<Loss>,
     /// How many callers forbid checkpoints.
     pub holds: usize,
+    /// Whether the caller cannot wait for a download.
+    pub is_hurried: bool,
     pub usage: Usage,
     settings: Settings,
     cpu: Arc<dyn Device>,
@@ -76,6 +78,7 @@ impl State {
             is_on_cpu: false,
             settled: Vec::new(),
             holds: 0,
+            is_hurried: false,
             usage: Usage::default(),
             settings,
             cpu,
@@ -274,6 +277,16 @@ impl State {
                 self.pacer.postpone();
             }
             Err(error) => self.abandon_replay(error),
+        }
+    }
+
+    /// The bytes of a value, if the journal says how the CPU can compute them.
+    pub fn compute(&mut self, id: Id) -> Result<Option<HostBuffer>> {
+        replay::compute(&mut self.journal, &*self.cpu, id)?;
+        match &self.journal.value(id)?.origin {
+            Origin::Host(bytes) => Ok(Some(bytes.buffer().clone())),
+            Origin::Failed(error) => Err(error.clone()),
+            _ => Ok(None),
         }
     }
 

@@ -324,3 +324,39 @@ fn threads_share_a_device_that_keeps_crashing() {
     });
     assert!(rig.world.losses.load(SeqCst) > 5);
 }
+
+#[test]
+fn a_backup_recovers_the_applications_memory() {
+    let rig = rig();
+    let inner = rig.device.inner_device().upload(&host(&numbers(1))).unwrap();
+    let backup = Arc::new(|| Some(host(&numbers(1))));
+    let frame = rig.device.adopt_with_backup(inner, Some(backup)).unwrap();
+    let result = rig.mix(&frame, &frame);
+    drop(frame);
+    assert!(rig.device.usage().journal_bytes >= BYTES);
+    rig.world.crash();
+    assert_eq!(rig.get(&result).unwrap(), mixed(&numbers(1), &numbers(1)));
+}
+
+#[test]
+fn a_read_in_a_hurry_is_computed_from_the_journal() {
+    let rig = rig();
+    let read_now = |buffer: &Buffer| {
+        let Buffer::Device(buffer) = buffer else { panic!("host memory") };
+        let cx = &mut std::task::Context::from_waker(std::task::Waker::noop());
+        let read = rig.device.hurry(|| buffer.memory.download().as_mut().poll(cx));
+        read.map(|bytes| bytes.unwrap().bytes().to_vec())
+    };
+    rig.world.is_slow.store(true, SeqCst);
+    let (trained, expected) = rig.train(5);
+    assert_eq!(read_now(&trained), host(&expected).bytes().to_vec().into());
+
+    let inner = rig.device.inner_device().upload(&host(&numbers(1))).unwrap();
+    let borrowed = rig.mix(&trained, &rig.device.adopt(inner).unwrap());
+    assert!(read_now(&borrowed).is_pending());
+    assert_eq!(rig.get(&borrowed).unwrap(), mixed(&expected, &numbers(1)));
+
+    let later = rig.mix(&trained, &trained);
+    rig.world.crash();
+    assert_eq!(read_now(&later), host(&mixed(&expected, &expected)).bytes().to_vec().into());
+}
