@@ -2,7 +2,6 @@
 
 import type * as tf from '@tensorflow/tfjs-core';
 
-import type { Exported } from './gpu/context.js';
 import type { Gpu } from './gpu/gpu.js';
 import type { Kernel, Kernels } from './kernels/kernel.js';
 import { toInt32 } from './narrowing.js';
@@ -57,18 +56,23 @@ export class Backend implements tf.KernelBackend {
 
   /** Hands TensorFlow.js what `work` returns, and frees all else that it made. */
   compute(work: (cx: Scope) => Value[]): TensorInfo[] {
-    const cx = new Scope(this.tf, this.runtime);
-    let outputs: Value[] = [];
+    const cx = this.scope();
     try {
-      if (this.isDisposed) throw new Error('the back end is disposed');
-      outputs = work(cx).map((output) => (output.dtype === 'int64' ? toInt32(cx, output) : output));
-      return outputs.map((output) => {
-        if (output.dataId) this.incRef(output.dataId);
-        return { dataId: output.dataId ?? this.add(output), shape: output.shape, dtype: output.dtype as tf.DataType };
-      });
+      return work(cx).map((output) => (output.dtype === 'int64' ? toInt32(cx, output) : output)).map((x) => this.infoOf(x));
     } finally {
-      cx.close(outputs);
+      cx.close();
     }
+  }
+
+  /** The caller closes it. */
+  scope(): Scope {
+    if (this.isDisposed) throw new Error('the back end is disposed');
+    return new Scope(this.tf, this.runtime);
+  }
+
+  /** The tensor has a reference of its own. */
+  tensorOf(value: Value): tf.Tensor {
+    return this.tf.engine().makeTensorFromTensorInfo(this.infoOf(value), this);
   }
 
   /** A tensor of another back end moves here. */
@@ -96,13 +100,10 @@ export class Backend implements tf.KernelBackend {
   readToGPU(dataId: DataId, options: tf.DataToGPUOptions = {}): tf.GPUData {
     const [{ context, runtime }, { value }] = [this.gpuFor('dataToGPU()'), this.get(dataId)];
     if (value.dtype === 'string' || value.dtype === 'complex64') throw new Error(`dataToGPU() takes no ${value.dtype} tensor`);
-    let copy!: Exported;
-    const [info] = this.compute((cx) => {
-      copy = context.export(runtime, value, options);
-      return [cx.own({ ...value, handle: this.runtime.core.share(value.handle) })];
-    });
-    this.get(info.dataId).dispose = copy.dispose;
-    return { ...copy.fields, tensorRef: this.tf.engine().makeTensorFromTensorInfo(info, this) };
+    const { fields, dispose } = context.export(runtime, value, options);
+    const tensorRef = this.tensorOf(value);
+    this.get(tensorRef.dataId).dispose = dispose;
+    return { ...fields, tensorRef };
   }
 
   createTensorFromGPUData(source: tf.WebGLData | tf.WebGPUData, shape: number[], dtype: tf.DataType): tf.Tensor {
@@ -135,8 +136,9 @@ export class Backend implements tf.KernelBackend {
     return this.data.size;
   }
 
-  memory(): { unreliable: boolean } {
-    return { unreliable: false };
+  memory(): { unreliable: boolean; numBytesInGPU?: number; numBytesInJournal?: number } {
+    const core = this.gpu?.runtime.core;
+    return { unreliable: false, ...(core && { numBytesInGPU: core.bytesOnGpu(), numBytesInJournal: core.bytesInJournal() }) };
   }
 
   floatPrecision(): 32 {
@@ -153,10 +155,14 @@ export class Backend implements tf.KernelBackend {
 
   /** The time until the device has finished what `work` launched. */
   async time(work: () => void): Promise<tf.BackendTimingInfo> {
-    const start = performance.now();
-    work();
-    if (this.gpu) await this.gpu.finished();
-    return { kernelMs: performance.now() - start };
+    const all = (): number => {
+      const start = performance.now();
+      work();
+      this.runtime.flush();
+      return performance.now() - start;
+    };
+    this.runtime.flush();
+    return { kernelMs: this.gpu && this.gpu.device !== 'wasm' ? await this.gpu.time(all) : all() };
   }
 
   /** The device and its compiled shaders stay, for the next back end from the same factory. */
@@ -164,6 +170,12 @@ export class Backend implements tf.KernelBackend {
     for (const dataId of this.data.keys()) this.disposeData(dataId, true);
     this.isDisposed = true;
     this.runtime.trim();
+  }
+
+  private infoOf(value: Value): TensorInfo {
+    if (value.dataId) this.incRef(value.dataId);
+    else value.handle.retain();
+    return { dataId: value.dataId ?? this.add(value), shape: value.shape, dtype: value.dtype as tf.DataType };
   }
 
   private add({ handle, shape, dtype }: Value): DataId {

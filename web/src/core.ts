@@ -11,8 +11,6 @@ export interface Core {
   writeStrings(bytes: Uint8Array, lengths: Uint32Array): number;
   stringBytes(handle: number): Uint8Array;
   stringLengths(handle: number): Uint32Array;
-  /** Another handle to the same tensor. */
-  share(handle: number): number;
   release(handle: number): void;
   isOnHost(handle: number): boolean;
   /** Brings a tensor to the host. */
@@ -33,5 +31,9 @@ export interface CoreModel {
   signature(): string;
   /** Inputs and outputs are encoded values, in the order of the signature. */
   run(core: Core, inputs: Uint32Array, to: Resolvers): void;
+  /** Like `run`, but it gives nothing instead of waiting. In a hurry it blocks on a GPU, however dear that is. */
+  runNow(core: Core, inputs: Uint32Array, isHurried: boolean): Uint32Array | undefined;
+  /** The same graph between other tensors. A name is one of the signature, or `node:index`. */
+  part(inputs: string[], outputs: string[]): CoreModel;
   free(): void;
 }

@@ -1,6 +1,6 @@
 // The second wasm module, which makes graphs of the formats that the first cannot read.
 
-import { fetchFile } from './files.js';
+import { compileImporter, type ModuleOptions } from './modules.js';
 
 interface Importer {
   memory: WebAssembly.Memory;
@@ -12,10 +12,9 @@ interface Importer {
 
 let compiling: Promise<WebAssembly.Module> | undefined;
 
-async function compile(): Promise<WebAssembly.Module> {
+async function compile(locations: ModuleOptions): Promise<WebAssembly.Module> {
   try {
-    const file = await fetchFile(new URL('tenrec-import.wasm', import.meta.url));
-    return await WebAssembly.compile(await file.arrayBuffer());
+    return await compileImporter(locations);
   } catch (error) {
     compiling = undefined;
     throw error;
@@ -34,8 +33,10 @@ function stubsFor(module: WebAssembly.Module): WebAssembly.Imports {
 }
 
 /** `files` are the model's weight files, by name. Each model gets an instance of its own, whose memory is then freed. */
-export async function translate(content: Uint8Array, files: ReadonlyMap<string, Uint8Array>): Promise<Uint8Array> {
-  const module = await (compiling ??= compile());
+export async function translate(
+  locations: ModuleOptions, content: Uint8Array, files: ReadonlyMap<string, Uint8Array>,
+): Promise<Uint8Array> {
+  const module = await (compiling ??= compile(locations));
   const importer = (await WebAssembly.instantiate(module, stubsFor(module))).exports as unknown as Importer;
   const bytes = (at: number, length: number): Uint8Array => new Uint8Array(importer.memory.buffer, at >>> 0, length >>> 0);
   const named = [...files].flatMap(([name, file]) => [new TextEncoder().encode(name), file]);

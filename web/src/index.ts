@@ -4,17 +4,26 @@ import { Backend, registerKernels } from './backend.js';
 import type { Device, DeviceLoss, PageContext } from './device.js';
 import { Gpu } from './gpu/gpu.js';
 import { openContext } from './gpu/open.js';
+import { registerPixelKernels } from './gpu/pixels.js';
 import { kernels } from './kernels/index.js';
 import { load, type Model } from './model.js';
+import type { LoadOptions, ModelSource } from './model-files.js';
+import type { ModuleOptions } from './modules.js';
 import type { Tf } from './value.js';
 import { WasmRuntime } from './wasm.js';
 
 export type { Device, DeviceLoss, PageContext } from './device.js';
-export type { Model, TensorSpec } from './model.js';
+export type { Model, ModelInputs, TensorSpec } from './model.js';
+export type { LoadOptions, ModelSource } from './model-files.js';
+export type { ModuleOptions, ModuleSource } from './modules.js';
 
-export interface Options extends PageContext {
+export interface Options extends PageContext, ModuleOptions {
   /** Where work starts. `auto`, the default, takes WebGPU or else WebGL2 if they are real hardware, and else wasm. */
   device?: Device | 'auto';
+  /** Whether ops that recur as a model run as one optimised graph. The default is true. */
+  optimize?: boolean;
+  /** How much host memory the record of a GPU's work may take, beside one copy of each live tensor. The default is 32 MiB. */
+  journalBytes?: number;
 }
 
 const NAME = 'tenrec';
@@ -38,22 +47,26 @@ function checkUnregistered(tf: Tf): void {
 
 /** Opens the device and offers it to `tf`. Then `await tf.setBackend('tenrec')` selects it. */
 export async function register(tf: Tf, options: Options = {}): Promise<void> {
+  const { journalBytes = 32 << 20, optimize = true } = options;
+  if (!(journalBytes >= 1)) throw new Error(`journalBytes must be a positive number, but is ${journalBytes}`);
   checkUnregistered(tf);
-  await WasmRuntime.load();
+  await WasmRuntime.load(options);
   const context = await openContext(options.device ?? 'auto', options);
   let gpu: Gpu | undefined;
   try {
     checkUnregistered(tf);
-    gpu = context && new Gpu(context, announce);
+    gpu = context && new Gpu(context, journalBytes, announce);
   } catch (error) {
     context?.close();
     throw error;
   }
   const runtime = gpu?.runtime ?? new WasmRuntime();
+  runtime.isOptimizing = optimize;
   if (registered && !registered.tf.findBackendFactory(NAME)) registered.gpu?.close();
   registered = { tf, gpu };
 
   registerKernels(tf, NAME, kernels);
+  if (gpu) registerPixelKernels(tf, NAME, gpu);
   tf.registerBackend(NAME, () => new Backend(tf, runtime, gpu));
 }
 
@@ -76,13 +89,13 @@ export async function handOver(context: PageContext): Promise<void> {
   await gpu.handOver(context);
 }
 
-/** Loads a TensorFlow.js graph or layers model from its `model.json`, or a `.tflite` file. `options` are those of `fetch`. */
-export async function loadModel(url: string | URL, options?: RequestInit): Promise<Model> {
+/** Loads a TensorFlow.js graph or layers model from its `model.json`, or a `.tflite` file. */
+export async function loadModel(source: ModelSource, options?: LoadOptions): Promise<Model> {
   const { tf } = current();
   const backend = (): Backend => {
     const { backend: selected } = tf.engine();
     if (!(selected instanceof Backend)) throw new Error(`call \`await tf.setBackend('${NAME}')\` first`);
     return selected;
   };
-  return load(backend, new URL(url, globalThis.location?.href), options);
+  return load(backend, source, options);
 }

@@ -1,13 +1,15 @@
-// Whole models, run through Tenrec's optimiser instead of kernel by kernel.
+// Whole models, which go to Tenrec's optimiser as their files have them.
 
 import type { DataType, Tensor } from '@tensorflow/tfjs-core';
 
 import type { Backend } from './backend.js';
 import type { CoreModel } from './core.js';
-import { fetchFile, messageOf } from './files.js';
+import { messageOf } from './files.js';
+import { declaredOrder, type LoadOptions, type ModelJson, type ModelSource, readModel } from './model-files.js';
 import { ensureFits, witnesses } from './narrowing.js';
-import { decode, encode } from './runtime.js';
-import type { DType } from './value.js';
+import type { Runtime } from './runtime.js';
+import type { Scope } from './scope.js';
+import type { DType, Value } from './value.js';
 
 export interface TensorSpec {
   readonly name: string;
@@ -16,16 +18,41 @@ export interface TensorSpec {
   readonly shape: readonly (number | null)[] | null;
 }
 
+/** By name, in the order of `inputs`, or the only one. */
+export type ModelInputs = Tensor | readonly Tensor[] | Readonly<Record<string, Tensor>>;
+
+/** The caller disposes of the outputs, which stay on the device. */
 export interface Model {
   readonly inputs: readonly TensorSpec[];
   readonly outputs: readonly TensorSpec[];
-  /** Takes the inputs by name, or the only one. The caller disposes of the outputs, which stay on the device. */
-  run(inputs: Tensor | Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>>;
+  readonly inputNodes: readonly string[];
+  readonly outputNodes: readonly string[];
+  /** Gives the outputs by name. */
+  run(inputs: ModelInputs): Promise<Record<string, Tensor>>;
+  /** Gives the only output, or all in order. They go by name if the converter recorded names for that. */
+  predict(inputs: ModelInputs): Tensor | Tensor[] | Record<string, Tensor>;
+  predictAsync(inputs: ModelInputs): Promise<Tensor | Tensor[] | Record<string, Tensor>>;
+  /** In a graph model, inputs and outputs may also be any nodes. */
+  execute(inputs: ModelInputs, outputs?: string | readonly string[]): Tensor | Tensor[];
+  executeAsync(inputs: ModelInputs, outputs?: string | readonly string[]): Promise<Tensor | Tensor[]>;
   /** Frees the weights. */
   dispose(): void;
 }
 
-type Signature = Record<'inputs' | 'outputs', (Omit<TensorSpec, 'dtype'> & { dtype: DType })[]>;
+type Endpoint = Omit<TensorSpec, 'dtype'> & { dtype: DType };
+type Signature = Record<'inputs' | 'outputs', Endpoint[]>;
+
+/** A model between certain tensors. */
+interface Part extends Signature {
+  core: CoreModel;
+}
+
+/** Tensors that are equal if a value fitted into its new type. */
+interface Check {
+  witnesses: Value[];
+  what: string;
+  dtype: DType;
+}
 
 /** The type that TensorFlow.js has in place of `dtype`. */
 function nearest(dtype: DType): DataType {
@@ -33,99 +60,147 @@ function nearest(dtype: DType): DataType {
   return dtype.includes('float') ? 'float32' : (dtype as DataType);
 }
 
-interface ModelJson {
-  modelTopology: { node?: unknown };
-  weightsManifest?: { paths: string[] }[];
+function convert(cx: Scope, value: Value, dtype: DType, what: string, checks: Check[]): Value {
+  const converted = cx.cast(value, dtype);
+  checks.push({ witnesses: witnesses(cx, value, converted), what, dtype });
+  return converted;
 }
 
-/** The names of the weight files, and whether the importer must read the model. If the file is amiss, the module says how. */
-function survey(content: Uint8Array): { names: string[]; needsImporter: boolean } {
-  const decoder = new TextDecoder();
-  if (decoder.decode(content.subarray(4, 8)) === 'TFL3') return { names: [], needsImporter: true };
-  try {
-    const { modelTopology, weightsManifest = [] } = JSON.parse(decoder.decode(content)) as ModelJson;
-    const names = [...new Set(weightsManifest.flatMap(({ paths }) => paths.map(String)))];
-    return { names, needsImporter: !Array.isArray(modelTopology.node) };
-  } catch {
-    return { names: [], needsImporter: false };
+const partOf = (core: CoreModel): Part => ({ core, ...(JSON.parse(core.signature()) as Signature) });
+const oneOrAll = (tensors: Tensor[]): Tensor | Tensor[] => (tensors.length === 1 ? tensors[0] : tensors);
+
+class LoadedModel implements Model {
+  readonly inputs: readonly TensorSpec[];
+  readonly outputs: readonly TensorSpec[];
+  readonly inputNodes: readonly string[];
+  readonly outputNodes: readonly string[];
+  private readonly outputKeys?: readonly string[];
+  private readonly parts = new Map<string, Part>();
+
+  constructor(
+    private readonly currentBackend: () => Backend,
+    private readonly runtime: Runtime,
+    private core: CoreModel | undefined,
+    signature: Signature,
+    json?: ModelJson,
+  ) {
+    [this.inputs, this.outputs] = (['inputs', 'outputs'] as const).map((side) => {
+      const order = declaredOrder(json, side);
+      const specs = signature[side].map((spec) => ({ ...spec, dtype: nearest(spec.dtype) }));
+      return specs.sort((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
+    });
+    [this.inputNodes, this.outputNodes] = [this.inputs, this.outputs].map((specs) => specs.map(({ name }) => name));
+    this.outputKeys = json?.userDefinedMetadata?.structuredOutputKeys;
   }
-}
 
-/** As in TensorFlow.js, the query goes along: it may hold a signature. So a model must not name another place. */
-function locate(name: string, model: URL): URL {
-  const file = new URL(name + model.search, model);
-  if (!file.href.startsWith(new URL('.', model).href)) {
-    throw new Error(`cannot load ${model.href}: the weight file '${name}' lies outside the model's folder`);
+  readonly run = async (inputs: ModelInputs): Promise<Record<string, Tensor>> => {
+    return Object.fromEntries((await this.computeLater(inputs)).map((tensor, i) => [this.outputNodes[i], tensor]));
+  };
+
+  predict(inputs: ModelInputs): Tensor | Tensor[] | Record<string, Tensor> {
+    return this.structured(this.computeNow(inputs));
   }
-  return file;
-}
 
-async function open(backend: Backend, url: URL, options?: RequestInit): Promise<CoreModel> {
-  const read = async (from: URL): Promise<Uint8Array> => new Uint8Array(await (await fetchFile(from, options)).arrayBuffer());
-  const content = await read(url);
-  const { names, needsImporter } = survey(content);
-  const contents = await Promise.all(names.map((name) => locate(name, url)).map(read));
-  try {
-    return await backend.runtime.openModel(content, new Map(names.map((name, i) => [name, contents[i]])), !needsImporter);
-  } catch (cause) {
-    throw new Error(`cannot load ${url.href}: ${messageOf(cause)}`, { cause });
+  async predictAsync(inputs: ModelInputs): Promise<Tensor | Tensor[] | Record<string, Tensor>> {
+    return this.structured(await this.computeLater(inputs));
+  }
+
+  execute(inputs: ModelInputs, outputs?: string | readonly string[]): Tensor | Tensor[] {
+    return oneOrAll(this.computeNow(inputs, outputs));
+  }
+
+  async executeAsync(inputs: ModelInputs, outputs?: string | readonly string[]): Promise<Tensor | Tensor[]> {
+    return oneOrAll(await this.computeLater(inputs, outputs));
+  }
+
+  readonly dispose = (): void => {
+    for (const { core } of this.parts.values()) core.free();
+    this.parts.clear();
+    this.core?.free();
+    this.core = undefined;
+  };
+
+  private structured(tensors: Tensor[]): Tensor | Tensor[] | Record<string, Tensor> {
+    const keys = this.outputKeys;
+    return keys ? Object.fromEntries(tensors.map((tensor, i) => [keys[i], tensor])) : oneOrAll(tensors);
+  }
+
+  private computeNow(given: ModelInputs, wanted?: string | readonly string[]): Tensor[] {
+    const [backend, part, tensors] = this.prepare(given, wanted);
+    if (backend.tf.engine().state.gradientDepth > 0) {
+      throw new Error("loadModel's models have no gradient: load this one with tf.loadGraphModel or tf.loadLayersModel");
+    }
+    const cx = backend.scope();
+    try {
+      const checks: Check[] = [];
+      const results = this.runtime.launchModel(part.core, this.feed(backend, cx, part, tensors, checks), true);
+      if (!results) throw new Error("the model must wait for the page's buffer: use `executeAsync`");
+      const outputs = this.collect(cx, part, results, checks);
+      for (const { witnesses, what, dtype } of checks) ensureFits(witnesses.map((x) => cx.numbers(x)), what, dtype);
+      return outputs.map((output) => backend.tensorOf(output));
+    } finally {
+      cx.close();
+    }
+  }
+
+  private async computeLater(given: ModelInputs, wanted?: string | readonly string[]): Promise<Tensor[]> {
+    const [backend, part, tensors] = this.prepare(given, wanted);
+    const cx = backend.scope();
+    try {
+      const checks: Check[] = [];
+      const results = await this.runtime.runModel(part.core, this.feed(backend, cx, part, tensors, checks));
+      const outputs = this.collect(cx, part, results, checks);
+      for (const { witnesses, what, dtype } of checks) {
+        if (witnesses.length > 0) ensureFits(await Promise.all(witnesses.map((x) => this.runtime.read(x))), what, dtype);
+      }
+      return outputs.map((output) => backend.tensorOf(output));
+    } finally {
+      cx.close();
+    }
+  }
+
+  private prepare(given: ModelInputs, wanted: string | readonly string[] = this.outputNodes): [Backend, Part, Tensor[]] {
+    const backend = this.currentBackend();
+    if (!this.core || backend.runtime !== this.runtime) throw new Error('the model is disposed');
+    const list = given && 'dataId' in given ? [given] : given;
+    const [inputs, tensors] = [Array.isArray(list) ? [...this.inputNodes] : Object.keys(list ?? {}), Object.values(list ?? {})];
+    const usage = `the model takes a tensor for each of: ${this.inputNodes.join(', ')}`;
+    if (tensors.length !== inputs.length || !tensors.every((x: Partial<Tensor> | null) => x?.dataId)) throw new Error(usage);
+    const outputs = [wanted].flat();
+    const key = JSON.stringify([inputs, outputs]);
+    try {
+      const part = this.parts.get(key) ?? partOf(this.core.part(inputs, outputs));
+      this.parts.set(key, part);
+      return [backend, part, tensors as Tensor[]];
+    } catch (cause) {
+      throw new Error(`${messageOf(cause)}; ${usage}, and gives: ${this.outputNodes.join(', ')}`, { cause });
+    }
+  }
+
+  private feed(backend: Backend, cx: Scope, { inputs }: Part, tensors: Tensor[], checks: Check[]): Value[] {
+    return inputs.map(({ name, dtype }, i) => {
+      const [tensor, what] = [tensors[i], `input '${name}'`];
+      if (tensor.isDisposed) throw new Error(`${what} is disposed`);
+      if (tensor.dtype !== nearest(dtype)) throw new Error(`${what} must be ${nearest(dtype)}, but is ${tensor.dtype}`);
+      return convert(cx, backend.valueOfTensor(tensor), dtype, what, checks);
+    });
+  }
+
+  private collect(cx: Scope, { outputs }: Part, results: Value[], checks: Check[]): Value[] {
+    const owned = results.map((result) => cx.own(result));
+    return owned.map((result, i) => convert(cx, result, nearest(result.dtype), `output '${outputs[i].name}'`, checks));
   }
 }
 
 /** @internal `currentBackend` gives the back end of the moment, since TensorFlow.js may replace it. */
-export async function load(currentBackend: () => Backend, url: URL, options?: RequestInit): Promise<Model> {
-  const { runtime } = currentBackend();
-  let model: CoreModel | undefined = await open(currentBackend(), url, options);
-  const signature = JSON.parse(model.signature()) as Signature;
-  const [inputs, outputs] = [signature.inputs, signature.outputs].map((specs) => {
-    return specs.map((spec) => ({ ...spec, dtype: nearest(spec.dtype) }));
-  });
-
-  function inOrder(given: Tensor | Readonly<Record<string, Tensor>>): Tensor[] {
-    const names = inputs.map(({ name }) => name);
-    const named = ('dataId' in given && names.length === 1 ? { [names[0]]: given } : given) as Record<string, Tensor>;
-    if (Object.keys(named).length !== names.length || !names.every((name) => named[name]?.dataId)) {
-      throw new Error(`the model takes a tensor for each of: ${names.join(', ')}`);
-    }
-    return inputs.map(({ name, dtype }) => {
-      if (named[name].isDisposed) throw new Error(`input '${name}' is disposed`);
-      if (named[name].dtype !== dtype) throw new Error(`input '${name}' must be ${dtype}, but is ${named[name].dtype}`);
-      return named[name];
-    });
+export async function load(currentBackend: () => Backend, source: ModelSource, options?: LoadOptions | null): Promise<Model> {
+  const { tf, runtime } = currentBackend();
+  try {
+    const { content, weights, json, isGraph } = await readModel(tf, source, options ?? {});
+    const { core, ...signature } = partOf(await runtime.openModel(content, weights, isGraph));
+    return new LoadedModel(currentBackend, runtime, core, signature, json);
+  } catch (cause) {
+    const name = typeof source === 'string' || source instanceof URL ? String(source) : 'the model';
+    throw new Error(`cannot load ${name}: ${messageOf(cause)}`, { cause });
   }
-
-  async function run(given: Tensor | Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>> {
-    const [backend, running] = [currentBackend(), model];
-    if (!running || backend.runtime !== runtime) throw new Error('the model is disposed');
-    const checks: Promise<unknown>[] = [];
-    const done = new Promise<Uint32Array>((resolve, reject) => {
-      backend.compute((cx) => {
-        const values = inOrder(given).map((tensor, i) => {
-          const [wide, { name, dtype }] = [backend.valueOfTensor(tensor), signature.inputs[i]];
-          const narrow = cx.cast(wide, dtype);
-          const reads = Promise.all(witnesses(cx, wide, narrow).map((x) => runtime.read(x)));
-          checks.push(reads.then((elements) => ensureFits(elements, `input '${name}'`, dtype)));
-          return narrow;
-        });
-        running.run(runtime.core, encode(values), { resolve, reject });
-        return [];
-      });
-    });
-    const [checked] = await Promise.allSettled([Promise.all(checks), done]);
-    if (checked.status === 'rejected') {
-      await done.then((words) => decode(words).forEach((value) => runtime.release(value)), () => {});
-      throw checked.reason;
-    }
-    const words = await done;
-    const results = backend.compute((cx) => decode(words).map((value) => cx.own(value)));
-    const tensors = results.map((info) => backend.tf.engine().makeTensorFromTensorInfo(info, backend));
-    return Object.fromEntries(outputs.map(({ name }, i) => [name, tensors[i]]));
-  }
-
-  function dispose(): void {
-    model?.free();
-    model = undefined;
-  }
-
-  return { inputs, outputs, run, dispose };
 }

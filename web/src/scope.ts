@@ -64,11 +64,9 @@ export class Scope {
     return value;
   }
 
-  /** Releases what was made here, but for the elements of `kept`. */
-  close(kept: readonly Value[]): void {
-    for (const value of this.made) {
-      if (!kept.some(({ handle }) => handle === value.handle)) this.runtime.release(value);
-    }
+  /** Releases what was made here. */
+  close(): void {
+    for (const value of this.made) this.runtime.release(value);
   }
 
   private value(operand: Operand): Value {
@@ -76,6 +74,6 @@ export class Scope {
     const integers = typeof operand === 'number' ? [operand] : operand;
     const huge = integers.find((integer) => Math.abs(integer) >= 2 ** 31);
     if (huge !== undefined) throw new Error(`${huge} is too large for a size or an index`);
-    return this.constant(integers, integers === operand ? [integers.length] : [], 'int32');
+    return this.own(this.runtime.literal(operand));
   }
 }

@@ -1,6 +1,8 @@
 import type { Tensor, TensorInfo } from '@tensorflow/tfjs-core';
 import type * as TensorFlowJs from '@tensorflow/tfjs-core';
 
+import type { Handle } from './handle.js';
+
 /** The page's own copy of TensorFlow.js. Tenrec imports nothing but its types. */
 export type Tf = Pick<
   typeof TensorFlowJs,
@@ -8,6 +10,7 @@ export type Tf = Pick<
   | 'engine'
   | 'findBackendFactory'
   | 'getKernelsForBackend'
+  | 'io'
   | 'registerBackend'
   | 'registerKernel'
   | 'slice_util'
@@ -34,11 +37,19 @@ export type Elements = Numbers | Uint8Array[];
 
 /** Elements in the runtime, seen under a shape. Several values may share them. */
 export interface Value {
-  readonly handle: number;
+  readonly handle: Handle;
   readonly shape: number[];
   readonly dtype: DType;
   /** Set if TensorFlow.js knows of the elements. */
   readonly dataId?: DataId;
+}
+
+/** A TensorFlow op with its attrs, which are a JSON object. */
+export interface Op {
+  readonly name: string;
+  readonly attrs: string;
+  /** The two in one. */
+  readonly key: string;
 }
 
 export function countOf(shape: readonly number[]): number {

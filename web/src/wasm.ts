@@ -2,19 +2,14 @@
 
 import init, * as wasm from '../generated/tenrec.js';
 import type { CoreModel } from './core.js';
-import { fetchFile } from './files.js';
 import { translate } from './importer.js';
+import { compileMain, type ModuleOptions } from './modules.js';
 import { decode, encode, Runtime } from './runtime.js';
 import { type DType, type Numbers, NUMBERS, type Value } from './value.js';
 
 let loading: Promise<wasm.InitOutput> | undefined;
 let memory: WebAssembly.Memory;
-
-async function loadModule(): Promise<wasm.InitOutput> {
-  const file = await fetchFile(new URL('tenrec.wasm', import.meta.url));
-  const canStream = file.headers.get('content-type') === 'application/wasm';
-  return init({ module_or_path: canStream ? file : await file.arrayBuffer() });
-}
+let locations: ModuleOptions = {};
 
 export class WasmRuntime extends Runtime {
   /** Without `core`, it computes on wasm. The module must be loaded. */
@@ -22,8 +17,10 @@ export class WasmRuntime extends Runtime {
     super();
   }
 
-  static async load(): Promise<void> {
-    loading ??= loadModule().catch((error: unknown) => {
+  /** The main module is loaded only once. */
+  static async load(options: ModuleOptions): Promise<void> {
+    locations = options;
+    loading ??= compileMain(options).then((module) => init({ module_or_path: module })).catch((error: unknown) => {
       loading = undefined;
       throw error;
     });
@@ -31,7 +28,7 @@ export class WasmRuntime extends Runtime {
   }
 
   async openModel(content: Uint8Array, named: ReadonlyMap<string, Uint8Array>, isGraph: boolean): Promise<CoreModel> {
-    if (!isGraph) return wasm.Model.translated(this.core, await translate(content, named));
+    if (!isGraph) return wasm.Model.translated(this.core, await translate(locations, content, named));
     const files = new wasm.Files();
     try {
       named.forEach((file, name) => files.add(name, file));
@@ -39,6 +36,10 @@ export class WasmRuntime extends Runtime {
     } finally {
       files.free();
     }
+  }
+
+  compile(trace: string): CoreModel {
+    return wasm.Model.traced(this.core, trace);
   }
 
   protected prepare(name: string, attrs: string): wasm.Op {

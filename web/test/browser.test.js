@@ -22,12 +22,15 @@ const OTHER_FORMATS = {
   '/models/layers/model.json': recorded('keras/recorded/layers/model.json'),
   '/models/layers/weights.bin': recorded('keras/recorded/layers/weights.bin'),
   '/models/layers/recorded.json': String(recorded('keras/recorded/results.jsonl')).match(/^{"file":"layers".*/m)[0],
+  '/models/fallback.html': PAGE,
   '/models/lambda.json': JSON.stringify({ modelTopology: lambda }),
   '/models/colours.tflite': recorded('tflite/recorded/colours.tflite'),
   '/models/colours.json': recorded('tflite/recorded/colours.json'),
   '/models/cut.tflite': recorded('tflite/recorded/colours.tflite').subarray(0, 100),
 };
-let browser, server, origin;
+/** Only with these can a software WebGPU device draw on a canvas. */
+const VULKAN = ['--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader'];
+let browser, withCanvas, server, origin;
 
 before(async () => {
   const folders = process.env.PATH.split(delimiter);
@@ -35,16 +38,19 @@ before(async () => {
   const executablePath = names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   assert.ok(executablePath, 'Chromium is not on the PATH');
   ({ server, origin } = await serve({ ...files, ...DIGITS, ...OTHER_FORMATS, '/index.html': PAGE }));
-  browser = await chromium.launch({ executablePath, args: ['--enable-unsafe-webgpu', '--disable-background-networking'] });
+  const args = ['--enable-unsafe-webgpu', '--disable-background-networking'];
+  browser = await chromium.launch({ executablePath, args });
+  withCanvas = await chromium.launch({ executablePath, args: [...args, ...VULKAN, '--use-webgpu-adapter=swiftshader'] });
 });
 
 after(async () => {
   await browser?.close();
+  await withCanvas?.close();
   server?.close();
 });
 
-async function withPage(path, use) {
-  const [page, uncaught] = [await browser.newPage(), []];
+async function withPage(path, use, within = browser) {
+  const [page, uncaught] = [await within.newPage(), []];
   page.on('pageerror', (error) => uncaught.push(error.message));
   try {
     await page.goto(origin + path);
@@ -71,11 +77,42 @@ function scenario(title, where, name, device) {
   test(`${device}: ${title}`, LIMIT, () => withPage('/', run));
 }
 
+function onHardware(title, name) {
+  const run = async (page) => {
+    await page.evaluate(async () => (await import('/test/helpers.js')).disguiseWebGpu());
+    await page.evaluate(inPage, [name, 'webgpu', `${origin}/models`]);
+  };
+  test(`webgpu with a canvas: ${title}`, LIMIT, () => withPage('/', run, withCanvas));
+}
+
 for (const device of ['wasm', 'webgl2', 'webgpu']) {
   scenario('computes in a worker', inWorker, 'computes', device);
   scenario('runs graph models, and explains bad ones', inPage, 'runsModels', device);
   scenario('runs layers models and .tflite files', inPage, 'runsOtherFormats', device);
+  scenario('loads and runs a model as TensorFlow.js does', inPage, 'standsInForGraphModel', device);
+  scenario('optimises the models of an unchanged program', inPage, 'optimisesModels', device);
+  scenario('follows weights, gradients and training in such models', inPage, 'followsChanges', device);
+  scenario('reads synchronously', inPage, 'readsAtOnce', device);
+  scenario('takes and draws pictures, in order', inPage, 'takesAndDrawsPictures', device);
+  scenario('times each kernel by itself', inPage, 'timesKernels', device);
 }
+
+onHardware('reads synchronously', 'readsAtOnce');
+onHardware("reads what came from the page's buffer, and trusts no changed pixel", 'readsThroughCanvas');
+onHardware('takes and draws pictures, in order', 'takesAndDrawsPictures');
+onHardware("keeps a video's frames on the GPU, and through a loss", 'keepsFramesOnGpu');
+scenario("keeps a video's frames on the GPU, and through a loss", inPage, 'keepsFramesOnGpu', 'webgl2');
+scenario('takes the module from where it is told, and names a wrong place', inPage, 'findsItsModule', 'wasm');
+
+test('a script tag defines `tenrec`', LIMIT, () => withPage('/', async (page) => {
+  await page.addScriptTag({ url: '/dist/tenrec.min.js' });
+  const sum = await page.evaluate(async () => {
+    await self.tenrec.register(self.tf, { device: 'wasm' });
+    await self.tf.setBackend('tenrec');
+    return self.tf.add(1, 2).array();
+  });
+  assert.equal(sum, 3);
+}));
 
 test('only a page with such a model fetches the importer', LIMIT, () => withPage('/', async (page) => {
   const modules = [];
@@ -90,6 +127,7 @@ for (const device of ['webgl2', 'webgpu']) {
   scenario("returns to the page's new context after a loss", inPage, 'returnsToThePage', device);
   scenario('opens a new context after the loss of its own', inPage, 'reopensItsOwn', device);
   scenario('reads nothing back while it hands frames to the page', inPage, 'readsNothingBackInFrames', device);
+  scenario('reports its memory, and keeps the journal to its budget', inPage, 'keepsToItsBudget', device);
 }
 
 scenario('takes the best hardware, and says when there is none', inPage, 'prefersHardware', 'auto');

@@ -1,17 +1,19 @@
 // Needs `npm run build` first.
 
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { basename, join } from 'node:path';
+import { basename, join, relative } from 'node:path';
 import { test } from 'node:test';
-import { pathToFileURL } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 
 import * as tf from '@tensorflow/tfjs';
+import { buildSync } from 'esbuild';
 
 import * as tenrec from '../dist/tenrec.js';
 import { files } from './model.js';
-import { computes, runsModels } from './scenarios.js';
+import { computes, followsChanges, optimisesModels, runsModels, survivesOddPrograms } from './scenarios.js';
 
 tf.enableProdMode();
 
@@ -33,6 +35,41 @@ test('runs graph models from files', async (context) => {
   context.after(() => rm(folder, { recursive: true }));
   await Promise.all(Object.entries(files).map(([path, content]) => writeFile(join(folder, basename(path)), content)));
   await runsModels(tf, 'wasm', pathToFileURL(folder).href);
+});
+
+test('optimises the models of an unchanged program', () => optimisesModels(tf, 'wasm'));
+test('follows weights, gradients and training in such models', () => followsChanges(tf, 'wasm'));
+test('random programs give the same with and without the optimiser', () => survivesOddPrograms(tf, 'wasm'));
+
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+
+test('loadModel takes paths, and says what to do with a SavedModel', async () => {
+  const digits = here('../../examples/digits');
+  for (const path of [`${digits}/tfjs/model.json`, relative('.', `${digits}/tfjs/model.json`)]) {
+    assert.deepEqual((await tenrec.loadModel(path)).outputNodes, ['probabilities']);
+  }
+  await assert.rejects(tenrec.loadModel(`${digits}/model`), /is a folder.*tensorflowjs_converter/);
+  await assert.rejects(tenrec.loadModel(`${digits}/model/saved_model.pb`), /is a SavedModel.*tensorflowjs_converter/);
+  await assert.rejects(tenrec.loadModel(42), /give a URL, a path, or an IOHandler/);
+});
+
+test('CommonJS finds the module, and a bundle that cannot is told how to', async (context) => {
+  const program = (options) => `
+    const [tf, tenrec] = [require('@tensorflow/tfjs-core'), require('tenrec')];
+    tenrec.register(tf, { device: 'wasm', ${options} })
+      .then(() => tf.setBackend('tenrec')).then(() => tf.add(1, 2).array(), (error) => error.message).then(console.log);`;
+  const run = (...args) => execFileSync(process.execPath, args, { cwd: here('..'), encoding: 'utf8' });
+  assert.equal(run('-e', program('')), '3\n');
+
+  const folder = await mkdtemp(join(tmpdir(), 'tenrec-'));
+  context.after(() => rm(folder, { recursive: true }));
+  const bundled = (options) => {
+    const [stdin, outfile] = [{ contents: program(options), resolveDir: here('..') }, join(folder, 'bundle.cjs')];
+    buildSync({ stdin, outfile, bundle: true, platform: 'node' });
+    return run(outfile);
+  };
+  assert.match(bundled(''), /tenrec-\w+.tenrec\.wasm.*the option `wasm`/);
+  assert.equal(bundled("wasm: 'dist/tenrec.wasm'"), '3\n');
 });
 
 test('a tensor that cannot be allocated is an error, and work goes on', () => {

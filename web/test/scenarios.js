@@ -1,40 +1,12 @@
 // What the tests do with Tenrec, alike in a page, a worker and Node. Each throws if something is wrong.
 
 import * as tenrec from '../dist/tenrec.js';
-import { INPUTS, OUTPUTS, predict, weights } from './model.js';
+import { close, fails, input, intercept, layer, nextTask, once, PAGE_CONTEXTS, same, start } from './helpers.js';
+import { INPUTS, OUTPUTS, predict } from './model.js';
 
-const input = (rows) => Float32Array.from({ length: rows * INPUTS }, (_, i) => Math.cos(i * rows));
-const once = (target, name) => new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
-const nextTask = () => new Promise((resolve) => setTimeout(resolve));
-
-function same(actual, expected) {
-  const [got, wanted] = [actual, expected].map((value) => JSON.stringify(value));
-  if (got !== wanted) throw new Error(`expected ${wanted}, got ${got}`);
-}
-
-function close(actual, expected) {
-  same(actual.length, expected.length);
-  const wrong = expected.findIndex((value, i) => !(Math.abs(actual[i] - value) < 1e-3));
-  if (wrong >= 0) throw new Error(`expected ${expected[wrong]} at ${wrong}, got ${actual[wrong]}`);
-}
-
-async function fails(action, pattern) {
-  const error = await Promise.resolve().then(action).then(() => 'no error', String);
-  if (!pattern.test(error)) throw new Error(`expected ${pattern}, got ${error}`);
-}
-
-async function start(tf, options, expected = options.device) {
-  if (tf.findBackendFactory('tenrec')) tf.removeBackend('tenrec');
-  await tenrec.register(tf, options);
-  await tf.setBackend('tenrec');
-  same(tenrec.currentDevice(), expected);
-}
-
-/** The test model as a function of TensorFlow.js ops, whose weights only the device has. */
-function layer(tf) {
-  const [w, b] = tf.tidy(() => tf.split(tf.tensor(weights, [INPUTS + 1, OUTPUTS]).neg().neg(), [INPUTS, 1]));
-  return (x) => tf.tidy(() => tf.tensor(x, [x.length / INPUTS, INPUTS]).matMul(w).add(b).relu());
-}
+export * from './loading.js';
+export * from './reading.js';
+export * from './tracing.js';
 
 export async function computes(tf, device) {
   await start(tf, { device });
@@ -51,14 +23,11 @@ export async function computes(tf, device) {
 
   const indices = () => tf.range(0, 200).mul(2).toInt();
   await fails(() => tf.gather(y, indices()).data(), /index/);
-  if (device === 'webgpu') await fails(() => y.neg().dataSync(), /await tensor\.data\(\)/);
-  else close(y.neg().neg().dataSync(), expected);
+  close(y.neg().neg().dataSync(), expected);
 
   if (!globalThis.OffscreenCanvas) return;
   const [canvas, picture] = [new OffscreenCanvas(1, 1), tf.ones([9, 8, 3]).mul([1, 0.2, 0])];
   tf.browser.draw(picture, canvas);
-  await picture.data();
-  await nextTask();
   same([...canvas.getContext('2d').getImageData(7, 8, 1, 1).data], [255, 51, 0, 255]);
 }
 
@@ -128,38 +97,6 @@ export async function runsOtherFormats(tf, device, folder) {
   await fails(() => tenrec.loadModel(`${folder}/cut.tflite`), /cannot load .*cut\.tflite: .*truncated/);
 }
 
-/** For each API: a context of the page's, and how to lose it and get the next. */
-const PAGE_CONTEXTS = {
-  webgl2: {
-    open: () => ({ gl: new OffscreenCanvas(1, 1).getContext('webgl2') }),
-    async lose({ gl }) {
-      const extension = gl.getExtension('WEBGL_lose_context');
-      gl.canvas.addEventListener('webglcontextlost', (event) => event.preventDefault());
-      extension.loseContext();
-      await once(gl.canvas, 'webglcontextlost');
-      return async () => {
-        extension.restoreContext();
-        await once(gl.canvas, 'webglcontextrestored');
-        return { gl };
-      };
-    },
-    owns: ({ gl }, { texture }) => gl.isTexture(texture),
-  },
-  webgpu: {
-    open: async () => ({ gpuDevice: await (await navigator.gpu.requestAdapter()).requestDevice() }),
-    async lose({ gpuDevice }) {
-      gpuDevice.destroy();
-      await gpuDevice.lost;
-      return this.open;
-    },
-    async owns({ gpuDevice }, { buffer }) {
-      gpuDevice.pushErrorScope('validation');
-      gpuDevice.queue.writeBuffer(buffer, 0, new Float32Array(1));
-      return (await gpuDevice.popErrorScope()) === null;
-    },
-  },
-};
-
 export async function returnsToThePage(tf, device, folder) {
   const page = PAGE_CONTEXTS[device];
   let context = await page.open();
@@ -199,15 +136,6 @@ export async function returnsToThePage(tf, device, folder) {
   await page.lose(context);
   await worksOn('wasm');
   same(losses.length, 1);
-}
-
-/** Has `after` see each result of `owner[name]`, and replace it if it returns something. */
-function intercept(owner, name, after) {
-  const original = owner[name];
-  owner[name] = function (...args) {
-    const result = original.apply(this, args);
-    return after(result, ...args) ?? result;
-  };
 }
 
 export async function prefersHardware(tf) {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use slab::Slab;
 use tenrec_core::{Bytes, DType, Result, Value, bail, err};
-use tenrec_runtime::eager::{Handle, Handles};
+use tenrec_runtime::eager::{Context, Handle, Handles};
 
 #[derive(Default)]
 pub struct Table(RefCell<Slab<Handle>>);
@@ -32,6 +32,15 @@ impl Table {
 
     pub fn get(&self, handle: u32) -> Result<Handle> {
         self.0.borrow().get(handle as usize).cloned().ok_or_else(|| err!("a tensor is disposed"))
+    }
+
+    /// The value of a tensor on the host, under a stamp that it keeps. So every graph that has it
+    /// as a constant shares one packed copy.
+    pub(crate) fn stamp(&self, handle: u32, context: &Context) -> Result<Value> {
+        let value = context.peek_on_host(&self.get(handle)?);
+        let value = value.ok_or_else(|| err!(Internal, "the host lacks a constant"))?.stamped();
+        self.0.borrow_mut()[handle as usize] = value.clone().into();
+        Ok(value)
     }
 
     pub fn remove(&self, handle: u32) -> Option<Handle> {

@@ -6,6 +6,7 @@
 mod handles;
 mod model;
 mod op;
+mod trace;
 
 pub use handles::{Table, dtype};
 pub use model::Model;

@@ -7,7 +7,7 @@ use tenrec_runtime::eager::{Callee, Context, Handles, Operation};
 
 pub struct Op {
     def: &'static OpDef,
-    attrs: Attrs,
+    pub(crate) attrs: Attrs,
 }
 
 impl Op {

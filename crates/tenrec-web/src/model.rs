@@ -1,7 +1,9 @@
 //! Whole TensorFlow.js models.
 
 use std::cell::RefCell;
+use std::pin::pin;
 use std::rc::Rc;
+use std::task::Poll;
 
 use tenrec_core::{Bytes, err};
 use tenrec_formats::tfjs;
@@ -50,6 +52,14 @@ impl Model {
         Ok(Model(Rc::new(tenrec_js::Model::new(file, &runtime.context)?)))
     }
 
+    pub fn traced(runtime: &Runtime, trace: &str) -> Result<Model, JsError> {
+        Ok(Model(Rc::new(tenrec_js::Model::traced(trace, &runtime.handles, &runtime.context)?)))
+    }
+
+    pub fn part(&self, inputs: Vec<String>, outputs: Vec<String>) -> Result<Model, JsError> {
+        Ok(Model(Rc::new(self.0.part(&inputs, &outputs)?)))
+    }
+
     pub fn signature(&self) -> String {
         self.0.signature()
     }
@@ -60,5 +70,20 @@ impl Model {
         let run = async move { handles.encode(model.run(&inputs, &context).await?) };
         from_event_loop(|| runtime.tasks.promise(to, run));
         Ok(())
+    }
+
+    /// Like [`run`](Self::run), but it gives nothing instead of waiting.
+    #[wasm_bindgen(js_name = runNow)]
+    pub fn run_now(
+        &self,
+        runtime: &Runtime,
+        inputs: &[u32],
+        is_hurried: bool,
+    ) -> Result<Option<Vec<u32>>, JsError> {
+        let inputs = runtime.handles.decode(inputs)?;
+        let run = pin!(self.0.run(&inputs, &runtime.context));
+        let outcome = if is_hurried { runtime.hurry(run) } else { runtime.tasks.attempt(run) };
+        let Poll::Ready(outputs) = outcome? else { return Ok(None) };
+        Ok(Some(runtime.handles.encode(outputs)?))
     }
 }

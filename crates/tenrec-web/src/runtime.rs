@@ -61,26 +61,23 @@ impl Runtime {
         Ok(self.handles.add_strings(bytes.into(), lengths)?)
     }
 
-    pub fn share(&self, handle: u32) -> Result<u32, JsError> {
-        Ok(self.handles.share(handle)?)
-    }
-
     pub fn release(&self, handle: u32) {
         self.handles.remove(handle);
     }
 
     /// Results may be promises of tensors. An error that comes later fails their reads.
     pub fn run(&self, op: &Op, inputs: &[u32]) -> Result<Vec<u32>, JsError> {
-        let (outputs, remainder) =
+        let (outputs, mut remainder) =
             op.0.call(&self.context, self.handles.decode(inputs)?).start()?;
-        let words = self.handles.encode(outputs).map_err(|_| {
-            err!(
-                FailedPrecondition,
-                "the shape of {}'s result depends on values that WebGPU cannot read \
-                 synchronously: `await tensor.data()` on its inputs first",
-                op.0.name()
-            )
-        })?;
+        // JavaScript needs the shapes at once.
+        if outputs.iter().any(|output| output.shape().is_err())
+            && let Some(mut rest) = remainder.take()
+            && self.hurry(rest.as_mut()).is_pending()
+        {
+            let (name, advice) = (op.0.name(), "`await tensor.data()` on its inputs first");
+            Err(err!(FailedPrecondition, "{name} cannot wait for the page's buffer: {advice}"))?;
+        }
+        let words = self.handles.encode(outputs)?;
         remainder.into_iter().for_each(|remainder| self.tasks.spawn(remainder));
         Ok(words)
     }
@@ -117,7 +114,7 @@ impl Runtime {
     #[wasm_bindgen(js_name = fetchNow)]
     pub fn fetch_now(&self, handle: u32) -> Result<bool, JsError> {
         let tensor = self.handles.get(handle)?;
-        Ok(self.tasks.attempt(pin!(self.context.mirror(&tensor, DeviceId::CPU)))?.is_ready())
+        Ok(self.hurry(pin!(self.context.mirror(&tensor, DeviceId::CPU)))?.is_ready())
     }
 
     /// Drops cached plans and spare memory.

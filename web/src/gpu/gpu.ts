@@ -21,6 +21,8 @@ export class Gpu {
 
   constructor(
     public context: Context,
+    /** The runtime reads it. */
+    readonly journalBytes: number,
     private readonly announce: (loss: DeviceLoss) => void,
   ) {
     context.onNews = this.poll;
@@ -31,9 +33,22 @@ export class Gpu {
     return this.runtime.core.isOnGpu() ? this.context.api : 'wasm';
   }
 
-  async finished(): Promise<void> {
-    this.runtime.core.flush();
-    await this.context.finished();
+  /** How long `work` and what it launches take, in milliseconds. It gives its time on the host. */
+  async time(work: () => number): Promise<number | { error: string }> {
+    const [{ context }, { core }] = [this, this.runtime];
+    core.flush();
+    const start = context.timestamp?.();
+    if (start) {
+      const onHost = work();
+      core.flush();
+      return Math.max(onHost, ((await context.timestamp?.()) ?? NaN) - (await start) || 0);
+    }
+    if (!context.canBlock()) {
+      work();
+      return { error: "the device lacks the feature 'timestamp-query'" };
+    }
+    const [idle, ready] = [this.finish(), this.finish()];
+    return Math.max(work(), this.finish() - ready - (ready - idle));
   }
 
   async handOver(given: PageContext): Promise<void> {
@@ -61,6 +76,7 @@ export class Gpu {
   }
 
   close(): void {
+    this.runtime.flush();
     this.state = 'closed';
     this.runtime.core.free();
     this.context.close();
@@ -89,6 +105,16 @@ export class Gpu {
   opened(): Context | undefined {
     if (this.state === 'gone') throw new Error('there is no GPU');
     return this.state === 'open' ? this.context : undefined;
+  }
+
+  /** Blocks until the GPU is idle, by reading the result of an op that is too large to stay on the host. */
+  private finish(): number {
+    const { runtime } = this;
+    const zeros = runtime.write([], [256], 'float32');
+    const [result] = runtime.launch({ name: 'Neg', attrs: '{}', key: 'Neg' }, [zeros]);
+    runtime.readSync(result);
+    for (const value of [zeros, result]) runtime.release(value);
+    return performance.now();
   }
 
   private use(context: Context): void {

@@ -2,10 +2,12 @@
 
 import type * as tf from '@tensorflow/tfjs-core';
 
+import { Handle } from '../handle.js';
 import type { Scope } from '../scope.js';
 import { countOf, type Value } from '../value.js';
 import type { WasmRuntime } from '../wasm.js';
 import { type Context, type Exported, isSoftware } from './context.js';
+import type { Snapshot } from './snapshot.js';
 
 interface Bindings {
   program: WebGLProgram | null;
@@ -17,6 +19,24 @@ interface Bindings {
 
 /** `null` if the context is lost. */
 type ColorMask = [red: boolean, green: boolean, blue: boolean, alpha: boolean] | null;
+
+/** Fills the bound texture, whatever the page has set for its own uploads. */
+function upload(gl: WebGL2RenderingContext, source: TexImageSource): void {
+  const names = [
+    gl.UNPACK_FLIP_Y_WEBGL, gl.UNPACK_PREMULTIPLY_ALPHA_WEBGL, gl.UNPACK_COLORSPACE_CONVERSION_WEBGL,
+    gl.UNPACK_ROW_LENGTH, gl.UNPACK_SKIP_PIXELS, gl.UNPACK_SKIP_ROWS,
+  ];
+  const settings = names.map((name) => gl.getParameter(name) as number | boolean);
+  const buffer = gl.getParameter(gl.PIXEL_UNPACK_BUFFER_BINDING) as WebGLBuffer | null;
+  for (const name of names) gl.pixelStorei(name, 0);
+  gl.bindBuffer(gl.PIXEL_UNPACK_BUFFER, null);
+  try {
+    gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl.RGBA, gl.UNSIGNED_BYTE, source);
+  } finally {
+    names.forEach((name, i) => gl.pixelStorei(name, settings[i]));
+    gl.bindBuffer(gl.PIXEL_UNPACK_BUFFER, buffer);
+  }
+}
 
 export class WebGl implements Context {
   readonly api = 'webgl2';
@@ -38,7 +58,7 @@ export class WebGl implements Context {
   static open(): WebGl | undefined {
     // After repeated crashes a browser withholds WebGL from a page, but only a page's canvas hears of that.
     const canvas = globalThis.document?.createElement('canvas') ?? (globalThis.OffscreenCanvas && new OffscreenCanvas(1, 1));
-    const options = { antialias: false, depth: false, powerPreference: 'high-performance' } as const;
+    const options = { antialias: false, depth: false, premultipliedAlpha: false, powerPreference: 'high-performance' } as const;
     const gl = canvas?.getContext('webgl2', options) as WebGL2RenderingContext | null | undefined;
     return gl && !gl.isContextLost() ? new WebGl(gl, false) : undefined;
   }
@@ -48,14 +68,8 @@ export class WebGl implements Context {
     return this.wasLost ? 'the WebGL context was lost' : undefined;
   }
 
-  async finished(): Promise<void> {
-    const { gl } = this;
-    const fence = gl.fenceSync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0);
-    gl.flush();
-    while (fence && !this.loss() && gl.clientWaitSync(fence, 0, 0) === gl.TIMEOUT_EXPIRED) {
-      await new Promise((resolve) => setTimeout(resolve));
-    }
-    if (!this.loss()) gl.deleteSync(fence);
+  canBlock(): boolean {
+    return true;
   }
 
   export(runtime: WasmRuntime, value: Value, { customTexShape }: tf.DataToGPUWebGLOption): Exported {
@@ -70,10 +84,10 @@ export class WebGl implements Context {
       throw new Error(`a texture of shape [${height}, ${width}] needs ${texels} texels or more, and sides of 1 to ${largest}`);
     }
     if (!gl.getExtension('EXT_color_buffer_float')) throw new Error('this context cannot draw to float textures');
-    const texture = this.floatTexture(width, height);
+    const texture = this.texture(gl.RGBA32F, width, height);
     const dispose = (): void => void (this.loss() ?? gl.deleteTexture(texture));
     try {
-      runtime.core.exportTexture(value.handle, texture, width, height);
+      runtime.core.exportTexture(value.handle.id, texture, width, height);
     } catch (error) {
       dispose();
       throw error;
@@ -86,8 +100,55 @@ export class WebGl implements Context {
     const channels = Uint32Array.from(source.channels || 'RGBA', (channel) => 'RGBA'.indexOf(channel));
     const { texture, width, height } = source;
     if (!(texture instanceof WebGLTexture)) throw new Error('`texture` must be a WebGLTexture');
-    const handle = runtime.core.importTexture(texture, width, height, channels, countOf(shape));
+    const handle = new Handle(runtime.core.importTexture(texture, width, height, channels, countOf(shape)));
     return cx.cast(cx.own({ handle, shape, dtype: 'float32' }), dtype);
+  }
+
+  takesPixels(width: number, height: number): boolean {
+    return !this.loss() && Math.max(width, height) <= (this.gl.getParameter(this.gl.MAX_TEXTURE_SIZE) as number);
+  }
+
+  importPixels({ core }: WasmRuntime, cx: Scope, snapshot: Snapshot, channels: number): Value {
+    const [{ width, height, canvas }, shape] = [snapshot, [snapshot.height, snapshot.width, channels]];
+    const texture = this.texture(this.gl.RGBA8, canvas.width, canvas.height, () => upload(this.gl, canvas));
+    const backup = snapshot.backup((rgba) => {
+      const levels = new Float32Array(countOf(shape));
+      return levels.map((_, i) => rgba[4 * Math.floor(i / channels) + (i % channels)] / 255).buffer;
+    });
+    try {
+      const rgba = Uint32Array.of(0, 1, 2, 3).subarray(0, channels);
+      const handle = new Handle(core.importTexture(texture, width, height, rgba, countOf(shape), backup));
+      const levels = cx.run('Mul', [cx.own({ handle, shape, dtype: 'float32' }), cx.scalar(255)]);
+      return cx.cast(cx.run('Round', [levels]), 'int32');
+    } finally {
+      this.gl.deleteTexture(texture);
+    }
+  }
+
+  /** The page's context has no canvas to spare. */
+  showsPixels(width: number, height: number): boolean {
+    const { gl } = this;
+    if (this.isShared || !this.takesPixels(width, height)) return false;
+    if (gl.canvas.width !== width || gl.canvas.height !== height) Object.assign(gl.canvas, { width, height });
+    return gl.drawingBufferWidth === width && gl.drawingBufferHeight === height;
+  }
+
+  show({ core }: WasmRuntime, { handle: { id }, shape: [height, width] }: Value): CanvasImageSource {
+    const { gl } = this;
+    const [texture, framebuffer] = [this.texture(gl.RGBA8, width, height), gl.createFramebuffer()];
+    try {
+      core.exportTexture(id, texture, width, height);
+      const bindings = this.saveBindings(0);
+      gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, null);
+      gl.bindFramebuffer(gl.READ_FRAMEBUFFER, framebuffer);
+      gl.framebufferTexture2D(gl.READ_FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, texture, 0);
+      gl.blitFramebuffer(0, 0, width, height, 0, height, width, 0, gl.COLOR_BUFFER_BIT, gl.NEAREST);
+      this.restoreBindings(bindings);
+      return gl.canvas;
+    } finally {
+      gl.deleteFramebuffer(framebuffer);
+      gl.deleteTexture(texture);
+    }
   }
 
   close(): void {
@@ -150,14 +211,21 @@ export class WebGl implements Context {
     masks.forEach((mask, i) => mask && extension?.colorMaskiOES(i + 1, ...mask));
   }
 
-  private floatTexture(width: number, height: number): WebGLTexture {
+  private texture(format: GLenum, width: number, height: number, fill?: () => void): WebGLTexture {
     const { gl } = this;
     const [texture, previous] = [gl.createTexture(), gl.getParameter(gl.TEXTURE_BINDING_2D) as WebGLTexture | null];
     gl.bindTexture(gl.TEXTURE_2D, texture);
-    gl.texStorage2D(gl.TEXTURE_2D, 1, gl.RGBA32F, width, height);
+    gl.texStorage2D(gl.TEXTURE_2D, 1, format, width, height);
     for (const name of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(gl.TEXTURE_2D, name, gl.NEAREST);
     for (const name of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T]) gl.texParameteri(gl.TEXTURE_2D, name, gl.CLAMP_TO_EDGE);
-    gl.bindTexture(gl.TEXTURE_2D, previous);
+    try {
+      fill?.();
+    } catch (error) {
+      gl.deleteTexture(texture);
+      throw error;
+    } finally {
+      gl.bindTexture(gl.TEXTURE_2D, previous);
+    }
     return texture;
   }
 

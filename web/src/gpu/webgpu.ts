@@ -3,10 +3,14 @@
 import type * as tf from '@tensorflow/tfjs-core';
 
 import { messageOf } from '../files.js';
+import { Handle } from '../handle.js';
 import type { Scope } from '../scope.js';
 import { countOf, NUMBERS, type Value } from '../value.js';
 import type { WasmRuntime } from '../wasm.js';
+import { Canvas } from './canvas.js';
 import { type Context, type Exported, isSoftware } from './context.js';
+import { unpack } from './pixels.js';
+import type { Snapshot } from './snapshot.js';
 
 const WANTED_LIMITS = [
   'maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage', 'maxComputeWorkgroupStorageSize',
@@ -24,9 +28,19 @@ interface Pipeline {
   layout: GPUBindGroupLayout;
 }
 
+/** Whether canvases work with WebGPU here, once that has been tried. */
+let canvasesWork: boolean | undefined;
+
 class Reading {
-  isDone = false;
-  content?: Uint8Array;
+  /** `null` if the device was lost first. */
+  content?: Uint8Array | null;
+
+  constructor(private readonly readNow: () => Uint8Array | undefined) {}
+
+  isDone(isHurried: boolean): boolean {
+    if (isHurried && this.content === undefined) this.content = this.readNow();
+    return this.content !== undefined;
+  }
 
   copyTo(bytes: Uint8Array): void {
     if (this.content) bytes.set(this.content.subarray(0, bytes.length));
@@ -44,6 +58,8 @@ export class WebGpu implements Context {
   /** Settles when every call so far has been judged. */
   private verdicts: Promise<unknown> = Promise.resolve();
   private reason?: string;
+  private readonly canvas?: Canvas;
+  private clock?: [GPUQuerySet, GPUBuffer];
 
   constructor(
     private readonly device: GPUDevice,
@@ -53,6 +69,10 @@ export class WebGpu implements Context {
     const { isFallbackAdapter = false, architecture, description } = (info ?? {}) as Record<string, string | boolean>;
     this.isSoftware = isFallbackAdapter === true || isSoftware(`${architecture} ${description}`);
     void device.lost.then(({ message }) => this.lose(message || 'the WebGPU device was lost'));
+    // Chromium's GPU process may crash when a software device touches a canvas.
+    if (!this.isSoftware && canvasesWork !== false) {
+      this.canvas = this.guarded(() => new Canvas(device, (record) => this.encode(record)));
+    }
   }
 
   static async open(): Promise<WebGpu | undefined> {
@@ -61,7 +81,13 @@ export class WebGpu implements Context {
       if (!adapter) return undefined;
       const requiredLimits = Object.fromEntries(WANTED_LIMITS.map((name) => [name, adapter.limits[name]]));
       const { info } = adapter as { info?: GPUAdapterInfo };
-      return new WebGpu(await adapter.requestDevice({ requiredLimits }), false, info);
+      const requiredFeatures = (['timestamp-query'] as const).filter((name) => adapter.features.has(name));
+      const context = new WebGpu(await adapter.requestDevice({ requiredLimits, requiredFeatures }), false, info);
+      if (!context.canvas || context.workingCanvas()) return context;
+      // The attempt may have crashed the browser's GPU process, which then fails requests until it is back.
+      await Promise.race([context.device.queue.onSubmittedWorkDone().catch(() => {}), context.device.lost]);
+      context.close();
+      return await WebGpu.open();
     } catch {
       return undefined;
     }
@@ -71,14 +97,28 @@ export class WebGpu implements Context {
     return this.reason;
   }
 
-  async finished(): Promise<void> {
-    await this.device.queue.onSubmittedWorkDone().catch(() => {});
+  canBlock(): boolean {
+    return this.workingCanvas() !== undefined;
+  }
+
+  timestamp(): Promise<number> | undefined {
+    const { device } = this;
+    if (!device.features.has('timestamp-query')) return undefined;
+    const [querySet, buffer] = (this.clock ??= this.guarded(() => [
+      device.createQuerySet({ type: 'timestamp', count: 1 }),
+      device.createBuffer({ size: 8, usage: GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC }),
+    ]));
+    this.encode((encoder) => {
+      encoder.beginComputePass({ timestampWrites: { querySet, endOfPassWriteIndex: 0 } }).end();
+      encoder.resolveQuerySet(querySet, 0, 1, buffer, 0);
+    });
+    return this.download(buffer, 8).then((bytes) => (bytes ? Number(new BigUint64Array(bytes.buffer)[0]) / 1e6 : NaN));
   }
 
   export({ core }: WasmRuntime, value: Value): Exported {
     const buffer = this.guarded(() => this.storage(4 * Math.max(1, countOf(value.shape))));
     try {
-      core.exportBuffer(value.handle, NUMBERS[value.dtype === 'float32' ? 'float32' : 'int32'], buffer);
+      core.exportBuffer(value.handle.id, NUMBERS[value.dtype === 'float32' ? 'float32' : 'int32'], buffer);
     } catch (error) {
       buffer.destroy();
       throw error;
@@ -92,11 +132,52 @@ export class WebGpu implements Context {
     if (buffer.size < 4 * count) throw new Error(`the buffer has ${buffer.size} bytes, but the tensor needs ${4 * count}`);
     if (!(buffer.usage & GPUBufferUsage.COPY_SRC)) throw new Error("the buffer's usage must include COPY_SRC");
     if (buffer.mapState !== 'unmapped') throw new Error('the buffer must be unmapped');
-    return cx.own({ handle: runtime.core.importBuffer(buffer, NUMBERS[dtype], count), shape, dtype });
+    return cx.own({ handle: new Handle(runtime.core.importBuffer(buffer, NUMBERS[dtype], count)), shape, dtype });
+  }
+
+  takesPixels(width: number, height: number): boolean {
+    const fits = Math.max(width, height) <= this.limit('maxTextureDimension2D');
+    return fits && 16 * width * height <= this.limit('maxStorageBufferBindingSize') && this.canBlock();
+  }
+
+  importPixels({ core }: WasmRuntime, cx: Scope, snapshot: Snapshot, channels: number): Value {
+    const [{ device }, { width, height, canvas }] = [this, snapshot];
+    // The rows of a copy lie a multiple of 256 bytes apart.
+    const [size, stride] = [[width, height], Math.ceil(width / 64) * 64];
+    const usage = GPUTextureUsage.COPY_DST | GPUTextureUsage.COPY_SRC | GPUTextureUsage.RENDER_ATTACHMENT;
+    const texture = this.guarded(() => device.createTexture({ size, format: 'rgba8unorm', usage }));
+    const buffer = this.guarded(() => this.storage(4 * stride * height));
+    const backup = snapshot.backup((rgba) => {
+      const rows = new Uint8Array(4 * stride * height);
+      for (let y = 0; y < height; y++) rows.set(rgba.subarray(4 * width * y, 4 * width * (y + 1)), 4 * stride * y);
+      return rows.buffer;
+    });
+    try {
+      this.guarded(() => device.queue.copyExternalImageToTexture({ source: canvas }, { texture }, size));
+      this.encode((encoder) => encoder.copyTextureToBuffer({ texture }, { buffer, bytesPerRow: 4 * stride }, size));
+      const handle = new Handle(core.importBuffer(buffer, NUMBERS.int32, stride * height, backup));
+      const rows = cx.own({ handle, shape: [height, stride], dtype: 'int32' });
+      return unpack(cx, stride === width ? rows : cx.run('Slice', [rows, [0, 0], [height, width]]), channels);
+    } finally {
+      texture.destroy();
+      buffer.destroy();
+    }
+  }
+
+  showsPixels(width: number, height: number): boolean {
+    return this.takesPixels(width, height);
+  }
+
+  show(runtime: WasmRuntime, rgba: Value): CanvasImageSource {
+    const [{ fields, dispose }, canvas] = [this.export(runtime, rgba), this.canvas as Canvas];
+    canvas.paint(fields.buffer as GPUBuffer, rgba.shape[1], rgba.shape[0]);
+    dispose();
+    return canvas.element;
   }
 
   close(): void {
-    for (const buffer of [this.params, ...this.spareStaging]) buffer?.destroy();
+    this.canvas?.close();
+    for (const buffer of [this.params, ...(this.clock ?? []), ...this.spareStaging]) buffer?.destroy();
     if (!this.isShared) this.device.destroy();
   }
 
@@ -156,26 +237,13 @@ export class WebGpu implements Context {
     });
   }
 
-  read(buffer: number, bytes: number): Reading {
-    const [reading, size] = [new Reading(), Math.ceil(bytes / 4) * 4];
-    const staging = this.staging(size);
-    this.encode((encoder) => encoder.copyBufferToBuffer(this.buffer(buffer), 0, staging, 0, size));
-    const finish = async (): Promise<void> => {
-      try {
-        // A refused command leaves old bytes in place, so the read counts only with every verdict.
-        await Promise.all([this.guarded(() => staging.mapAsync(GPUMapMode.READ, 0, size)), this.verdicts]);
-        reading.content = new Uint8Array(staging.getMappedRange(0, size)).slice();
-        staging.unmap();
-        if (this.spareStaging.push(staging) > MAX_SPARE_STAGING) this.spareStaging.shift()?.destroy();
-      } catch (error) {
-        // The device's own account of a loss is better, and follows shortly.
-        await Promise.race([this.device.lost, new Promise((resolve) => setTimeout(resolve, 100))]);
-        this.lose(messageOf(error));
-      }
-      reading.isDone = true;
+  read(number: number, bytes: number): Reading {
+    const [buffer, size] = [this.buffer(number), Math.ceil(bytes / 4) * 4];
+    const reading = new Reading(() => this.workingCanvas()?.read(buffer, size));
+    void this.download(buffer, size).then((content) => {
+      reading.content ??= content;
       this.onNews();
-    };
-    void finish();
+    });
     return reading;
   }
 
@@ -209,9 +277,35 @@ export class WebGpu implements Context {
   private encode(record: (encoder: GPUCommandEncoder) => void): void {
     this.guarded(() => {
       const encoder = this.device.createCommandEncoder();
+      this.canvas?.count(encoder);
       record(encoder);
       this.device.queue.submit([encoder.finish()]);
     });
+  }
+
+  private workingCanvas(): Canvas | undefined {
+    if (!this.canvas || this.reason !== undefined) return undefined;
+    canvasesWork ??= this.canvas.works();
+    return canvasesWork ? this.canvas : undefined;
+  }
+
+  /** Gives `null` if the device is lost. */
+  private async download(buffer: GPUBuffer, size: number): Promise<Uint8Array | null> {
+    const staging = this.staging(size);
+    this.encode((encoder) => encoder.copyBufferToBuffer(buffer, 0, staging, 0, size));
+    try {
+      // A refused command leaves old bytes in place, so the read counts only with every verdict.
+      await Promise.all([this.guarded(() => staging.mapAsync(GPUMapMode.READ, 0, size)), this.verdicts]);
+      const content = new Uint8Array(staging.getMappedRange(0, size)).slice();
+      staging.unmap();
+      if (this.spareStaging.push(staging) > MAX_SPARE_STAGING) this.spareStaging.shift()?.destroy();
+      return content;
+    } catch (error) {
+      // The device's own account of a loss is better, and follows shortly.
+      await Promise.race([this.device.lost, new Promise((resolve) => setTimeout(resolve, 100))]);
+      this.lose(messageOf(error));
+      return null;
+    }
   }
 
   private lose(reason: string): void {

@@ -1,11 +1,12 @@
-// Resizing, warping, boxes, and drawing on a canvas.
+// Resizing, warping and boxes.
 
 import type * as tf from '@tensorflow/tfjs-core';
 
 import type { Attrs } from '../runtime.js';
 import type { Operand, Scope } from '../scope.js';
 import { reshaped, type Value } from '../value.js';
-import { ensure, type Inputs, type Kernels, table } from './kernel.js';
+import { paint } from './draw.js';
+import { type Inputs, type Kernels, table } from './kernel.js';
 
 function resizeAttrs({ alignCorners, halfPixelCenters }: tf.ResizeBilinearAttrs): Attrs {
   return { align_corners: alignCorners, half_pixel_centers: halfPixelCenters };
@@ -33,34 +34,13 @@ function rotate(cx: Scope, image: Value, { radians, fillValue, center }: tf.Rota
   return cx.run('GatherV2', [cx.run('ConcatV2', [...parts, 1]), cx.constant(sources, [height, width], 'int32'), 1]);
 }
 
-/** On WebGPU the canvas is painted once the pixels have arrived. */
-function draw(cx: Scope, image: Value, { canvas, options }: tf.DrawAttrs): Value {
-  const context = canvas.getContext('2d', options?.contextOptions?.contextAttributes) as CanvasRenderingContext2D | null;
-  ensure(context !== null, () => 'Tenrec draws on canvases that have a 2d context, or none yet');
-  const [height, width, depth = 1] = image.shape;
-  const [scale, alpha] = [image.dtype === 'float32' ? 255 : 1, 255 * (options?.imageOptions?.alpha ?? 1)];
-  const paint = (elements: unknown): void => {
-    const levels = elements as Float32Array | Int32Array;
-    const bytes = Uint8ClampedArray.from({ length: height * width * 4 }, (_, i) => {
-      const [pixel, channel] = [i >> 2, i & 3];
-      if (channel === 3 && depth < 4) return Math.round(alpha);
-      return Math.round(scale * levels[pixel * depth + (depth === 1 ? 0 : channel)]);
-    });
-    Object.assign(canvas, { width, height });
-    context.putImageData(new ImageData(bytes, width, height), 0, 0);
-  };
-  if (cx.runtime.core.fetchNow(image.handle)) paint(cx.numbers(image));
-  else void cx.runtime.read(image).then(paint);
-  return image;
-}
-
 export const images: Kernels = {
   ...table('ResizeBilinear ResizeNearestNeighbor', (op) => (cx, { images }, attrs: tf.ResizeBilinearAttrs) => {
     return cx.run(op, [cx.numeric(images), attrs.size], resizeAttrs(attrs));
   }),
   CropAndResize: (cx, { image, boxes, boxInd }, { cropSize, method, extrapolationValue }: tf.CropAndResizeAttrs) =>
     cx.run('CropAndResize', [cx.numeric(image), boxes, boxInd, cropSize], { method, extrapolation_value: extrapolationValue }),
-  Draw: (cx, { image }, attrs: tf.DrawAttrs) => draw(cx, image, attrs),
+  Draw: (cx, { image }, attrs: tf.DrawAttrs) => paint(cx, image, attrs),
   FlipLeftRight: (cx, { image }) => cx.run('ReverseV2', [image, [2]]),
   NonMaxSuppressionV3: (cx, inputs, attrs: tf.NonMaxSuppressionV3Attrs) =>
     cx.run('NonMaxSuppressionV3', suppression(cx, inputs, attrs)),

@@ -1,12 +1,13 @@
 //! The browser's GPU as a device that survives its loss.
 
+mod backup;
 mod share;
 mod webgl;
 mod webgpu;
 
 use std::any::Any;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use tenrec_core::{Device, Recovery, Result, err};
 use tenrec_cpu::Cpu;
 use tenrec_gpu::{Driver, Gpu};
-use tenrec_recovery::{Recovering, Reopen, Settings};
+use tenrec_recovery::{Budget, Recovering, Reopen, Settings};
 use wasm_bindgen::prelude::*;
 pub(crate) use webgl::from_event_loop;
 
@@ -34,6 +35,9 @@ extern "C" {
     /// Gives the first context, and one after each loss.
     #[wasm_bindgen(typescript_type = "object")]
     pub type Opener;
+
+    #[wasm_bindgen(method, getter, js_name = journalBytes)]
+    fn journal_bytes(this: &Opener) -> f64;
 
     #[wasm_bindgen(method)]
     fn reopen(this: &Opener);
@@ -63,13 +67,14 @@ fn poll_opened(opener: &Opener) -> Poll<Result<Arc<dyn Device>>> {
 /// The device, which leaves in `loss` the reason of the first loss that finds it empty.
 pub(crate) fn open(opener: Opener, loss: Arc<Mutex<Option<String>>>) -> Result<Recovering> {
     let Poll::Ready(first) = poll_opened(&opener) else { return Err(err!("no context is open")) };
-    let opener = Arc::new(opener);
+    let budget = Budget { bytes: opener.journal_bytes() as usize, ..Budget::default() };
+    let (opener, settings) = (Arc::new(opener), Settings { budget, ..Settings::default() });
     let reopen: Reopen = Box::new(move || {
         opener.reopen();
         let opener = opener.clone();
         Box::pin(poll_fn(move |_| poll_opened(&opener)))
     });
-    let device = Recovering::new(first?, reopen, Arc::new(Cpu::new(Some(1))), Settings::default());
+    let device = Recovering::new(first?, reopen, Arc::new(Cpu::new(Some(1))), settings);
     device.reports().subscribe(move |report| _ = loss.lock().get_or_insert(report.reason.clone()));
     Ok(device)
 }
@@ -131,9 +136,35 @@ impl Runtime {
         Ok(())
     }
 
+    #[wasm_bindgen(js_name = bytesOnGpu)]
+    pub fn bytes_on_gpu(&self) -> Result<f64, JsError> {
+        let inner = self.recovering()?.inner_device();
+        Ok((&*inner as &dyn Any).downcast_ref().map_or(0, Gpu::memory_in_use) as f64)
+    }
+
+    #[wasm_bindgen(js_name = bytesInJournal)]
+    pub fn bytes_in_journal(&self) -> Result<usize, JsError> {
+        Ok(self.recovering()?.usage().journal_bytes)
+    }
+
     /// Submits the work so far.
     pub fn flush(&self) -> Result<(), JsError> {
         Ok(self.recovering()?.flush()?)
+    }
+
+    /// Does `work` for a caller that cannot wait. What WebGPU cannot read through a canvas, the CPU
+    /// computes from the journal. That leaves pending only what comes from the page's own buffers.
+    pub(crate) fn hurry<T>(&self, mut work: Pin<&mut dyn Future<Output = T>>) -> Poll<T> {
+        let Some(gpu) = &self.gpu else { return self.tasks.attempt(work) };
+        let attempt = || match self.tasks.attempt(work.as_mut()) {
+            // It may need the result of an op that waits.
+            Poll::Pending => {
+                self.tasks.poll();
+                self.tasks.attempt(work)
+            }
+            ready => ready,
+        };
+        webgpu::in_a_hurry(|| gpu.hurry(attempt))
     }
 
     fn recovering(&self) -> Result<&Recovering> {

@@ -12,6 +12,7 @@ use tenrec_ops::attrs;
 use tenrec_runtime::eager::Handle;
 use wasm_bindgen::prelude::*;
 
+use super::backup::Backup;
 use super::webgl::with_picture;
 use super::webgpu::WebGpuDriver;
 use super::with_driver;
@@ -28,17 +29,24 @@ impl Runtime {
         height: u32,
         channels: &[u32],
         count: usize,
+        backup: Option<Backup>,
     ) -> Result<u32, JsError> {
         let source = (texture, width, height, channels);
-        Ok(self.import(DType::F32, count, |driver: &GlDriver, to| {
+        Ok(self.import(DType::F32, count, backup, |driver: &GlDriver, to| {
             with_picture(driver, source, |from| driver.read_picture(from, to, count))
         })?)
     }
 
     #[wasm_bindgen(js_name = importBuffer)]
-    pub fn import_buffer(&self, from: JsValue, number: u32, count: usize) -> Result<u32, JsError> {
+    pub fn import_buffer(
+        &self,
+        from: JsValue,
+        number: u32,
+        count: usize,
+        backup: Option<Backup>,
+    ) -> Result<u32, JsError> {
         let copy = |driver: &WebGpuDriver, to: &Resource| driver.copy_in(&from, to, 4 * count);
-        Ok(self.import(dtype(number)?, count, copy)?)
+        Ok(self.import(dtype(number)?, count, backup, copy)?)
     }
 
     /// Draws a tensor into a texture, as four floats per texel.
@@ -70,11 +78,14 @@ impl Runtime {
         &self,
         dtype: DType,
         count: usize,
+        backup: Option<Backup>,
         fill: impl FnOnce(&D, &Resource) -> Result<()>,
     ) -> Result<u32> {
+        let backup = backup.map(Backup::for_journal);
         let (device, bytes) = (self.recovering()?, count.saturating_mul(dtype.size()));
         let inner = with_driver(device, |gpu, driver| gpu.import(bytes, |to| fill(driver, to)))?;
-        let value = Value::from_buffer(dtype, [count].into(), device.adopt(inner)?)?;
+        let buffer = device.adopt_with_backup(inner, backup)?;
+        let value = Value::from_buffer(dtype, [count].into(), buffer)?;
         Ok(self.handles.add(self.context.adopt(value, self.context.default_device())))
     }
 
@@ -87,7 +98,7 @@ impl Runtime {
         let (tensor, device) = (self.handles.get(handle)?, self.recovering()?);
         let _no_checkpoint = device.hold_checkpoints();
         let cast = pin!(self.cast_on_gpu(&tensor, dtype));
-        let Poll::Ready(value) = self.tasks.attempt(cast)? else {
+        let Poll::Ready(value) = self.hurry(cast)? else {
             bail!(Unavailable, "an op before it waits for a read-back: `await tensor.data()` first")
         };
         let Some(buffer @ Buffer::Device(_)) = value.buffer() else {

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
 use tenrec_core::{Download, HostBuffer, Result, ensure, err};
@@ -50,8 +51,9 @@ extern "C" {
 
     type Reading;
 
-    #[wasm_bindgen(method, getter, js_name = isDone)]
-    fn is_done(this: &Reading) -> bool;
+    /// In a hurry, it blocks if it can.
+    #[wasm_bindgen(method, js_name = isDone)]
+    fn is_done(this: &Reading, is_hurried: bool) -> bool;
 
     /// It does nothing if the device is lost.
     #[wasm_bindgen(method, js_name = copyTo)]
@@ -60,6 +62,15 @@ extern "C" {
 
 /// Offsets and sizes cross as 32-bit words.
 const LARGEST_BUFFER: u64 = 1 << 31;
+
+static IS_HURRIED: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn in_a_hurry<T>(work: impl FnOnce() -> T) -> T {
+    IS_HURRIED.store(true, Relaxed);
+    let result = work();
+    IS_HURRIED.store(false, Relaxed);
+    result
+}
 
 pub(super) struct WebGpuDriver {
     context: WebGpu,
@@ -166,7 +177,8 @@ impl Driver for WebGpuDriver {
         let reading = number(buffer).map(|buffer| context.read(buffer, bytes));
         Box::pin(async move {
             let reading = reading?;
-            poll_fn(|_| if reading.is_done() { Poll::Ready(()) } else { Poll::Pending }).await;
+            let is_done = || reading.is_done(IS_HURRIED.load(Relaxed));
+            poll_fn(|_| if is_done() { Poll::Ready(()) } else { Poll::Pending }).await;
             ensure!(context.loss().is_none(), Unavailable, "the device was lost");
             let mut content = HostBuffer::zeroed(bytes)?;
             content.bytes_mut().into_iter().for_each(|bytes| reading.copy_to(bytes));
