@@ -38,6 +38,10 @@ export class Backend implements tf.KernelBackend {
     private readonly gpu?: Gpu,
   ) {}
 
+  get hasGpu(): boolean {
+    return this.gpu !== undefined;
+  }
+
   runKernel(kernel: Kernel, tensors: tf.NamedTensorInfoMap, attrs: unknown): TensorInfo | TensorInfo[] {
     const inputs: Record<string, Value> = {};
     for (const name in tensors) {

@@ -5,6 +5,7 @@ import type { Device, DeviceLoss, PageContext } from './device.js';
 import { Gpu } from './gpu/gpu.js';
 import { openContext } from './gpu/open.js';
 import { registerPixelKernels } from './gpu/pixels.js';
+import { shortenGraphModels } from './graph-models.js';
 import { kernels } from './kernels/index.js';
 import { load, type Model } from './model.js';
 import type { LoadOptions, ModelSource } from './model-files.js';
@@ -67,6 +68,7 @@ export async function register(tf: Tf, options: Options = {}): Promise<void> {
 
   registerKernels(tf, NAME, kernels);
   if (gpu) registerPixelKernels(tf, NAME, gpu);
+  shortenGraphModels(tf);
   tf.registerBackend(NAME, () => new Backend(tf, runtime, gpu));
 }
 

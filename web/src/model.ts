@@ -192,13 +192,17 @@ class LoadedModel implements Model {
   }
 }
 
+/** @internal */
+export function modelOf(currentBackend: () => Backend, runtime: Runtime, core: CoreModel, json?: ModelJson): Model {
+  return new LoadedModel(currentBackend, runtime, core, partOf(core), json);
+}
+
 /** @internal `currentBackend` gives the back end of the moment, since TensorFlow.js may replace it. */
 export async function load(currentBackend: () => Backend, source: ModelSource, options?: LoadOptions | null): Promise<Model> {
   const { tf, runtime } = currentBackend();
   try {
     const { content, weights, json, isGraph } = await readModel(tf, source, options ?? {});
-    const { core, ...signature } = partOf(await runtime.openModel(content, weights, isGraph));
-    return new LoadedModel(currentBackend, runtime, core, signature, json);
+    return modelOf(currentBackend, runtime, await runtime.openModel(content, weights, isGraph), json);
   } catch (cause) {
     const name = typeof source === 'string' || source instanceof URL ? String(source) : 'the model';
     throw new Error(`cannot load ${name}: ${messageOf(cause)}`, { cause });

@@ -52,11 +52,14 @@ export abstract class Runtime implements Launcher {
   /** Whether ops that recur as a model may run as one graph. */
   isOptimizing = true;
   private readonly tracer = new Tracer(this);
+  private pauses = 0;
   private readonly ops = new Map<string, CoreOp>();
   private readonly constants = new Map<string, Value>();
 
   /** `content` is a `model.json` or a `.tflite` file, and `files` are its weight files by name. */
-  abstract openModel(content: Uint8Array, files: ReadonlyMap<string, Uint8Array>, isGraph: boolean): Promise<CoreModel>;
+  abstract openModel(
+    content: Uint8Array, files: ReadonlyMap<string, Uint8Array>, isGraph: boolean,
+  ): CoreModel | Promise<CoreModel>;
 
   abstract compile(trace: string): CoreModel;
 
@@ -74,7 +77,13 @@ export abstract class Runtime implements Launcher {
   run(name: string, inputs: readonly Value[], attrs?: Attrs): Value[] {
     const json = attrs ? toJson(attrs) : '{}';
     const op = { name, attrs: json, key: attrs ? name + json : name };
-    return this.isOptimizing ? this.tracer.run(op, inputs) : this.launch(op, inputs);
+    return this.isOptimizing && this.pauses === 0 ? this.tracer.run(op, inputs) : this.launch(op, inputs);
+  }
+
+  /** Returns the way to resume. */
+  pauseTracing(): () => void {
+    this.pauses += 1;
+    return () => void (this.pauses -= 1);
   }
 
   /** Runs what was put off. */

@@ -27,8 +27,8 @@ export class WasmRuntime extends Runtime {
     ({ memory } = await loading);
   }
 
-  async openModel(content: Uint8Array, named: ReadonlyMap<string, Uint8Array>, isGraph: boolean): Promise<CoreModel> {
-    if (!isGraph) return wasm.Model.translated(this.core, await translate(locations, content, named));
+  openModel(content: Uint8Array, named: ReadonlyMap<string, Uint8Array>, isGraph: boolean): CoreModel | Promise<CoreModel> {
+    if (!isGraph) return translate(locations, content, named).then((graph) => wasm.Model.translated(this.core, graph));
     const files = new wasm.Files();
     try {
       named.forEach((file, name) => files.add(name, file));

@@ -13,7 +13,7 @@ import { buildSync } from 'esbuild';
 
 import * as tenrec from '../dist/tenrec.js';
 import { files } from './model.js';
-import { computes, followsChanges, optimisesModels, runsModels, survivesOddPrograms } from './scenarios.js';
+import { computes, followsChanges, optimisesModels, runsGraphModelsWhole, runsModels, survivesOddPrograms } from './scenarios.js';
 
 tf.enableProdMode();
 
@@ -38,6 +38,7 @@ test('runs graph models from files', async (context) => {
 });
 
 test('optimises the models of an unchanged program', () => optimisesModels(tf, 'wasm'));
+test('runs its graph models whole, where that changes nothing', () => runsGraphModelsWhole(tf, 'wasm'));
 test('follows weights, gradients and training in such models', () => followsChanges(tf, 'wasm'));
 test('random programs give the same with and without the optimiser', () => survivesOddPrograms(tf, 'wasm'));
 

@@ -42,7 +42,8 @@ export async function optimisesModels(tf, device) {
     close(await ys[1].data(), expected[i % 5]);
     tf.dispose(ys);
     same(tf.memory().numTensors, tensors);
-    if (i >= 2) same([counts.compile, counts.launchModel - before.launchModel], [2, 2]);
+    // On wasm the graph model needs no trace.
+    if (i >= 2) same([counts.compile, counts.launchModel - before.launchModel], [device === 'wasm' ? 1 : 2, 2]);
     // Only the copy of the batch comes before the first product.
     if (i >= 2) same(counts.launch - before.launch <= 1, true);
   }
@@ -63,6 +64,53 @@ export async function optimisesModels(tf, device) {
   for (const image of images) other.predict(image).dataSync();
   other.dispose();
   same(freed, 1);
+}
+
+export async function runsGraphModelsWhole(tf, device) {
+  await start(tf, { device });
+  const open = (edit = (text) => text) => tf.loadGraphModelSync([JSON.parse(edit(files['/models/good.json'])), weights.buffer]);
+  let kernels = 0;
+  intercept(tf.backend(), 'runKernel', () => void (kernels += 1));
+  const x = wave(tf, [4, INPUTS]);
+  const expected = predict(x.dataSync());
+  /** Whether the last of some runs took no kernel. */
+  async function isWhole(run, wanted = expected) {
+    for (let i = 0; i < 4; i++) {
+      const before = ((kernels = 0), tf.memory().numTensors);
+      const y = await run();
+      close(y.dataSync(), wanted);
+      y.dispose();
+      same(tf.memory().numTensors, before);
+    }
+    return kernels === 0;
+  }
+
+  const model = open();
+  same(await isWhole(() => model.predict(x)), true);
+  same(await isWhole(() => model.executeAsync({ x }, 'y')), true);
+  await fails(() => model.predict(x.reshape([8, INPUTS / 2])), /shape of dict\['x'\]/);
+  const gradient = () => tf.grad((at) => model.predict(at).sum())(x);
+  const [w, b] = [model.weights.w[0], model.weights.b[0]];
+  same(await isWhole(gradient, tf.grad((at) => at.matMul(w).add(b).relu().sum())(x).dataSync()), false);
+  same((await tf.profile(() => model.predict(x))).kernelNames.includes('BatchMatMul'), true);
+  model.weights.b = [tf.fill(b.shape, -1e3)];
+  same(await isWhole(() => model.predict(x), expected.map(() => 0)), false);
+
+  // The program's own op wins over Tenrec's, as does what TensorFlow.js makes of a node.
+  tf.registerOp('Relu', ({ inputs }) => inputs[0].relu().add(1e-5));
+  const [custom, odd] = [open(), open((text) => text.replace('"Relu"', '"LeakyRelu"'))];
+  same(await isWhole(() => custom.predict(x)), false);
+  tf.deregisterOp('Relu');
+  odd.executor.graph.nodes.y.attrParams.alpha.value = 0;
+  same(await isWhole(() => odd.predict(x)), false);
+
+  let freed = 0;
+  intercept(tf.backend().runtime, 'openModel', (core) => intercept(core, 'free', () => void (freed += 1)));
+  const last = open();
+  same(await isWhole(() => last.predict(x)), true);
+  last.dispose();
+  same(freed, 1);
+  await fails(() => last.predict(x), /disposed|undefined/);
 }
 
 export async function followsChanges(tf, device) {
