@@ -155,16 +155,23 @@ impl Store {
         at: &[isize; R],
     ) {
         let writer = self.writer::<V>();
+        // For Arm the compiler would keep a loop, and so the sums in memory all through the tile.
+        macro_rules! unrolled {
+            ($($row:literal)*) => {
+                if self.steps.residual.is_some() {
+                    $(if const { $row < R } {
+                        writer.add::<F, W>(&mut sums[$row], at[$row]);
+                    })*
+                }
+                $(if const { $row < R } {
+                    writer.write::<F, W>(sums[$row], at[$row]);
+                })*
+            };
+        }
+        const { assert!(R <= 8) };
         // SAFETY: as the caller promises.
         unsafe {
-            if self.steps.residual.is_some() {
-                for row in 0..R {
-                    writer.add::<F, W>(&mut sums[row], at[row]);
-                }
-            }
-            for row in (0..R).rev() {
-                writer.write::<F, W>(sums[row], at[row]);
-            }
+            unrolled!(7 6 5 4 3 2 1 0);
         }
     }
 

@@ -80,6 +80,7 @@ pub(super) trait Multiply<V: Simd> {
     /// Whether its tiles can write bfloat16, and for integers also codes.
     const IS_NARROW: bool = true;
 
+    /// All lanes of `a` are the same.
     fn multiply_add(a: V, b: V, sum: V) -> V;
 }
 

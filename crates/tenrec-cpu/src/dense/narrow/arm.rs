@@ -16,13 +16,13 @@ pub(super) static MICROKERNELS: [Microkernel; 1] = [Microkernel::of::<Sdot>("Sdo
 
 struct Sdot;
 
-/// Rust has no stable intrinsic for it.
+/// Multiplies each word of `b` by the word `a`. Rust has no stable intrinsic for it.
 #[inline]
 #[target_feature(enable = "dotprod")]
-fn sdot(mut sum: int32x4_t, a: uint8x16_t, b: int8x16_t) -> int32x4_t {
+fn sdot(mut sum: int32x4_t, a: f32, b: int8x16_t) -> int32x4_t {
     // SAFETY: it touches only these registers.
     unsafe {
-        asm!("sdot {:v}.4s, {:v}.16b, {:v}.16b", inout(vreg) sum, in(vreg) a, in(vreg) b,
+        asm!("sdot {:v}.4s, {:v}.16b, {:v}.4b[0]", inout(vreg) sum, in(vreg) b, in(vreg) a,
             options(pure, nomem, nostack, preserves_flags));
     }
     sum
@@ -38,7 +38,8 @@ impl Multiply<Baseline> for Sdot {
     fn multiply_add(a: Baseline, b: Baseline, sum: Baseline) -> Baseline {
         // SAFETY: the instruction exists, and vectors of one size are any bits.
         unsafe {
-            transmute(sdot(transmute(sum), veorq_u8(transmute(a), vdupq_n_u8(0x80)), transmute(b)))
+            let word = vgetq_lane_f32::<0>(transmute(veorq_u8(transmute(a), vdupq_n_u8(0x80))));
+            transmute(sdot(transmute(sum), word, transmute(b)))
         }
     }
 }
