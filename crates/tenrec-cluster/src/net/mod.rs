@@ -107,7 +107,15 @@ pub fn termination() -> Result<impl Future<Output = Result<()>>> {
     })
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 pub fn termination() -> Result<impl Future<Output = Result<()>>> {
-    Ok(async { Ok(tokio::signal::ctrl_c().await?) })
+    use tokio::signal::windows::{ctrl_break, ctrl_c};
+    // A parent can send only Ctrl-Break to one of its children.
+    let (mut term, mut interrupt) = (ctrl_break()?, ctrl_c()?);
+    Ok(async move {
+        tokio::select! {
+            _ = term.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    })
 }
