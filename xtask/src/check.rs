@@ -72,7 +72,7 @@ pub fn crates(sh: &Shell) -> Result<()> {
     // Unoptimised, and on top of the dependencies that the tests were built with.
     sh.set_var("CARGO_TARGET_DIR", build_folder());
     sh.set_var("MATURIN_PEP517_ARGS", "--profile dev");
-    cmd!(sh, "cargo install --debug --locked --git file://{root} tenrec-cli --root {home}")
+    cmd!(sh, "cargo install --locked --git file://{root} tenrec-cli --debug --root {home}")
         .run()?;
     command_line(cmd!(sh, "{home}/bin/tenrec"))?;
     python(sh, cmd!(sh, "{pip} install git+file://{root}"))
