@@ -28,6 +28,8 @@ fn main() {
     link_with("-Wl,-soname,libtensorflow.so.2");
     // Idle pool threads outlive `dlclose`, so their code must stay mapped.
     link_with("-Wl,-z,nodelete");
+    // Its own calls must not go to another TensorFlow or LiteRT in the process.
+    link_with("-Wl,-Bsymbolic-functions");
     // GNU ld refuses a version script beside the one that rustc writes; lld merges them.
     match (bundled_lld(), env::var("CARGO_MANIFEST_DIR")) {
         (Some(folder), Ok(package)) => {

@@ -154,3 +154,10 @@ CASE(memory_is_flat_over_five_hundred_model_loads) {
   // The cache of packed weights sweeps out dead entries a few at a time.
   EXPECT(live_blocks < after_warm_up + 10);
 }
+
+// A program may have loaded another TensorFlow before this one.
+void TF_SetStatus(TF_Status *status, TF_Code code, const char *message) { abort(); }
+
+CASE(the_library_calls_no_function_of_a_namesake) {
+  FAILS(TF_INTERNAL, TF_MakeInternalErrorStatus(st, "a fault"));
+}
