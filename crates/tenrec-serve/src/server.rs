@@ -47,8 +47,10 @@ pub fn run(options: Options) -> Result<()> {
     let (reloads, received) = sync_channel(4);
     let thread = std::thread::Builder::new().name("tenrec-models".into()).stack_size(STACK_SIZE);
     thread.spawn(move || manager.run(received))?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let network_threads = cores.div_ceil(4);
     let server = Arc::new(Server {
-        scheduler: Scheduler::start(options.runners, metrics.clone())?,
+        scheduler: Scheduler::start(options.runners, network_threads, metrics.clone())?,
         budget: Budget::new(options.max_request_bytes),
         reloads: options.allows_reload.then(|| reloads.clone()),
         replies_as_content: options.replies_as_content,
@@ -58,9 +60,8 @@ pub fn run(options: Options) -> Result<()> {
         models,
         metrics,
     });
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime.worker_threads(cores.div_ceil(4)).max_blocking_threads(cores.max(2));
+    runtime.worker_threads(network_threads).max_blocking_threads(cores.max(2));
     let runtime = runtime.thread_name("tenrec-net").enable_all().build()?;
     let outcome = runtime.block_on(async {
         // Before anyone can see a port, and so might send the signal.

@@ -163,12 +163,16 @@ impl Bench {
             (self.write("dense.pb", &dense(widths)), request("", "x0", &noise(&[1, widths[0]])));
         self.write("waiting", b"max_batch_size { value: 32 } batch_timeout_micros { value: 1000 }");
         let flags = ["--enable_batching", "--batching_parameters_file=waiting"];
-        let [plain, eager, waiting] =
-            [0, 1, 2].map(|n| self.throughput(&model, &flags[..n], &request, (CLIENTS, CLIENTS)));
-        let (eager, waiting) = (eager / plain, waiting / plain);
-        println!(
-            "dense {widths:?}: {plain:.0} requests/s; batched {eager:.2}x, and with 1 ms for 32 rows {waiting:.2}x"
-        );
+        for connections in [4, CLIENTS] {
+            let load = (CLIENTS, connections);
+            let [plain, eager, waiting] =
+                [0, 1, 2].map(|n| self.throughput(&model, &flags[..n], &request, load));
+            let (eager, waiting) = (eager / plain, waiting / plain);
+            println!(
+                "dense {widths:?} on {connections} connections: {plain:.0} requests/s; \
+                 batched {eager:.2}x, and with 1 ms for 32 rows {waiting:.2}x"
+            );
+        }
     }
 
     fn swaps(&self) {

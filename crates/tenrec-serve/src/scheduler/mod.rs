@@ -24,6 +24,9 @@ use crate::servable::{Method, Task};
 /// About the CPU time that the network takes for one request.
 const NETWORK_TIME: Duration = Duration::from_micros(50);
 
+/// How long a batch may wait for a busy thread, where another would only slow the network down.
+const PATIENCE: Duration = Duration::from_millis(1);
+
 struct Job {
     task: Task,
     /// Unless it has to run alone.
@@ -47,6 +50,7 @@ pub struct Scheduler {
     /// A runner's share of the cores while one of them is busy, while two are, and so on.
     shares: Vec<Cpu>,
     busy: AtomicUsize,
+    network_threads: usize,
     /// Whether the last run took less time for each request than the network does.
     is_network_bound: AtomicBool,
     metrics: Arc<Metrics>,
@@ -60,10 +64,10 @@ impl Job {
 
 impl Queue {
     /// When the first job's batch stops waiting for more, unless it need not wait.
-    fn due(&self) -> Option<Instant> {
+    fn due(&self, patience: Duration) -> Option<Instant> {
         let (batching, first) = (self.method.batching.as_ref()?, self.jobs.front()?);
         let may_grow = first.rows.is_some() && self.weight < batching.max_rows;
-        may_grow.then(|| first.arrived + batching.timeout)
+        may_grow.then(|| first.arrived + batching.timeout.max(patience))
     }
 
     /// The first job, and those that can run with it.
@@ -107,12 +111,23 @@ impl Drop for Waiting<'_> {
 
 impl Scheduler {
     /// The threads last as long as the process.
-    pub fn start(runners: usize, metrics: Arc<Metrics>) -> Result<Arc<Scheduler>> {
+    pub fn start(
+        runners: usize,
+        network_threads: usize,
+        metrics: Arc<Metrics>,
+    ) -> Result<Arc<Scheduler>> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let shares = (1..=runners).map(|busy| Cpu::new(Some(cores / busy))).collect();
         let (queues, work, busy, is_network_bound) = Default::default();
-        let scheduler =
-            Arc::new(Scheduler { queues, work, shares, busy, is_network_bound, metrics });
+        let scheduler = Arc::new(Scheduler {
+            queues,
+            work,
+            shares,
+            busy,
+            network_threads,
+            is_network_bound,
+            metrics,
+        });
         for _ in 0..runners {
             let scheduler = scheduler.clone();
             let thread = std::thread::Builder::new().name("tenrec-run".into());
@@ -153,6 +168,10 @@ impl Scheduler {
                 );
                 queue.weight += weight;
                 queue.jobs.push_back(job);
+                // A thread watches the queue's time already.
+                if queue.due(Duration::ZERO).is_some() {
+                    return Ok(());
+                }
             }
             None => queues.push_back(Queue {
                 method: job.task.method.clone(),
@@ -171,21 +190,25 @@ impl Scheduler {
         let (jobs, left) = self.next_batch();
         let (count, started) = (jobs.len() as u32, Instant::now());
         let network = usize::from(count > 1 && self.is_network_bound.load(Relaxed));
-        let (others, jobs) = (self.busy.fetch_add(1, Relaxed) + left + network, Mutex::new(jobs));
+        let (others, jobs) = (self.busy.load(Relaxed) - 1 + left + network, Mutex::new(jobs));
         let share = &self.shares[others.min(self.shares.len() - 1)];
         share.side_by_side(1, &|_| batch::run(std::mem::take(&mut jobs.lock()), &self.metrics));
         self.busy.fetch_sub(1, Relaxed);
         self.is_network_bound.store(started.elapsed() < NETWORK_TIME * count, Relaxed);
     }
 
-    /// With the number of jobs that still wait.
+    /// With the number of jobs that still wait. The thread counts as busy from here on.
     fn next_batch(&self) -> (Vec<Job>, usize) {
         let mut queues = self.queues.lock();
         loop {
             let now = Instant::now();
-            let ready = queues.iter().position(|queue| queue.due().is_none_or(|due| due <= now));
+            let is_crowded = self.is_network_bound.load(Relaxed)
+                && self.busy.load(Relaxed) >= self.network_threads;
+            let due = |queue: &Queue| queue.due(if is_crowded { PATIENCE } else { Duration::ZERO });
+            let ready = queues.iter().position(|queue| due(queue).is_none_or(|due| due <= now));
             if let Some(mut queue) = ready.and_then(|at| queues.remove(at)) {
                 let jobs = queue.take_batch();
+                self.busy.fetch_add(1, Relaxed);
                 if !queue.jobs.is_empty() {
                     queues.push_back(queue);
                 }
@@ -197,7 +220,7 @@ impl Scheduler {
                 }
                 return (jobs, left);
             }
-            match queues.iter().filter_map(Queue::due).min() {
+            match queues.iter().filter_map(due).min() {
                 Some(due) => _ = self.work.wait_until(&mut queues, due),
                 None => self.work.wait(&mut queues),
             }
