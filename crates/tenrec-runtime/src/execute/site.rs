@@ -13,6 +13,7 @@ use tenrec_ops::{Call, Emitter, InputRole, Run};
 use super::Scope;
 use super::control::{self, LazyFunction};
 use super::engine::MAX_CACHED_BYTES;
+use super::update::keeps_shape;
 use crate::cache::{Hit, Key};
 use crate::device::to_host;
 use crate::outcome::{Outcome, attempt};
@@ -24,6 +25,8 @@ pub(crate) struct Site {
     pub label: Label,
     pub call: Call,
     pub changes_resources: bool,
+    /// Whether it stores its input in a variable as it is, which on the host takes no plan.
+    pub only_assigns: bool,
     /// The functions that a control-flow op runs.
     pub callees: Vec<LazyFunction>,
     /// The stamps of the weights that a host function last got, and what it made of them.
@@ -48,11 +51,13 @@ impl Site {
         let (id, callees) =
             (SITES.fetch_add(1, Ordering::Relaxed), control::callees(&call, sources)?);
         let changes_resources = call.may_change_resources();
+        let only_assigns = call.op.name == "AssignVariableOp" && !keeps_shape(&call);
         Ok(Arc::new(Site {
             id,
             label,
             call,
             changes_resources,
+            only_assigns,
             callees,
             derived: ArcSwapOption::empty(),
         }))

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-use tenrec_core::{DType, Result, Stamp, Value, Values, ensure, err};
-use tenrec_ops::{AttrValue, InputRole, Variable, VariableLock};
+use tenrec_core::{Buffer, DType, Result, Stamp, Value, Values, ensure, err};
+use tenrec_ops::{AttrValue, Call, InputRole, Variable, VariableLock};
 
 use super::{OpPlan, Scope, Site};
 use crate::device::checked;
@@ -27,12 +27,29 @@ enum Attempt<'a> {
     Waiting(Waiting<'a>),
 }
 
+/// Whether an assignment must not change its variable's shape.
+pub(super) fn keeps_shape(call: &Call) -> bool {
+    call.attrs.get("validate_shape") == Some(&AttrValue::Bool(true))
+}
+
 impl Site {
     pub(super) fn run_on_variables<'a>(
         self: &Arc<Site>,
         scope: Scope<'a>,
-        inputs: Values,
+        mut inputs: Values,
     ) -> Outcome<'a, Values> {
+        if self.only_assigns
+            && let [handle, new] = &inputs[..]
+            && handle.shape().is_empty()
+            && matches!(new.buffer(), Some(Buffer::Host(_)))
+            && scope.target.uses_host_memory
+        {
+            let (new, handle) = (inputs.swap_remove(1), &inputs[0]);
+            let stored = Variable::of(handle).and_then(|variable| variable.assign(new));
+            return Outcome::Ready(
+                stored.map(|()| Values::new()).map_err(|it| it.within(&self.label)),
+            );
+        }
         match attempt!(self.attempt(scope, &inputs)) {
             Attempt::Done(outputs) => Outcome::Ready(Ok(outputs)),
             Attempt::Waiting(waiting) => {
@@ -138,10 +155,9 @@ impl Site {
         inputs: &[Value],
         mut outputs: Values,
     ) -> Result<Values> {
-        let keeps_shape = self.call.attrs.get("validate_shape") == Some(&AttrValue::Bool(true));
         let mut assign = |handle, new: Value| {
             let variable = Variable::of(handle)?;
-            if let Some(old) = keeps_shape.then(|| variable.get()).flatten() {
+            if let Some(old) = keeps_shape(&self.call).then(|| variable.get()).flatten() {
                 let name = &variable.name;
                 ensure!(old.shape() == new.shape(), "variable '{name}' is {old}, not {new}");
             }
