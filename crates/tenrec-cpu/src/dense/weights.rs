@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 use tenrec_core::{HostBuffer, Region, Result, Stamp, Value};
 
 use super::lower::Matrices;
-use super::narrow::Integral;
+use super::narrow::{Channels, Integral};
 use super::pack::Panels;
 use crate::io::Shared;
 
@@ -22,6 +22,7 @@ pub(super) enum Form {
     /// Rounded for a [narrow](super::narrow) microkernel of this name.
     Narrow {
         source: Matrices,
+        channels: Channels,
         integral: Option<Integral>,
         panels: Panels,
         kernel: &'static str,

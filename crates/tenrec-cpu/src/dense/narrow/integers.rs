@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use tenrec_core::prim::{Conv, Epilogue, Prim, Window, ZeroPoints};
+use tenrec_core::prim::{Conv, Prim, Window, ZeroPoints};
 use tenrec_core::{DType, Precision, Result, Value};
 
 use super::weights::{self, Integral};
-use super::{Microkernel, available};
+use super::{Channels, Microkernel, available};
 use crate::Cpu;
 use crate::dense::Method;
 use crate::dense::blocking::{Blocking, Known};
 use crate::dense::dequantize::Dequantize;
 use crate::dense::finish::Finish;
 use crate::dense::gemm::{Gemm, Operands};
-use crate::dense::lower::{Lowered, Matrices, Product, lower};
+use crate::dense::lower::{Matrices, Product, lower};
 use crate::dense::padding::Padding;
 use crate::io::Shared;
 
@@ -23,6 +23,7 @@ pub(in crate::dense) struct Integers {
     /// Of words.
     product: Product,
     source: Matrices,
+    channels: Channels,
     integral: Integral,
     zero: u8,
     /// The images that the tiles read, if they cannot read the input.
@@ -44,7 +45,7 @@ impl Integers {
     ) -> Option<Integers> {
         let plain = lower(prim).ok()?.products.pop().filter(|it| it.sizes()[0] == 1)?;
         let ([_, m, k, n], size) = (plain.sizes(), kernel.per_word);
-        let mut conv = match prim {
+        let conv = match prim {
             Prim::Conv(conv, _) => conv.clone(),
             // Dense rows are the pixels of an image.
             _ if plain.a == Matrices::dense(m, k) && plain.c == Matrices::dense(m, n) => {
@@ -61,42 +62,41 @@ impl Integers {
             }
             _ => return None,
         };
-        let channels = [conv.in_channels, conv.in_channels.next_multiple_of(size)];
-        conv.in_channels = channels[1];
-        let shape = conv.input_shape();
-        let Lowered { padding, mut products } = lower(&Prim::Conv(conv, Epilogue::NONE)).ok()?;
-        let copy = match padding {
-            None if size == 4 && channels[0] == channels[1] => None,
-            None => Some(Padding::none(&shape[..shape.rank() - 1], channels[1]).ok()?),
-            padding => padding,
-        };
+        let channels = Channels::new(conv.in_channels, size);
+        let (copy, Product { a, c, .. }) =
+            channels.lower(&conv, size != 4 || !channels.are_whole())?;
 
         let least = if weights == DType::I8 { -128 } else { 0 } - i32::from(zeros.weights);
         let is_wide = size == 4 && least != -128;
         let fits = (-255..0).contains(&least)
             && k <= (i32::MAX / 255 / (-least).max(least + 255)) as usize;
-        let integral = Integral { zero: zeros.weights, channels, terms: 1 + usize::from(is_wide) };
-        let Product { a, c, .. } = products.pop().filter(|_| fits)?;
-        let mut a = a.in_words(size)?;
+        let integral = Integral { zero: zeros.weights, terms: 1 + usize::from(is_wide) };
+        let mut a = a.in_words(size).filter(|_| fits)?;
         a.columns = a.columns.repeated(integral.terms);
         let product = Product { b: Matrices::dense(a.columns.len(), n), a, c, channel_step: 0 };
         let zero = zeros.input.try_into().ok()?;
-        Some(Integers { kernel, product, source: plain.b, integral, zero, copy })
+        Some(Integers { kernel, product, source: plain.b, channels, integral, zero, copy })
     }
 
     pub fn plan(self, cpu: &Cpu, constant: &Value) -> Result<Box<dyn Method<u8>>> {
-        let Integers { kernel, product, source, integral, zero, copy } = self;
+        let Integers { kernel, product, source, channels, integral, zero, copy } = self;
         let mut blocking = Blocking::new(cpu, &product, Known::OnlyNow);
         // A sum stays in its register to the end, where it is exact.
         (blocking.block[1], blocking.copies_a) = (product.sizes()[2], false);
-        let weights =
-            weights::pack(cpu, kernel, &source, Some(integral), blocking.panels, constant)?;
+        let weights = weights::pack(
+            cpu,
+            kernel,
+            (&source, channels),
+            Some(integral),
+            blocking.panels,
+            constant,
+        )?;
         let shifted = i32::from(zero) - i32::from(kernel.code_shift);
         let offset = |&sum: &f32| f32::from_bits((sum as i32).wrapping_mul(shifted) as u32);
         let offsets = weights::columns(&weights, blocking.panels)[1].iter().map(offset).collect();
         let gemm = Gemm::new(product, blocking, Some(kernel), Some(Arc::clone(&weights)));
         let (cpu, size) = (cpu.clone(), size_of::<f32>() / kernel.per_word);
-        Ok(Box::new(Exact { cpu, gemm, offsets, copy, channels: integral.channels, size, zero }))
+        Ok(Box::new(Exact { cpu, gemm, offsets, copy, channels, size, zero }))
     }
 }
 
@@ -105,40 +105,23 @@ struct Exact {
     gemm: Gemm,
     offsets: Vec<f32>,
     copy: Option<Padding>,
-    channels: [usize; 2],
+    channels: Channels,
     /// The bytes of a code in a word.
     size: usize,
     zero: u8,
 }
 
 impl Exact {
-    /// Copies whole pixels. The channels that fill a last word meet weights of zero.
     fn copy_pixels(&self, from: &[u8], to: &mut [u8]) {
-        let [given, padded] = self.channels;
-        match (self.size, given) {
-            (1, _) if given == padded => to.copy_from_slice(from),
-            (1, 1) => spread::<1>(from, to),
-            (1, 2) => spread::<2>(from, to),
-            (1, 3) => spread::<3>(from, to),
-            (1, _) => {
-                let pixels = to.chunks_mut(padded).zip(from.chunks(given));
-                pixels.for_each(|(to, from)| to[..given].copy_from_slice(from));
-            }
-            _ => {
-                let [given, padded] =
-                    if given == padded { [from.len().max(1); 2] } else { self.channels };
-                for (to, from) in to.as_chunks_mut().0.chunks_mut(padded).zip(from.chunks(given)) {
-                    to.iter_mut().zip(from).for_each(|(to, &x)| *to = u16::from(x).to_ne_bytes());
-                }
-            }
+        let Channels { given, padded } = self.channels;
+        if self.size == 1 {
+            return self.channels.pad(1, from, to);
         }
-    }
-}
-
-/// Gives each pixel of `N` bytes a word.
-fn spread<const N: usize>(from: &[u8], to: &mut [u8]) {
-    for (to, from) in to.as_chunks_mut::<4>().0.iter_mut().zip(from.as_chunks::<N>().0) {
-        *to = std::array::from_fn(|at| from.get(at).copied().unwrap_or(0));
+        let [given, padded] =
+            if given == padded { [from.len().max(1); 2] } else { [given, padded] };
+        for (to, from) in to.as_chunks_mut().0.chunks_mut(padded).zip(from.chunks(given)) {
+            to.iter_mut().zip(from).for_each(|(to, &x)| *to = u16::from(x).to_ne_bytes());
+        }
     }
 }
 
@@ -154,7 +137,7 @@ impl Method<u8> for Exact {
         out: Shared<'_, f32>,
         finish: &Finish<'_>,
     ) -> Result<()> {
-        let &Exact { ref gemm, channels: [given, padded], size, zero, .. } = self;
+        let &Exact { ref gemm, channels: Channels { given, padded }, size, zero, .. } = self;
         let write_row = |_, source: usize, [before, row, after]: [&mut [u8]; 3]| {
             let len = row.len() / size / padded * given;
             self.copy_pixels(&a[source * len..][..len], row);

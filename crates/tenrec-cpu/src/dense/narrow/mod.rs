@@ -8,6 +8,7 @@
 mod activations;
 #[cfg(target_arch = "aarch64")]
 mod arm;
+mod channels;
 mod integers;
 mod microkernel;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod weights;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub(super) use self::channels::Channels;
 pub(super) use self::integers::Integers;
 pub(super) use self::microkernel::{Microkernel, available};
 pub(super) use self::rounding::{Choice, best, fastest};

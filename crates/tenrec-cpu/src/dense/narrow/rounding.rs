@@ -9,7 +9,7 @@ use tenrec_core::{Precision, Result, Value};
 
 use super::activations::{self, Floats};
 use super::weights::{self, Integral};
-use super::{Microkernel, available};
+use super::{Channels, Microkernel, available};
 use crate::Cpu;
 use crate::dense::Method;
 use crate::dense::blocking::{Blocking, Known, Task};
@@ -28,6 +28,9 @@ const LEAST_GAIN: f64 = 0.15;
 /// The elements that it pays another thread to round.
 const ROUNDING_GRAIN: usize = 16 << 10;
 
+/// The bytes of a row of an image.
+type Row = smallvec::SmallVec<[u8; 2048]>;
+
 /// How activations are rounded.
 enum Layout {
     /// They are stored as the words that they would be rounded to.
@@ -43,6 +46,7 @@ pub(in crate::dense) struct Choice {
     kernel: &'static Microkernel,
     input: Storage,
     layout: Layout,
+    channels: Channels,
     /// Each in float32, with its `a` in words.
     products: Vec<(Product, Matrices)>,
     /// Its estimated time, over that of a direct float32 product.
@@ -102,26 +106,34 @@ impl Choice {
         let in_words = || products.iter().map(|it| it.a.in_words(size)).collect::<Option<Vec<_>>>();
         let is_rounded = input == Storage::BFloat16 && kernel.precision == Precision::BFloat16;
         let are_rows = by_rows && padding.is_none() && products.len() == 1 && columns.is_line();
+        let mut channels = Channels::new(size, size);
         let (layout, words, rounded) = if is_rounded
             && padding.is_none()
             && let Some(words) = in_words()
         {
             (Layout::Ready, words, 0)
-        } else if are_rows && k >= MAX_LANES {
-            let words = Matrices::dense(m, columns.grouped(size)?.len());
+        } else if are_rows
+            && k >= MAX_LANES
+            && let Some(words) = columns.grouped(size)
+        {
+            let words = Matrices::dense(m, words.len());
             (Layout::Rows(first.a.clone()), vec![words], m.saturating_mul(k))
         } else {
-            let (shape, channels) = images?;
-            let row = channels * shape[shape.rank() - 2];
-            let fits = channels.is_multiple_of(size) && row >= MAX_LANES && shape.count() > 0;
-            (
-                Layout::Images { count: shape[0], padding },
-                in_words().filter(|_| fits)?,
-                shape.count(),
-            )
+            let (shape, given) = images?;
+            (given * shape[shape.rank() - 2] >= MAX_LANES && shape.count() > 0).then_some(())?;
+            channels = Channels::new(given, size);
+            let (padding, words) = match prim {
+                _ if channels.are_whole() => (padding, in_words()?),
+                Prim::Conv(conv, _) if given > 2 => {
+                    let (copy, product) = channels.lower(conv, true)?;
+                    (copy, vec![product.a.in_words(size)?])
+                }
+                _ => return None,
+            };
+            (Layout::Images { count: shape[0], padding }, words, shape.count())
         };
         let products = Vec::from_iter(products.into_iter().zip(words));
-        let mut choice = Choice { kernel, input, layout, products, share: 1.0 };
+        let mut choice = Choice { kernel, input, layout, channels, products, share: 1.0 };
         choice.share = choice.estimate_share(cpu, rounded);
         Some(choice)
     }
@@ -145,6 +157,7 @@ impl Choice {
     fn estimate_share(&self, cpu: &Cpu, rounded: usize) -> f64 {
         let (lanes, is_integer) = (cpu.isa.lanes(), self.kernel.precision == Precision::Int8);
         // For each run, each vector of activations, each row rounded alone, and each vector of sums.
+        let filling = self.channels.padded as f64 / self.channels.given as f64;
         let [run, round, scale, store] =
             if is_integer { [1200.0, 11.0, 60.0, 8.0] } else { [600.0, 7.0, 8.0, 4.0] };
         let (mut exact, mut narrow) = (0.0, run + round * rounded as f64 / lanes as f64);
@@ -154,7 +167,7 @@ impl Choice {
             // Few rows wait for their weights.
             let sums = rows.max(4.0) * k as f64 * vectors;
             exact += sums + 4.0 * rows * vectors;
-            narrow += sums / self.kernel.gain + store * rows * vectors;
+            narrow += filling * sums / self.kernel.gain + store * rows * vectors;
             narrow += if matches!(self.layout, Layout::Rows(_)) { scale * rows } else { 0.0 };
         }
         narrow / exact
@@ -162,22 +175,27 @@ impl Choice {
 
     /// Weights that are integers already stay as they are.
     pub(in crate::dense) fn plan(self, cpu: &Cpu, constant: &Value) -> Result<Rounding> {
-        let Choice { kernel, input, layout, products, .. } = self;
+        let Choice { kernel, input, layout, channels, products, .. } = self;
         let part = |(float32, a): (Product, Matrices)| {
             let b = Matrices::dense(a.columns.len(), float32.c.columns.len());
             let product = Product { a, b, ..float32.clone() };
             let blocking = Blocking::new(cpu, &product, Known::OnlyNow);
-            let integral =
-                constant.dtype().is_integer().then(|| Integral::plain(float32.sizes()[2]));
-            let weights =
-                weights::pack(cpu, kernel, &float32.b, integral, blocking.panels, constant)?;
+            let integral = constant.dtype().is_integer().then_some(Integral::PLAIN);
+            let weights = weights::pack(
+                cpu,
+                kernel,
+                (&float32.b, channels),
+                integral,
+                blocking.panels,
+                constant,
+            )?;
             Ok(Part {
                 gemm: Gemm::new(product, blocking, Some(kernel), Some(weights.clone())),
                 weights,
             })
         };
         let parts = products.into_iter().map(part).collect::<Result<_>>()?;
-        Ok(Rounding { cpu: cpu.clone(), kernel, input, layout, parts })
+        Ok(Rounding { cpu: cpu.clone(), kernel, input, layout, channels, parts })
     }
 }
 
@@ -186,6 +204,7 @@ pub(in crate::dense) struct Rounding {
     kernel: &'static Microkernel,
     input: Storage,
     layout: Layout,
+    channels: Channels,
     parts: Vec<Part>,
 }
 
@@ -280,8 +299,15 @@ impl Rounding {
             return Ok((words, scales));
         };
         let words = padding.fill(cpu, size, &|image, source, parts| {
-            let len = parts[1].len() / size;
-            (kernel.round)(a.part(source * len, len), scales[image], parts);
+            let Channels { given, padded } = self.channels;
+            let len = parts[1].len() / size / padded * given;
+            let from = a.part(source * len, len);
+            if self.channels.are_whole() {
+                return (kernel.round)(from, scales[image], parts);
+            }
+            let ([before, row, after], mut rounded) = (parts, Row::from_elem(0, len * size));
+            (kernel.round)(from, scales[image], [before, &mut rounded, after]);
+            self.channels.pad(size, &rounded, row);
         })?;
         Ok((words, scales))
     }

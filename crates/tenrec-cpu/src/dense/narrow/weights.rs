@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tenrec_core::{DType, Precision, Result, Value, bf16};
 
-use super::Microkernel;
+use super::{Channels, Microkernel};
 use crate::Cpu;
 use crate::dense::lower::Matrices;
 use crate::dense::pack::{Panels, Source};
@@ -30,26 +30,18 @@ pub(super) fn columns(weights: &Weights, panels: Panels) -> [&[f32]; 2] {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::dense) struct Integral {
     pub zero: i16,
-    /// After so many rows come rows of zeros, up to so many.
-    pub channels: [usize; 2],
     /// With 2, weights that no byte holds are each the sum of two: all rows come a second time.
     pub terms: usize,
 }
 
 impl Integral {
-    pub(super) fn plain(rows: usize) -> Integral {
-        Integral { zero: 0, channels: [rows; 2], terms: 1 }
-    }
-
-    fn depth(&self, source: &Matrices) -> usize {
-        source.rows.len() / self.channels[0] * self.channels[1] * self.terms
-    }
+    pub(super) const PLAIN: Integral = Integral { zero: 0, terms: 1 };
 
     /// Joins the weights of `columns` into `words`, which start as zeros, and adds them to `sums`.
     #[inline(always)]
     fn interleave(
         &self,
-        (constant, source): (&[u8], &Matrices),
+        (constant, source, channels): (&[u8], &Matrices, Channels),
         (flip, per_word): (u8, usize),
         columns: Range<usize>,
         words: &mut [u32],
@@ -57,7 +49,7 @@ impl Integral {
     ) {
         let (width, bits, step) = (sums.len(), 32 / per_word, source.columns.stride() as usize);
         let (zero, term_rows) =
-            (i32::from(self.zero) + i32::from(flip), self.depth(source) / self.terms);
+            (i32::from(self.zero) + i32::from(flip), channels.place(source.rows.len()));
         let limit = if per_word == 4 { 127 } else { 255 };
         let (mut gathered, mut totals) = ([0; MAX_WIDTH * MAX_LANES], [0; MAX_WIDTH * MAX_LANES]);
         for row in 0..source.rows.len() {
@@ -68,8 +60,7 @@ impl Integral {
             }
             let bytes = &(if step == 1 { &constant[start..] } else { &gathered })[..columns.len()];
             for term in 0..self.terms {
-                let [given, padded] = self.channels;
-                let row = term * term_rows + row / given * padded + row % given;
+                let row = term * term_rows + channels.place(row);
                 let (words, shift) = (&mut words[row / per_word * width..], row % per_word * bits);
                 for ((word, total), byte) in words.iter_mut().zip(&mut totals).zip(bytes) {
                     let weight = i32::from(byte ^ flip) - zero;
@@ -88,15 +79,16 @@ impl Integral {
 pub(super) fn pack(
     cpu: &Cpu,
     kernel: &Microkernel,
-    source: &Matrices,
+    (source, channels): (&Matrices, Channels),
     integral: Option<Integral>,
     panels: Panels,
     constant: &Value,
 ) -> Result<Arc<Weights>> {
     const GRAIN_FLOATS: usize = 1 << 15;
-    let depth = integral.map_or(source.rows.len(), |it| it.depth(source));
+    let depth = channels.place(source.rows.len()) * integral.map_or(1, |it| it.terms);
     let (count, word_rows) = (panels.start(panels.count), depth / kernel.per_word);
-    let form = Form::Narrow { source: source.clone(), integral, panels, kernel: kernel.name };
+    let form =
+        Form::Narrow { source: source.clone(), channels, integral, panels, kernel: kernel.name };
     // Flipping the sign bit makes a signed byte an unsigned one, 128 higher.
     let encoding = (if constant.dtype() == DType::I8 { 0x80 } else { 0 }, kernel.per_word);
     let pack_panel = |to: Shared<'_, f32>, panel: usize| {
@@ -107,15 +99,24 @@ pub(super) fn pack(
         let words = bytemuck::cast_slice_mut(part(first * word_rows, width * word_rows));
         if let Some(integral) = integral {
             let (weights, columns) =
-                ((constant.bytes()?, source), panels.columns(panel..panel + 1));
+                ((constant.bytes()?, source, channels), panels.columns(panel..panel + 1));
             with_simd!(cpu.isa, _V => integral.interleave(weights, encoding, columns, words, sums));
             scales.fill(1.0);
             return Ok(());
         }
         let (mut floats, b) =
             (Scratch::new(width * depth)?, Source::new(constant.as_slice()?, source, 0));
-        // SAFETY: `b` is the product's operand, and the floats hold the panel.
-        unsafe { panels.pack(cpu.isa, b, 0..depth, panel..panel + 1, floats.as_mut_ptr()) };
+        let rows = source.rows.len();
+        let run = if channels.are_whole() { rows } else { channels.given };
+        for first in (0..rows).step_by(run) {
+            let to =
+                &mut floats[channels.place(first) * width..channels.place(first + run) * width];
+            to[run * width..].fill(0.0);
+            // SAFETY: `b` is the product's operand, and the floats hold these rows of the panel.
+            unsafe {
+                panels.pack(cpu.isa, b, first..first + run, panel..panel + 1, to.as_mut_ptr())
+            };
+        }
         with_simd!(cpu.isa, _V => match kernel.precision {
             Precision::Int8 => quantize(&floats, kernel.per_word, words, scales, sums),
             _ => interleave(&floats, [2, width], words, |x, _| bf16::from_f32(x).to_bits().into()),

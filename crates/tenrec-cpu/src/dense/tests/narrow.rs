@@ -48,7 +48,8 @@ fn any_shape_is_as_close_as_its_rounding_allows() {
         let taps = [rng.usize(1..4), rng.usize(1..3), 1 + rng.usize(..5) / 4];
         let windows =
             [rng.usize(1..7), rng.usize(4..9)].map(|input| window(rng, input, taps)).to_vec();
-        let [in_channels, out_channels] = [(); 2].map(|()| 4 * rng.usize(1..7));
+        let [whole, out_channels] = [(); 2].map(|()| 4 * rng.usize(1..7));
+        let in_channels = [whole, whole, 3, whole + 1][rng.usize(..4)];
         let conv = Conv { batch: rng.usize(1..4), windows, in_channels, out_channels, groups: 1 };
         cases.extend(with_gradients(rng, DType::F32, conv));
     }
