@@ -67,13 +67,19 @@ impl<'a, T> Shared<'a, T> {
         self.data
     }
 
+    #[inline]
+    pub(crate) fn range(&self, range: Range<usize>) -> Shared<'a, T> {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Shared { data: self.data.wrapping_add(range.start), len: range.len(), ..*self }
+    }
+
     /// # Safety
     /// Nobody else may touch `range` while the slice is in use.
     #[inline]
     pub(crate) unsafe fn part(&self, range: Range<usize>) -> &'a mut [MaybeUninit<T>] {
-        assert!(range.start <= range.end && range.end <= self.len);
+        let Shared { data, len, .. } = self.range(range);
         // SAFETY: the range lies inside the elements, and the caller has it to itself.
-        unsafe { slice::from_raw_parts_mut(self.data.add(range.start).cast(), range.len()) }
+        unsafe { slice::from_raw_parts_mut(data.cast(), len) }
     }
 }
 

@@ -144,7 +144,11 @@ struct Direct {
 
 impl Direct {
     fn new(cpu: &Cpu, prim: &Prim, constant: Option<&Value>, known: Known) -> Result<Direct> {
-        let Lowered { padding, products } = lower::lower(prim)?;
+        Direct::of(cpu, lower::lower(prim)?, constant, known)
+    }
+
+    fn of(cpu: &Cpu, lowered: Lowered, constant: Option<&Value>, known: Known) -> Result<Direct> {
+        let Lowered { padding, products } = lowered;
         let plan = |product: Product| match constant.filter(|_| known == Known::OnlyNow) {
             Some(constant) => gemm::plan_packed(cpu, product, constant, None),
             None => tiny::plan(cpu, &product)

@@ -410,6 +410,31 @@ fn convolutions_that_suit_winograd_along_one_axis() {
 }
 
 #[test]
+fn volumes_that_suit_winograd() {
+    let rng = &mut Rng::with_seed(14);
+    // Chunks of rows, of planes, and one for all; and a window across the planes that skips some.
+    let shapes = [
+        (1, [3, 45, 50], [3, 1, 1], [16, 16]),
+        (2, [9, 14, 13], [3, 1, 1], [21, 34]),
+        (1, [7, 12, 16], [2, 2, 2], [32, 32]),
+    ];
+    for (batch, [planes, down, across], taps, channels) in shapes {
+        let mut conv = unstrided(rng, [batch, down, across, channels[0], channels[1], 3, 3]);
+        conv.windows.insert(0, window(rng, planes, taps));
+        let mut case = with_gradients(rng, DType::F32, conv).remove(0);
+        let pays = |cpu: &Cpu| winograd::pays(cpu, &case.prim, 1.0);
+        assert!(Cpu::variants().iter().any(pays), "{:?}", case.prim);
+        case.check();
+        assert!(case.run(&Cpu::new(Some(1)), true) == case.run(&Cpu::new(Some(5)), true));
+        // Most windows of the first chunk now fail the guard, and a few of the last.
+        let input = case.inputs[0].as_mut_slice::<f32>().unwrap();
+        let len = input.len();
+        (0..len / 3).step_by(411).chain([len - 1]).for_each(|at| input[at] = 1e4);
+        case.check();
+    }
+}
+
+#[test]
 fn an_infinity_reaches_only_the_windows_that_hold_it() {
     let rng = &mut Rng::with_seed(6);
     for (round, poison) in [f32::INFINITY, f32::NAN].repeat(4).into_iter().enumerate() {

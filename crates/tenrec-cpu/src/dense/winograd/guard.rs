@@ -11,7 +11,6 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use tenrec_core::prim::Prim;
 use tenrec_core::{Result, Value};
 
 use super::first_vector;
@@ -55,7 +54,6 @@ pub(super) struct Tile {
 
 struct Guarded {
     cpu: Cpu,
-    prim: Prim,
     images: Images,
     tile: Tile,
     /// That of a constant filter.
@@ -66,7 +64,6 @@ struct Guarded {
 /// The method that `winograd` makes with a guard around it, unless the `filter` is unsuited.
 pub(super) fn plan(
     cpu: &Cpu,
-    prim: &Prim,
     (images, tile): (Images, Tile),
     filter: Option<&Value>,
     winograd: impl FnOnce() -> Result<Box<dyn Method>>,
@@ -76,8 +73,8 @@ pub(super) fn plan(
             Some(None) => return Ok(None),
             profile => profile.flatten(),
         };
-    let (cpu, prim, winograd) = (cpu.clone(), prim.clone(), winograd()?);
-    Ok(Some(Box::new(Guarded { cpu, prim, images, tile, profile, winograd })))
+    let (cpu, winograd) = (cpu.clone(), winograd()?);
+    Ok(Some(Box::new(Guarded { cpu, images, tile, profile, winograd })))
 }
 
 impl Method for Guarded {
@@ -100,7 +97,7 @@ impl Method for Guarded {
                     self.winograd.run(a, b, out, finish)?;
                     self.compute(&failing, [a, b], out.as_ptr(), finish)
                 }
-                None => Direct::new(&self.cpu, &self.prim, None, Known::Constant)?
+                None => Direct::of(&self.cpu, self.images.lowered()?, None, Known::Constant)?
                     .run(a, b, out, finish),
             }
         }

@@ -1,12 +1,13 @@
 //! Which convolutions Winograd's algorithm suits, and how its tiles cover them.
 
-use tenrec_core::prim::{Conv, Prim, Window};
+use tenrec_core::Result;
+use tenrec_core::prim::{Conv, Epilogue, Prim, Window};
 
 use super::with_fetch;
 use crate::dense::GRAIN;
 use crate::dense::blocking::CACHED_FLOATS;
 use crate::dense::grid::Grid;
-use crate::dense::lower::Matrices;
+use crate::dense::lower::{Lowered, Matrices, lower};
 use crate::dense::tile::LINE;
 use crate::simd::{Isa, prefetch};
 
@@ -63,6 +64,16 @@ impl Images {
         let back = |w: Window| Window { input: w.output, output: w.input, pad: 2 - w.pad, ..w };
         let windows = self.windows.map(back);
         Images { batch, windows, in_channels: outs, out_channels: ins, filter }
+    }
+
+    /// The direct convolution.
+    pub(super) fn lowered(&self) -> Result<Lowered> {
+        let Images { batch, in_channels, out_channels, .. } = *self;
+        let conv =
+            Conv { batch, windows: self.windows.into(), in_channels, out_channels, groups: 1 };
+        let mut lowered = lower(&Prim::Conv(conv, Epilogue::NONE))?;
+        lowered.products[0].b = self.filter.clone();
+        Ok(lowered)
     }
 
     /// The elements of a window.

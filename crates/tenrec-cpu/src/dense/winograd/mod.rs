@@ -11,6 +11,7 @@ pub(super) mod lines;
 mod profile;
 pub(super) mod squares;
 mod transforms;
+mod volumes;
 
 use tenrec_core::prim::Prim;
 use tenrec_core::{Result, Value};
@@ -33,17 +34,17 @@ pub(super) fn plan(
     if let Prim::ConvFilterGrad(conv) = prim {
         return filter_gradient::plan(cpu, conv);
     }
-    match squares::plan(cpu, prim, b, to_beat)? {
-        None => lines::plan(cpu, prim, b, to_beat),
-        method => Ok(method),
-    }
+    let plans = [squares::plan, lines::plan, volumes::plan];
+    plans.into_iter().find_map(|plan| plan(cpu, prim, b, to_beat).transpose()).transpose()
 }
 
 /// Whether [`plan`] would try one of the algorithms on a constant filter.
 pub(super) fn pays(cpu: &Cpu, prim: &Prim, to_beat: f64) -> bool {
     let side = |images: images::Images| images.best_side(cpu.isa, true, to_beat);
     cpu.uses_winograd
-        && (images::Images::of(prim).and_then(side).is_some() || lines::pays(cpu, prim, to_beat))
+        && (images::Images::of(prim).and_then(side).is_some()
+            || lines::pays(cpu, prim, to_beat)
+            || volumes::pays(cpu, prim, to_beat))
 }
 
 /// The floats between the points of a block. The odd cache line spreads them over the cache's sets.

@@ -9,6 +9,7 @@ use tenrec_core::{Result, Value};
 
 use super::images::Images;
 use super::{column, first_vector};
+use crate::dense::lower::Matrices;
 use crate::dense::pack::Source;
 use crate::dense::weights::{Form, Weights};
 use crate::io::Scratch;
@@ -62,7 +63,7 @@ impl Profile {
 fn measure(isa: Isa, images: &Images, filter: &[f32]) -> Result<Weights> {
     let (depth, ins, outs) = (images.depth(), images.in_channels, images.out_channels);
     let mut dense;
-    let filter = if images.filter.start == 0 {
+    let filter = if images.filter == Matrices::dense(depth, outs) {
         &filter[..depth * outs]
     } else {
         assert_eq!(filter.len(), depth * outs);

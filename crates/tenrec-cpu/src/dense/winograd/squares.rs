@@ -33,8 +33,18 @@ pub(super) fn plan(
 ) -> Result<Option<Box<dyn Method>>> {
     let Some(images) = Images::of(prim) else { return Ok(None) };
     let Some(side) = images.best_side(cpu.isa, b.is_some(), to_beat) else { return Ok(None) };
+    plan_side(cpu, images, side, b)
+}
+
+/// The method with tiles of that `side`, unless the filter is unsuited.
+pub(super) fn plan_side(
+    cpu: &Cpu,
+    images: Images,
+    side: usize,
+    b: Option<&Value>,
+) -> Result<Option<Box<dyn Method>>> {
     let tile = Tile { outputs: [side; 2], inputs: [side + 2; 2] };
-    guard::plan(cpu, prim, (images.clone(), tile), b, || {
+    guard::plan(cpu, (images.clone(), tile), b, || {
         let cpu = &cpu.limited(images.cost(cpu.isa, side, true) as usize, 4 * GRAIN);
         Ok(if side == 2 {
             Box::new(Winograd::<Two, 4, 2>::new(cpu, images, b)?)

@@ -29,7 +29,7 @@ pub(super) fn plan(
     let (Prim::Conv(conv, _), Some(filter)) = (prim, b) else { return Ok(None) };
     let Some(images) = Images::new(conv) else { return Ok(None) };
     let Some(layout) = Layout::best(cpu.isa, &images, to_beat) else { return Ok(None) };
-    guard::plan(cpu, prim, (images, layout.tile()), b, || {
+    guard::plan(cpu, (images, layout.tile()), b, || {
         let derivation = Derivation {
             transform: Transform { tile: layout.steps(), taps: layout.windows.map(|w| w.size) },
             apply: &|taps| transforms::filter(&layout, taps),
