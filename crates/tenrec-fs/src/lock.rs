@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 
-use crate::Location;
+use crate::{Location, retrying};
 
 /// The right to write at some paths. Each is a locked file, which exists while it is held. One that
 /// a killed process left is not locked any more, so the next writer takes it and removes it.
@@ -53,9 +53,9 @@ fn acquire(location: &Location) -> io::Result<File> {
     let mut misses = 0;
     loop {
         location.create_folder()?;
-        let opened = location.create_new().or_else(|error| match error.kind() {
-            ErrorKind::AlreadyExists => location.open_to_lock(),
-            _ => Err(error),
+        let opened = retrying(|| match location.create_new() {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => location.open_to_lock(),
+            created => created,
         });
         let file = match opened {
             // The last holder has just removed the file or its folder. Some folders, such as

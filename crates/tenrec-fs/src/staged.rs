@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tenrec_core::{Result, ensure};
 
-use crate::{Location, about};
+use crate::{Location, about, retrying};
 
 /// A file that is fully written under a temporary name, and is removed unless it is published.
 pub struct StagedFile {
@@ -100,7 +100,7 @@ impl StagedFile {
 
     /// Like [`publish`](Self::publish), without waiting for the disk. A power cut may undo it.
     pub fn publish_unsynced(mut self) -> Result<()> {
-        self.temporary().rename(&self.destination).map_err(about(self.path()))?;
+        retrying(|| self.temporary().rename(&self.destination)).map_err(about(self.path()))?;
         self.temporary = None;
         Ok(())
     }
@@ -153,6 +153,20 @@ mod tests {
         assert!(StagedFile::write(&path, failing).is_err());
         assert_eq!(fs::read(&path).unwrap(), b"old");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_file_is_replaced_although_it_is_being_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "old").unwrap();
+        let reader = File::open(&path).unwrap();
+        let reader = std::thread::spawn(move || {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            io::read_to_string(reader).unwrap()
+        });
+        replace(&path, b"new").unwrap();
+        assert_eq!([reader.join().unwrap(), fs::read_to_string(path).unwrap()], ["old", "new"]);
     }
 
     #[cfg(unix)]
