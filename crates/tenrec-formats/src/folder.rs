@@ -8,9 +8,9 @@ use tenrec_fs::Location;
 #[derive(Clone, Debug)]
 pub struct ModelFolder {
     path: PathBuf,
-    /// Where the model's main file really is. In a cache such as Hugging Face's, all of a model's
-    /// files are links into one other folder.
-    store: PathBuf,
+    /// Where the folder and the model's main file really are. In a cache such as Hugging Face's,
+    /// all of a model's files are links into one other folder.
+    roots: [PathBuf; 2],
     /// The prefix of a TF1 checkpoint, which shares its folder and so owns nothing else in it.
     checkpoint: Option<PathBuf>,
 }
@@ -21,8 +21,10 @@ impl ModelFolder {
             file.pop();
             file
         };
-        let path = parent(std::path::absolute(main_file)?).canonicalize()?;
-        Ok(ModelFolder { path, store: parent(main_file.canonicalize()?), checkpoint: None })
+        let real = parent(std::path::absolute(main_file)?).canonicalize()?;
+        // Graphs join paths with '/', which is no separator after Windows's `\\?\`.
+        let path = dunce::simplified(&real).into();
+        Ok(ModelFolder { path, roots: [real, parent(main_file.canonicalize()?)], checkpoint: None })
     }
 
     pub(crate) fn with_checkpoint_alone(self, prefix: PathBuf) -> ModelFolder {
@@ -52,7 +54,7 @@ impl ModelFolder {
             PermissionDenied,
             "the model names '{name}', which is outside its folder"
         );
-        let file = Location::confined(full, [self.path.clone(), self.store.clone()]);
+        let file = Location::confined(full, self.roots.clone());
         ensure!(
             file.check().is_ok(),
             PermissionDenied,

@@ -71,6 +71,13 @@ fn names(endpoints: &[Endpoint]) -> Vec<&str> {
     endpoints.iter().map(|endpoint| &*endpoint.name).collect()
 }
 
+/// As a graph is told it.
+fn path_in(folder: &Path, file: &str) -> Value {
+    let mut path = dunce::canonicalize(folder).unwrap();
+    path.extend(file.split('/'));
+    Value::string(path.to_str().unwrap().to_owned())
+}
+
 #[test]
 fn tf1_lists_its_assets_in_a_collection() {
     // A `CollectionDef` by its bytes, so that the field numbers are tested too.
@@ -81,9 +88,8 @@ fn tf1_lists_its_assets_in_a_collection() {
     let folder = tempfile::tempdir().unwrap();
     save(folder.path(), &[meta]);
     let model = load(folder.path(), None).unwrap();
-    let path = folder.path().join("assets/words.txt").to_str().unwrap().to_owned();
     let vocabulary = model.graph.find_output("vocabulary").unwrap();
-    assert_eq!(model.setup[1].feeds, [(vocabulary, Value::string(path))]);
+    assert_eq!(model.setup[1].feeds, [(vocabulary, path_in(folder.path(), "assets/words.txt"))]);
 }
 
 #[test]
@@ -93,10 +99,8 @@ fn a_saved_model_restores_and_then_initialises() {
     for path in [folder.path(), &folder.path().join("saved_model.pb")] {
         let model = load(path, None).unwrap();
         assert_eq!(names(&model.signatures["predict"].outputs), ["rows/0", "rows/1"]);
-        let feed = |tensor, file| {
-            let path = folder.path().join(file).to_str().unwrap().to_owned();
-            (model.graph.find_output(tensor).unwrap(), Value::string(path))
-        };
+        let feed =
+            |tensor, file| (model.graph.find_output(tensor).unwrap(), path_in(folder.path(), file));
         let run =
             |feeds, target| SetupRun { feeds, targets: vec![model.graph.find(target).unwrap()] };
         let asset = feed("vocabulary", "assets/words.txt");
