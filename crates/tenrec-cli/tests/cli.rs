@@ -126,7 +126,7 @@ fn wrong_inputs_name_what_would_be_accepted() {
     fails("run model", none, &["no value was given for 'image'", spec]);
     fails("run model -i picture=seven.png", none, &["no input 'picture'", spec]);
     fails("run model -i [1,2]", none, &["is float32[2]", spec]);
-    fails("run model -i absent.npy", none, &["absent.npy", "No such file"]);
+    fails("run model -i absent.npy", none, &["absent.npy", "(os error 2)"]);
     fails("run model -i train.py", none, &["train.py", "not an .npy"]);
     fails("run model -i seven.png -s train", none, &["no signature 'train'", "serving_default"]);
     fails("run model -i seven.png -o Relu", none, &["2 nodes end in 'Relu'"]);
@@ -151,7 +151,8 @@ fn a_damaged_model_is_named_and_nothing_is_written() {
             }
             fs::write(scratch.path().join(file), bytes).unwrap();
         }
-        fails("run {} -i seven.png --output-dir {}/out", scratch.path(), &[damaged]);
+        let damaged = damaged.replace('/', std::path::MAIN_SEPARATOR_STR);
+        fails("run {} -i seven.png --output-dir {}/out", scratch.path(), &[&damaged]);
         assert!(!scratch.path().join("out").exists());
     }
 }

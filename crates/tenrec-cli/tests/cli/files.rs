@@ -183,7 +183,8 @@ fn the_newest_of_numbered_versions_runs() {
     copy(&words(), &scratch.path().join("9"));
     copy(&digits().join("model"), &scratch.path().join("10"));
     let notes = sees_a_seven("run {} -i seven.png", scratch.path());
-    assert!(notes.starts_with("note: using") && notes.ends_with("10/saved_model.pb\n"), "{notes}");
+    let newest = format!("10{}saved_model.pb\n", std::path::MAIN_SEPARATOR);
+    assert!(notes.starts_with("note: using") && notes.ends_with(&newest), "{notes}");
     fs::create_dir(scratch.path().join("11")).unwrap();
     fails("run {} -i seven.png", scratch.path(), &["11: the folder has no saved_model.pb"]);
 }

@@ -26,16 +26,13 @@ fn edited(name: &str, edit: impl FnOnce(&mut Json)) -> Vec<u8> {
 
 #[test]
 fn all_layers_with_code_are_named_with_the_command_to_export_them() {
-    let words =
-        ["'code' (Lambda), 'mine' (Attention)", "import sys, keras;", "custom.keras converted"];
+    let end = if cfg!(windows) { "custom.keras\" converted" } else { "custom.keras converted" };
+    let words = ["'code' (Lambda), 'mine' (Attention)", "import sys, keras;", end];
     assert_refused(&recorded("custom.keras"), &words);
     let old =
         edited("nesting2.keras", |it| it["config"]["layers"][2]["class_name"] = json!("Mine"));
-    assert_content_refused(
-        "a b.keras",
-        &old,
-        &["(Mine)", "tf_keras as keras", "a b.keras' converted"],
-    );
+    let end = if cfg!(windows) { "a b.keras\" converted" } else { "a b.keras' converted" };
+    assert_content_refused("a b.keras", &old, &["(Mine)", "tf_keras as keras", end]);
 }
 
 #[test]

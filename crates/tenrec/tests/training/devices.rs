@@ -126,7 +126,9 @@ fn fine_tune_on_a_device(trains_head: bool) -> Result<()> {
 #[cfg(feature = "gpu")]
 #[test]
 fn a_gpu_trains_like_the_cpu_and_resumes_bit_for_bit() -> Result<()> {
-    let (folder, gpu) = (tempfile::tempdir()?, || Context::builder().device("vulkan").build());
+    let drivers = tenrec_gpu::testing::each_driver();
+    let Some(api) = drivers.first().map(|adapter| adapter.info.api.name()) else { return Ok(()) };
+    let (folder, gpu) = (tempfile::tempdir()?, || Context::builder().device(api).build());
     let (mut run, mut resumed) = (Run::new(1, &gpu()?)?, Run::new(2, &gpu()?)?);
     let (got, wanted) = (run.train(2)?, Run::new(1, Context::global()?)?.train(2)?);
     assert!(!differs(&got.concat(), &wanted.concat(), 1e-3));
