@@ -6,7 +6,7 @@ import type { Backend } from './backend.js';
 import type { CoreModel } from './core.js';
 import { messageOf } from './files.js';
 import { declaredOrder, type LoadOptions, type ModelJson, type ModelSource, readModel } from './model-files.js';
-import { ensureFits, witnesses } from './narrowing.js';
+import { ensureFits, nearest, witnesses } from './narrowing.js';
 import type { Runtime } from './runtime.js';
 import type { Scope } from './scope.js';
 import type { DType, Value } from './value.js';
@@ -52,12 +52,6 @@ interface Check {
   witnesses: Value[];
   what: string;
   dtype: DType;
-}
-
-/** The type that TensorFlow.js has in place of `dtype`. */
-function nearest(dtype: DType): DataType {
-  if (dtype.includes('int')) return 'int32';
-  return dtype.includes('float') ? 'float32' : (dtype as DataType);
 }
 
 function convert(cx: Scope, value: Value, dtype: DType, what: string, checks: Check[]): Value {

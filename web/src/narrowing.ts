@@ -1,9 +1,17 @@
 // Noticing when a value does not survive the cast to a type that TensorFlow.js or a model has.
 
+import type { DataType } from '@tensorflow/tfjs-core';
+
 import type { Scope } from './scope.js';
 import type { DType, Elements, Value } from './value.js';
 
 const WIDENINGS = new Set(['int32 int64', 'float32 float64']);
+
+/** The type that TensorFlow.js has in place of `dtype`. */
+export function nearest(dtype: DType): DataType {
+  if (dtype.includes('int')) return 'int32';
+  return dtype.includes('float') ? 'float32' : (dtype as DataType);
+}
 
 /**
  * Two tensors that are equal only if all of `wide` fitted into `narrow`, or none if it always does. An integer that

@@ -14,7 +14,7 @@ const MAX_PREPARED_OPS = 1024;
 const MAX_KEPT_CONSTANTS = 1024;
 
 /** JSON has no infinity or NaN, so those go as text. A replacer is slow, and seldom needed. */
-function toJson(attrs: Attrs): string {
+export function toJson(attrs: Attrs): string {
   const json = JSON.stringify(attrs);
   if (!json.includes('null')) return json;
   return JSON.stringify(attrs, (_, attr: unknown) => {
@@ -36,9 +36,9 @@ export function encode(values: readonly Value[]): Uint32Array {
   return words as unknown as Uint32Array;
 }
 
-export function decode(words: Uint32Array): Value[] {
+export function decode(words: Uint32Array, length = words.length): Value[] {
   const values: Value[] = [];
-  for (let at = 0; at < words.length; ) {
+  for (let at = 0; at < length; ) {
     const [handle, dtype, shape] = [words[at++], NAMES.get(words[at++]), [] as number[]];
     for (let rank = words[at++]; rank > 0; rank--) shape.push(words[at++]);
     if (!dtype) throw new Error('an op gave a type that TensorFlow.js lacks');
@@ -200,6 +200,8 @@ export abstract class Runtime implements Launcher {
 
   private writeStrings(strings: Uint8Array[], count: number): number {
     const lengths = Uint32Array.from({ length: count }, (_, i) => strings[i]?.length ?? 0);
+    // One string may be a whole file.
+    if (count === 1 && strings[0] instanceof Uint8Array) return this.core.writeStrings(strings[0], lengths);
     const bytes = new Uint8Array(lengths.reduce((total, length) => total + length, 0));
     lengths.reduce((at, length, i) => (length > 0 && bytes.set(strings[i], at), at + length), 0);
     return this.core.writeStrings(bytes, lengths);

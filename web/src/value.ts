@@ -26,6 +26,7 @@ export type { TensorInfo };
 export const NUMBERS = {
   float32: 1, int32: 3, string: 7, complex64: 8, bool: 10,
   float16: 19, bfloat16: 14, float64: 2, int8: 6, int16: 5, int64: 9, uint8: 4, uint16: 17, uint32: 22, uint64: 23,
+  resource: 20,
 } as const;
 
 export type DType = keyof typeof NUMBERS;
