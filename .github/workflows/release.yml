@@ -78,6 +78,9 @@ jobs:
           cd "$DIST"
           tar -czf "tenrec-$TARGET.tar.gz" "$COMMAND" LICENSE-*
           rm "$COMMAND" LICENSE-*
+      - name: Leave the package that is the same everywhere to one platform
+        if: ${{ !matrix.all }}
+        run: rm -f "$DIST"/tenrec-node-[0-9]*.tgz
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

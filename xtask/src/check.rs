@@ -8,7 +8,7 @@ use flate2::read::GzDecoder;
 use xshell::{Cmd, Shell, TempDir, cmd};
 
 use crate::target::Target;
-use crate::{NPM, binary, build_folder, npm_tarball, root, wheel};
+use crate::{NPM, binary, build_folder, node, npm_tarball, root, wheel};
 
 /// What TensorFlow gives for the sample, to five places.
 const SEVEN: &str = "0.99998";
@@ -34,6 +34,9 @@ pub fn packages(sh: &Shell, target: &Target) -> Result<()> {
     binary::check_needs(cmd!(sh, "{python} -c {locate}").read()?.as_ref())?;
     if !target.is_named {
         npm_package(sh, &dist.join(npm_tarball()))?;
+    }
+    if node::has_addon(target) {
+        expect(node::install(sh, target)?, &format!("7 {SEVEN}"))?;
     }
     Ok(())
 }

@@ -8,11 +8,14 @@ use flate2::{Compression, write::GzEncoder};
 use xshell::{Shell, cmd};
 
 use crate::target::{GLIBC, System, Target};
-use crate::{NPM, VERSION, binary, licences, npm_tarball, wheel};
+use crate::{NPM, VERSION, binary, licences, node, npm_tarball, wheel};
 
 const WASM: &str = "wasm32-unknown-unknown";
 
 pub fn build(sh: &Shell, target: &Target) -> Result<()> {
+    if target.is_host() {
+        node::build(sh)?;
+    }
     if !target.is_named {
         let _web = sh.push_dir("web");
         cmd!(sh, "{NPM} ci --no-audit --no-fund").run()?;
@@ -21,7 +24,9 @@ pub fn build(sh: &Shell, target: &Target) -> Result<()> {
     target.configure(sh)?;
     sh.set_var("CARGO_PROFILE_RELEASE_STRIP", "symbols");
     let profile = target.profile();
-    cmd!(sh, "cargo build --locked --profile {profile}").run()?;
+    cmd!(sh, "cargo build --locked --profile {profile} -p tenrec-capi -p tenrec-cli")
+        .args(node::has_addon(target).then_some("--package=tenrec-node"))
+        .run()?;
     build_wheel(sh, target)
 }
 
@@ -57,6 +62,9 @@ pub fn pack(sh: &Shell, target: &Target) -> Result<()> {
     command_line(sh, target, &out)?;
     c_library(sh, target, &sh.create_dir(staging.join("c"))?, &out)?;
     sh.copy_file(wheel(sh, &wheels(target))?, &out)?;
+    if node::has_addon(target) {
+        node::pack(sh, target, &staging.join("node"), &out)?;
+    }
     if !target.is_named {
         npm_package(sh, &sh.create_dir(staging.join("npm"))?, &out)?;
     }

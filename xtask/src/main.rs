@@ -4,6 +4,7 @@ mod binary;
 mod check;
 mod dist;
 mod licences;
+mod node;
 mod target;
 
 use std::path::{Path, PathBuf};
