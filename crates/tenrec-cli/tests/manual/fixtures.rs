@@ -39,11 +39,11 @@ impl Folder {
     pub fn new() -> Folder {
         // Outside the repository, where npm would look for a project.
         let folder = Folder(TempDir::new().unwrap());
-        for name in ["bin", "encoder", "photos", "versions"] {
+        for name in ["bin", "encoder", "photos", "target", "versions"] {
             fs::create_dir(folder.path(name)).unwrap();
         }
         symlink(env!("CARGO_BIN_EXE_tenrec"), folder.path("bin/tenrec")).unwrap();
-        for name in ["examples", "include", "python", "scripts"] {
+        for name in ["examples", "include", "python", "scripts", "target/dist"] {
             symlink(repository(name), folder.path(name)).unwrap();
         }
         folder.add_models();

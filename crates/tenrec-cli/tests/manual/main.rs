@@ -20,6 +20,7 @@ const TESTED: &[&str] = &[
     "crates/tenrec-shader/src/lib.rs",
     "crates/tenrec/tests/xla/export.py",
     "examples/cluster/data_parallel.py",
+    "node/test/manual.test.js",
     "python/tests/test_manual.py",
     "web/test/manual.test.js",
     "web/test/scenarios.js",
@@ -33,6 +34,7 @@ const VARIABLES: &[(&str, &str)] = &[
     ("$yardsticks", "../shared/acceptance"),
     ("$library", "target/release/libtensorflow.so"),
     ("$tenrec", "target/release/tenrec"),
+    ("$release", "target/release"),
 ];
 
 /// Without its layout, and without the marks that make it a doctest.
@@ -54,7 +56,9 @@ fn words(line: &str) -> Vec<&str> {
 fn is_in_script(command: &str, script: &str) -> bool {
     let mut wanted = words(command);
     // The scripts select every package at once, which covers any one.
-    if let Some(at) = wanted.iter().position(|word| *word == "-p") {
+    if let Some(at) = wanted.iter().position(|word| *word == "-p")
+        && !script.contains(command)
+    {
         wanted.splice(at..at + 2, ["--workspace"]);
     }
     let is_placeholder =
