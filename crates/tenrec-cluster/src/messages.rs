@@ -299,22 +299,13 @@ pub struct HealthCheckResponse {
     pub status: i32,
 }
 
-/// Lends a buffer to [`Bytes`].
-struct Lent(HostBuffer);
-
-impl AsRef<[u8]> for Lent {
-    fn as_ref(&self) -> &[u8] {
-        self.0.bytes()
-    }
-}
-
 /// The message for a value on the host. It shares the elements.
 pub(crate) fn tensor(value: &Value) -> Result<TensorProto> {
     let Some(Buffer::Host(buffer)) = value.buffer() else { return TensorProto::from_value(value) };
     Ok(TensorProto {
         dtype: value.dtype() as i32,
         tensor_shape: Some(value.shape().into()),
-        tensor_content: Bytes::from_owner(Lent(buffer.clone())),
+        tensor_content: Bytes::from_owner(buffer.clone()),
         ..TensorProto::default()
     })
 }
@@ -326,6 +317,6 @@ impl Command {
         let length = crate::net::checked_length(&item)?;
         let mut buffer = HostBuffer::zeroed(length)?;
         item.encode_raw(&mut buffer.bytes_mut().unwrap_or_default());
-        Ok(Bytes::from_owner(Lent(buffer)))
+        Ok(Bytes::from_owner(buffer))
     }
 }

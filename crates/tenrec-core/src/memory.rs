@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering, fence};
 
-use crate::{Charge, Error, Result, err};
+use crate::{Bytes, Charge, Error, Result, err};
 
 /// A cache line, and what TensorFlow promises its C clients.
 const ALIGNMENT: usize = 64;
@@ -143,6 +143,15 @@ impl HostBuffer {
         Ok(buffer)
     }
 
+    /// `bytes` themselves if they start at a multiple of `alignment`, and otherwise a copy.
+    pub fn sharing(bytes: Bytes, alignment: usize) -> Result<HostBuffer> {
+        if bytes.is_empty() || !bytes.as_ptr().addr().is_multiple_of(alignment) {
+            return HostBuffer::copy_of(&bytes);
+        }
+        // SAFETY: the bytes never change, and stay where they are while they have a holder.
+        unsafe { HostBuffer::borrowed(bytes.as_ptr().cast_mut(), bytes.len(), Box::new(bytes)) }
+    }
+
     /// `range` of the bytes without a copy, if that keeps their alignment and they can be frozen.
     pub(crate) fn frozen_part(&self, range: Range<usize>) -> Option<HostBuffer> {
         let part = self.bytes().get(range)?;
@@ -224,6 +233,12 @@ impl HostBuffer {
     }
 }
 
+impl AsRef<[u8]> for HostBuffer {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
 impl Clone for HostBuffer {
     #[inline]
     fn clone(&self) -> HostBuffer {
@@ -277,6 +292,17 @@ mod tests {
         assert_eq!((buffer.bytes(), Arc::strong_count(&memory)), (&[7u8; 4][..], 2));
         drop(buffer);
         assert_eq!(Arc::strong_count(&memory), 1);
+    }
+
+    #[test]
+    fn bytes_are_shared_only_if_they_are_aligned() {
+        let bytes = Bytes::from_owner(HostBuffer::copy_of(&[1, 2, 3, 4, 5, 6, 7, 8]).unwrap());
+        for (start, is_shared) in [(4, true), (2, false)] {
+            let part = bytes.slice(start..start + 4);
+            let buffer = HostBuffer::sharing(part.clone(), 4).unwrap();
+            assert_eq!(buffer.bytes(), part);
+            assert_eq!(buffer.bytes().as_ptr() == part.as_ptr(), is_shared);
+        }
     }
 
     #[test]

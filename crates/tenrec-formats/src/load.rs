@@ -34,7 +34,7 @@ fn parse(
     ensure!(!start.is_empty(), DataLoss, "the file is empty");
     #[cfg(feature = "tflite")]
     if crate::tflite::is_meant(start, path) {
-        return crate::tflite::parse(&file::read_rest(file)?);
+        return crate::tflite::parse(&crate::tflite::read(file, size)?);
     }
     if let Some(refusal) = foreign::by_name(path).or_else(|| foreign::by_content(start)) {
         return Err(refusal);

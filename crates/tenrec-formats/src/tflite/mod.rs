@@ -15,11 +15,12 @@ mod tensor;
 mod translator;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use schema::Signature;
-use tenrec_core::{Code, Error, Result, Value, ensure, err};
+use tenrec_core::{Bytes, Code, Error, HostBuffer, Result, Value, ensure, err};
 use tenrec_graph::{NodeId, Output};
 use tenrec_proto::flatbuffer::FlatBuffer;
 pub use tensor::{Granularity, Quantization, Tensor, decode_strings, encode_strings};
@@ -77,21 +78,29 @@ pub(crate) fn is_meant(start: &[u8], path: &Path) -> bool {
 }
 
 /// The content of a model's file.
-pub fn read_file(path: &Path) -> Result<tenrec_core::Bytes> {
-    file::read(path)
+pub fn read_file(path: &Path) -> Result<Bytes> {
+    let (file, length) = file::open(path)?;
+    read(file, length).map_err(file::about(path))
+}
+
+/// Reads into a tensor's kind of memory, which is aligned and takes far fewer page faults.
+pub(crate) fn read(mut file: impl Read, length: u64) -> Result<Bytes> {
+    let mut content = HostBuffer::zeroed(length.try_into().unwrap_or(usize::MAX))?;
+    file.read_exact(content.bytes_mut().unwrap_or_default())?;
+    Ok(Bytes::from_owner(content))
 }
 
 /// Checks all that can be checked without looking at what the operators mean.
-pub fn verify(content: &[u8]) -> Result<()> {
+pub fn verify(content: &Bytes) -> Result<()> {
     with_model(content, |_| Ok(()))
 }
 
-pub fn translate(content: &[u8], custom_ops: CustomOps<'_>) -> Result<LiteModel> {
+pub fn translate(content: &Bytes, custom_ops: CustomOps<'_>) -> Result<LiteModel> {
     with_model(content, |model| LiteModel::new(model, custom_ops))
 }
 
 /// The model with its metadata, and without custom ops of the program's.
-pub fn parse(content: &[u8]) -> Result<ModelFile> {
+pub fn parse(content: &Bytes) -> Result<ModelFile> {
     with_model(content, |model| {
         let LiteModel { mut file, entries, .. } = LiteModel::new(model, &|_| Ok(None))?;
         if let Some((_, bytes)) = model.metadata.iter().find(|(name, _)| name == metadata::NAME) {
@@ -107,7 +116,7 @@ pub fn parse(content: &[u8]) -> Result<ModelFile> {
     })
 }
 
-fn with_model<T>(content: &[u8], work: impl FnOnce(&Model<'_>) -> Result<T>) -> Result<T> {
+fn with_model<T>(content: &Bytes, work: impl FnOnce(&Model<'_>) -> Result<T>) -> Result<T> {
     ensure!(
         has_identifier(content),
         DataLoss,
@@ -116,7 +125,7 @@ fn with_model<T>(content: &[u8], work: impl FnOnce(&Model<'_>) -> Result<T>) -> 
     let file = FlatBuffer::new(content);
     let explained =
         |error: Error| if error.code() == Code::InvalidArgument { damaged(error) } else { error };
-    Model::read(&file).and_then(|model| work(&model)).map_err(explained)
+    Model::read(&file, content).and_then(|model| work(&model)).map_err(explained)
 }
 
 impl LiteModel {

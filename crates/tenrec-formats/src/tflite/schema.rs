@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
-use tenrec_core::{Result, Value, ensure, err};
+use tenrec_core::{Bytes, Result, Value, ensure, err};
 use tenrec_proto::flatbuffer::{FlatBuffer, Table};
 
 use super::tensor::Tensor;
@@ -50,6 +50,8 @@ pub struct Signature {
 }
 
 pub(super) struct Buffers<'a> {
+    /// The whole file, whose memory the constants share.
+    pub file: &'a Bytes,
     pub contents: Vec<&'a [u8]>,
     /// By buffer and type, since the subgraphs of a model with several signatures share weights.
     pub decoded: RefCell<FxHashMap<(usize, u8), Value>>,
@@ -72,7 +74,7 @@ fn data<'a>(file: &FlatBuffer<'a>, table: Table<'a>, inside: u16, offset: u16) -
 }
 
 impl<'a> Model<'a> {
-    pub fn read(file: &'a FlatBuffer<'a>) -> Result<Model<'a>> {
+    pub fn read(file: &'a FlatBuffer<'a>, content: &'a Bytes) -> Result<Model<'a>> {
         let root = file.root()?;
         let version: u32 = root.scalar(0)?;
         ensure!(
@@ -80,7 +82,7 @@ impl<'a> Model<'a> {
             "its schema has version {version}, not {SCHEMA_VERSION}"
         );
         let contents = root.each(4, "buffer", |buffer| data(file, buffer, 0, 1))?;
-        let buffers = Buffers { contents, decoded: RefCell::default() };
+        let buffers = Buffers { file: content, contents, decoded: RefCell::default() };
         let codes = root.each(1, "operator code", |code| {
             // Codes from 127 on did not fit the first field.
             let number = code.int(3)?.max(code.scalar::<i8>(0)?.into());

@@ -1,6 +1,8 @@
 //! A tensor as a file declares it: its type, shape, quantization and content.
 
-use tenrec_core::{Bytes, DType, PartialShape, Result, Shape, Value, bail, ensure, err};
+use tenrec_core::{
+    Buffer, Bytes, DType, HostBuffer, PartialShape, Result, Shape, Value, bail, ensure, err,
+};
 use tenrec_proto::flatbuffer::Table;
 
 use super::schema::{Buffers, checked};
@@ -112,7 +114,12 @@ fn content(table: Table<'_>, shape: &Shape, buffers: &Buffers<'_>) -> Result<Opt
         None => {
             let elements = match per_byte {
                 _ if dtype == DType::String => decode_strings(bytes)?,
-                1 => Value::from_bytes(dtype, [bytes.len() / dtype.size()], bytes)?,
+                1 => {
+                    let alignment = alignment(dtype, shape, bytes.len());
+                    let shared = HostBuffer::sharing(buffers.file.slice_ref(bytes), alignment)?;
+                    let shape = [bytes.len() / dtype.size()].into();
+                    Value::from_buffer(dtype, shape, Buffer::Host(shared))?
+                }
                 _ => unpack(bytes, dtype, per_byte)?,
             };
             decoded.entry((buffer, number)).or_insert(elements.stamped()).clone()
@@ -126,6 +133,12 @@ fn content(table: Table<'_>, shape: &Shape, buffers: &Buffers<'_>) -> Result<Opt
     ensure!(given == wanted, "its shape {shape} has {count} elements, but its buffer has {given}");
     let elements = if given > count { elements.rows(0..count)?.stamped() } else { elements };
     elements.reshaped(shape).map(Some)
+}
+
+/// What a constant needs to stay where it lies in the file. Most are packed before a kernel reads
+/// them. A small float matrix is read in place in every run, which is slower across cache lines.
+fn alignment(dtype: DType, shape: &Shape, bytes: usize) -> usize {
+    if dtype == DType::F32 && shape.rank() == 2 && bytes <= 1 << 20 { 64 } else { dtype.size() }
 }
 
 /// Integers of which several share a byte, the first in its lowest bits.

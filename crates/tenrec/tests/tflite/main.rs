@@ -106,9 +106,9 @@ fn an_inconsistent_file_is_refused_with_the_cause() {
 
 #[test]
 fn a_file_that_is_cut_short_is_refused() {
-    let content = fs::read(recorded("external_buffers", "tflite")).unwrap();
+    let content = Bytes::from(fs::read(recorded("external_buffers", "tflite")).unwrap());
     for len in 0..content.len() {
-        let error = tenrec_formats::tflite::parse(&content[..len]).unwrap_err();
+        let error = tenrec_formats::tflite::parse(&content.slice(..len)).unwrap_err();
         assert_eq!(error.code(), Code::DataLoss, "{len}: {error}");
     }
 }
