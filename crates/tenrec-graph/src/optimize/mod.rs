@@ -7,7 +7,9 @@ mod activation;
 mod arena;
 mod attention;
 mod bands;
+mod concatenation;
 mod dataflow;
+mod dilation;
 mod elementary;
 mod epilogue;
 mod fold;
@@ -25,6 +27,7 @@ mod widen;
 
 pub use arena::{Arena, lay_out};
 pub use bands::{Band, Banded};
+pub use concatenation::concatenate_in_place;
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
 pub use stages::{Sliced, Stage, recurrent_slices, stages};
@@ -63,6 +66,7 @@ pub fn optimize(
     let passes: [Pass; _] = [
         idioms::skip_identities,
         ramps::broadcast,
+        dilation::recognise,
         views::look_through_copies,
         views::absorb_padding,
         idioms::recognise,

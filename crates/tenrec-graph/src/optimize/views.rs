@@ -21,13 +21,11 @@ pub(super) fn look_through_copies(program: &mut Program, flow: &Dataflow) -> Res
             let Some(copy) = flow.writer(step.inputs[input]).map(|writer| &earlier[writer]) else {
                 continue;
             };
-            if let Prim::Copy(pieces) = &copy.prim
-                && let [piece] = &pieces[..]
-                && piece.to.is_dense(&piece.shape)
+            if let Some((original, piece)) = sole_piece(copy)
                 && copy.sources.len() <= MAX_SOURCES
                 && redirect(&mut step.prim, input, &pieces_of, piece).is_some()
             {
-                step.inputs[input] = copy.inputs[piece.input];
+                step.inputs[input] = original;
                 sources.extend_from_slice(&copy.sources);
             }
         }
@@ -50,7 +48,12 @@ fn pieces_by_input(step: &Step) -> Vec<Positions> {
 
 /// Changes the views of `prim` on `input` into views on the source of `piece`, if the kernel will
 /// still find its elements side by side.
-fn redirect(prim: &mut Prim, input: usize, pieces_of: &[Positions], piece: &Piece) -> Option<()> {
+pub(super) fn redirect(
+    prim: &mut Prim,
+    input: usize,
+    pieces_of: &[Positions],
+    piece: &Piece,
+) -> Option<()> {
     let through = |view: &View, shape: &[usize]| view.through(shape, &piece.from, &piece.shape);
     match prim {
         Prim::Map(map) => {
@@ -81,12 +84,48 @@ fn redirect(prim: &mut Prim, input: usize, pieces_of: &[Positions], piece: &Piec
     Some(())
 }
 
+/// What a copy of one piece reads, and that piece, if it writes its elements in order.
+pub(super) fn sole_piece(step: &Step) -> Option<(SlotId, &Piece)> {
+    let Prim::Copy(pieces) = &step.prim else { return None };
+    let [piece] = &pieces[..] else { return None };
+    piece.to.is_dense(&piece.shape).then(|| (step.inputs[piece.input], piece))
+}
+
+/// A form that is equal for all views which visit the same positions in the same order.
+pub(super) fn walk(view: &View, shape: &[usize]) -> (Shape, [View; 1]) {
+    let mut view = [view.clone()];
+    (View::collapse(shape, &mut view), view)
+}
+
+/// A range on each axis of an array.
+pub(super) struct Block {
+    pub corner: Shape,
+    pub shape: Shape,
+}
+
+impl Block {
+    /// The block of an array of shape `whole` that `view` walks. Axes of size 1 do not matter.
+    pub fn of(view: &View, shape: &[usize], whole: &[usize]) -> Option<Block> {
+        let units = View::dense(Some(whole).filter(|it| !it.contains(&0))?).strides;
+        let range = |(&unit, &dim): (&isize, &usize)| {
+            let mut axes = shape.iter().zip(&view.strides);
+            let along = axes.find(|&(&len, &stride)| dim > 1 && len > 1 && stride == unit);
+            let (start, len) = (view.offset / unit as usize % dim, along.map_or(1, |it| *it.0));
+            (start + len <= dim).then_some((start, len))
+        };
+        let ranges: Vec<_> = units.iter().zip(whole).map(range).collect::<Option<_>>()?;
+        let (corner, lens) = (ranges.iter().map(|it| it.0), ranges.iter().map(|it| it.1));
+        let block = Block { corner: corner.collect(), shape: lens.collect() };
+        let own = View { offset: view.offset, strides: units };
+        (walk(&own, &block.shape) == walk(view, shape)).then_some(block)
+    }
+}
+
 /// Leaves the zero padding before a convolution to the convolution.
 pub(super) fn absorb_padding(program: &mut Program, flow: &Dataflow) -> Result<()> {
     for index in 0..program.steps.len() {
-        let step = &program.steps[index];
-        if let Prim::Conv(conv, epilogue) = &step.prim
-            && let Some(pad) = flow.writer(step.inputs[0]).map(|writer| &program.steps[writer])
+        while let Step { prim: Prim::Conv(conv, epilogue), inputs, .. } = &program.steps[index]
+            && let Some(pad) = flow.writer(inputs[0]).map(|writer| &program.steps[writer])
             && let Some((image, conv)) = unpadded(program, pad, conv)
         {
             let (prim, sources) = (Prim::Conv(conv, *epilogue), pad.sources.clone());
@@ -111,18 +150,11 @@ fn unpadded(program: &Program, pad: &Step, conv: &Conv) -> Option<(SlotId, Conv)
     let is_padding = borders.iter().all(is_zero)
         && pieces.iter().map(|piece| piece.shape.count()).sum::<usize>() == padded.count()
         && from.is_dense(shape)
-        && shape.count() == program.slots[image].count
-        && to.strides == View::dense(&padded).strides;
-    let corner = to
-        .strides
-        .iter()
-        .zip(&*padded)
-        .map(|(&unit, dim)| to.offset / unit.max(1) as usize % dim.max(&1));
-    let corner: Shape = is_padding.then(|| corner.collect())?;
+        && shape.count() == program.slots[image].count;
+    let Block { corner, shape } = is_padding.then(|| Block::of(to, shape, &padded))??;
     let mut conv = conv.clone();
     for (axis, window) in (1..).zip(&mut conv.windows) {
-        (corner[axis] + shape[axis] <= window.input).then_some(())?;
         (window.input, window.pad) = (shape[axis], window.pad + corner[axis]);
     }
-    (conv.input_shape() == *shape && corner.last() == Some(&0)).then_some((image, conv))
+    (conv.input_shape() == shape).then_some((image, conv))
 }

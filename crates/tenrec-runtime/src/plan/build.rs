@@ -64,6 +64,9 @@ impl Plan {
             let has_narrow = backend.target.uses_host_memory && !cfg!(target_family = "wasm");
             let supports = (has_narrow && !backend.rounds_as_variable).then_some(&supports as _);
             optimize::optimize(&mut emitter.program, &results, &mut folder, supports)?;
+            if backend.target.uses_host_memory && !cfg!(target_family = "wasm") {
+                optimize::concatenate_in_place(&mut emitter.program, &results)?;
+            }
         }
         let plan =
             Planner { program: &emitter.program, labels, backend, in_bfloat16: &in_bfloat16 }

@@ -149,11 +149,19 @@ impl Runner {
 
     /// The result, and the primitive of each kernel that ran.
     pub fn trace(&self, feeds: &[(Wire, Value)], fetch: Wire) -> (Value, Vec<String>) {
+        let (result, kernels) = self.describe(feeds, fetch);
+        (result, primitives(&kernels))
+    }
+
+    /// The same with each kernel's geometry.
+    pub fn describe(&self, feeds: &[(Wire, Value)], fetch: Wire) -> (Value, Vec<String>) {
         let profile = self.0.engine().profile();
         profile.start();
         let result = self.get(feeds, fetch);
-        let primitive =
-            |step: tenrec_runtime::StepTime| step.kernel.split(' ').next().unwrap().into();
-        (result, profile.stop().into_iter().map(primitive).collect())
+        (result, profile.stop().into_iter().map(|step| step.kernel).collect())
     }
+}
+
+pub fn primitives(kernels: &[String]) -> Vec<String> {
+    kernels.iter().map(|kernel| kernel.split(' ').next().unwrap().into()).collect()
 }

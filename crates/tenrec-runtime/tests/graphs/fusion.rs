@@ -9,7 +9,7 @@ use super::*;
 /// The kernels that run for the graph that `write` builds, which must also give what it gives
 /// without optimisation.
 #[track_caller]
-fn kernels(
+fn described(
     shape: &[usize],
     write: impl FnOnce(&mut Builder, Wire, &mut Rng) -> Wire,
 ) -> Vec<String> {
@@ -17,10 +17,18 @@ fn kernels(
     let x = b.placeholder(DType::F32);
     let y = write(&mut b, x, rng);
     let feeds = [(x, noise(rng, shape))];
-    let (result, kernels) = b.start(Options::default()).trace(&feeds, y);
+    let (result, kernels) = b.start(Options::default()).describe(&feeds, y);
     let plain = b.start(Options { optimize: false, ..Options::default() }).get(&feeds, y);
     assert_close(&result, &plain, "optimised and plain");
     kernels
+}
+
+#[track_caller]
+fn kernels(
+    shape: &[usize],
+    write: impl FnOnce(&mut Builder, Wire, &mut Rng) -> Wire,
+) -> Vec<String> {
+    builder::primitives(&described(shape, write))
 }
 
 fn conv(b: &mut Builder, x: Wire, padding: &str, rng: &mut Rng) -> Wire {
@@ -61,6 +69,90 @@ fn padding_that_is_not_zero_stays() {
         conv(b, padded, "VALID", rng)
     });
     assert_eq!(found, ["copy", "conv"]);
+}
+
+/// As TensorFlow writes a dilated convolution. `margins` has the paddings and then the crops.
+fn between_blocks(
+    b: &mut Builder,
+    x: Wire,
+    rates: [[i32; 2]; 2],
+    margins: [[i32; 4]; 2],
+    layer: impl FnOnce(&mut Builder, Wire) -> Wire,
+) -> Wire {
+    let rates = rates.map(|rates| b.constant(vector(&rates)));
+    let margins = margins.map(|margins| b.constant(tensor(&[2, 2], &margins)));
+    let dealt = b.op("SpaceToBatchND", &[x, rates[0], margins[0]]);
+    let y = layer(b, dealt);
+    b.op("BatchToSpaceND", &[y, rates[1], margins[1]])
+}
+
+#[test]
+fn a_convolution_between_blocks_is_a_dilated_one() {
+    let rng = &mut Rng::with_seed(5);
+    for round in 0..60 {
+        let [rows, columns] = [rng.i32(1..4), rng.i32(2..5)];
+        let [height, width] = [rng.i32(2 * rows..12), rng.i32(2 * columns..12)];
+        let [below, right] = [(-height).rem_euclid(rows), (-width).rem_euclid(columns)];
+        let (padding, reach) = if round % 3 == 0 { ("SAME", 0) } else { ("VALID", 1) };
+        let [top, left] = [reach * rows, reach * columns];
+        let margins = [[top, top + below, left, left + right], [0, below, 0, right]];
+        let op = ["Conv2D", "DepthwiseConv2dNative"][round % 2];
+        let shape = [rng.usize(1..3), height as usize, width as usize, 4];
+        let found = kernels(&shape, |b, x, rng| {
+            let y = between_blocks(b, x, [[rows, columns]; 2], margins, |b, x| {
+                let filter = b.constant(noise(rng, &[3, 3, 4, [4, 1][round % 2]]));
+                b.with(op, attrs! { "strides" => [1, 1, 1, 1], "padding" => padding }, &[x, filter])
+            });
+            batch_norm(b, y, rng)
+        });
+        assert_eq!(found, ["conv"], "{shape:?} at {rows} x {columns}");
+    }
+}
+
+#[test]
+fn blocks_that_come_back_in_another_shape_or_place_are_copied() {
+    let with = |rates, crops| {
+        kernels(&[1, 12, 12, 4], |b, x, rng| {
+            between_blocks(b, x, rates, [[0; 4], crops], |b, x| conv(b, x, "SAME", rng))
+        })
+    };
+    assert_eq!(with([[2, 3], [3, 2]], [0; 4]), ["copy", "conv", "copy"]);
+    assert_eq!(with([[2, 3]; 2], [1, 0, 0, 1]), ["conv", "copy"]);
+}
+
+#[test]
+fn a_convolution_along_one_axis_absorbs_each_padding() {
+    let found = kernels(&[2, 9, 4], |b, x, rng| {
+        let causal = b.by("Pad", x, tensor(&[3, 2], &[0, 0, 2, 0, 0, 0]));
+        let both = b.by("Pad", causal, tensor(&[3, 2], &[0, 0, 1, 3, 0, 0]));
+        let image = b.by("ExpandDims", both, scalar(1));
+        let filter = b.constant(noise(rng, &[1, 3, 4, 4]));
+        let attrs = attrs! { "strides" => [1, 1, 2, 1], "padding" => "VALID" };
+        b.with("Conv2D", attrs, &[image, filter])
+    });
+    assert_eq!(found, ["conv"]);
+}
+
+#[test]
+fn a_dense_block_grows_in_place_unless_a_part_is_read_later() {
+    for (axis, rereads) in [(3, false), (3, true), (1, false), (0, false)] {
+        let found = described(&[2, 3, 5, 4], |b, x, rng| {
+            let (axis, mut stages) = (b.constant(scalar(axis)), vec![x]);
+            let rest = b.constant(vector(&[0, 1, 2, 3]));
+            for _ in 0..5 {
+                let so_far = stages[stages.len() - 1];
+                let scaled = b.by("Mul", so_far, noise(rng, &[5, 1]));
+                let total = b.op("Mean", &[scaled, rest]);
+                let part = b.op("AddV2", &[x, total]);
+                stages.push(b.op("ConcatV2", &[so_far, part, axis]));
+            }
+            let late = b.op("Max", &[stages[if rereads { 3 } else { 5 }], rest]);
+            b.op("Mul", &[stages[5], late])
+        });
+        // A link's first piece is the chain's whole array.
+        let (array, links) = if rereads { ("copy [480]", 3) } else { ("copy [720]", 5) };
+        assert_eq!(found.iter().filter(|it| *it == array).count(), links, "{found:?}");
+    }
 }
 
 #[test]
