@@ -12,6 +12,8 @@ import { type Launcher, type Signature, Trace } from './trace.js';
 
 /** Ops that come this long after the last product are no part of a model, and are not worth remembering. */
 const MAX_OPS_AFTER_PRODUCT = 256;
+/** Nor are those of a program whose products have had new weights this often in a row: it is training. */
+const MAX_NEW_WEIGHTS = 512;
 const MAX_SIGNATURES = 8192;
 const MIN_CALLS = 2;
 const MAX_CALLS = 8192;
@@ -20,17 +22,10 @@ const MAX_GRAPHS_PER_MODEL = 16;
 /** The core keeps work on such tensors on the host, since a program may well read them. */
 const MAX_SMALL_COUNT = 128;
 
-/** A tensor that has been the second input of a product. */
-interface Weights {
-  op: string;
-  lastUse: number;
-  /** Of the traces that began with it, the least recently used first. */
-  graphs?: Map<string, Graph>;
-}
-
 interface Recording {
   readonly trace: Trace;
   readonly first: Signature;
+  readonly weights: Handle;
   readonly graphs: Map<string, Graph>;
   readonly lastRun: number;
 }
@@ -48,22 +43,27 @@ function keyOf(op: Op, inputs: readonly Value[]): string {
 
 export class Tracer {
   private readonly signatures = new Map<string, Signature>();
-  private readonly weights = new WeakMap<Handle, Weights>();
+  /** The last use of each tensor as a product's weights. */
+  private readonly uses = new WeakMap<Handle, { op: string; time: number }>();
+  /** By the weights that their traces began with, the least recently used first. */
+  private readonly graphs = new WeakMap<Handle, Map<string, Graph>>();
   private recording?: Recording;
   private opsAfterProduct = Infinity;
+  private newWeights = 0;
 
   constructor(private readonly launcher: Launcher) {}
 
   /** Runs an op, or puts it off. */
   run(op: Op, inputs: readonly Value[]): Value[] {
     const isProduct = PRODUCTS.has(op.name) && inputs.some(isLarge);
-    this.opsAfterProduct = isProduct ? 0 : this.opsAfterProduct + 1;
+    const lastRun = isProduct ? this.meetWeights(inputs[1].handle, op) : undefined;
+    this.opsAfterProduct = isProduct && this.newWeights < MAX_NEW_WEIGHTS ? 0 : this.opsAfterProduct + 1;
     const isOfModel = this.recording !== undefined || this.opsAfterProduct < MAX_OPS_AFTER_PRODUCT;
     if (!isOfModel || !DEFERRABLE.has(op.name)) return this.launcher.launch(op, inputs);
 
     const key = keyOf(op, inputs);
     const signature = this.signatures.get(key);
-    if (isProduct) this.meetWeights(inputs[1].handle, op, signature);
+    if (signature && lastRun && !this.recording) this.record(inputs[1].handle, signature, lastRun);
     if (!signature) return this.learn(key, op, inputs);
     const trace = this.recording?.trace;
     if (!trace || !inputs.some((x) => x.handle.source === trace || isLarge(x))) return this.launcher.launch(op, inputs);
@@ -92,21 +92,24 @@ export class Tracer {
     return outputs;
   }
 
-  private meetWeights(handle: Handle, op: Op, first: Signature | undefined): void {
-    if (typeof handle.source !== 'number') return;
-    const weights = this.weights.get(handle);
-    if (!weights) return void this.weights.set(handle, { op: op.key, lastUse: tick() });
+  /** When the weights were last used, if that was in the same op. A backward pass uses them in another. */
+  private meetWeights(handle: Handle, op: Op): number | undefined {
+    if (typeof handle.source !== 'number') return undefined;
     // The model has come round again, so this is where its traces end.
-    if (weights.graphs === this.recording?.graphs) this.flush();
-    // A backward pass uses them too, but in another op.
-    if (first && !this.recording && weights.op === op.key) {
-      if (!weights.graphs) (handle.dependents ??= new Set()).add(() => weights.graphs?.forEach((graph) => graph.drop()));
-      const graphs = (weights.graphs ??= new Map<string, Graph>());
-      this.recording = { trace: new Trace(this.launcher, this.flush), first, graphs, lastRun: weights.lastUse };
-      // Nothing stays undone once the program yields.
-      queueMicrotask(this.flush);
-    }
-    [weights.op, weights.lastUse] = [op.key, tick()];
+    if (handle === this.recording?.weights) this.flush();
+    const last = this.uses.get(handle);
+    this.uses.set(handle, { op: op.key, time: tick() });
+    this.newWeights = last?.op === op.key ? 0 : this.newWeights + 1;
+    return this.newWeights === 0 ? last?.time : undefined;
+  }
+
+  private record(weights: Handle, first: Signature, lastRun: number): void {
+    const graphs = this.graphs.get(weights) ?? new Map<string, Graph>();
+    if (!this.graphs.has(weights)) (weights.dependents ??= new Set()).add(() => graphs.forEach((graph) => graph.drop()));
+    this.graphs.set(weights, graphs);
+    this.recording = { trace: new Trace(this.launcher, this.flush), first, weights, graphs, lastRun };
+    // Nothing stays undone once the program yields.
+    queueMicrotask(this.flush);
   }
 
   private runAsGraph({ trace, first, graphs, lastRun }: Recording, results: readonly Value[]): boolean {
