@@ -63,14 +63,22 @@ fn minus_doublings<V: Simd>(x: V, n: V) -> V {
     n.mul_add(V::splat(2.121_944_4e-4), n.mul_add(V::splat(-355.0 / 512.0), x))
 }
 
-/// For `x <= 0` only. Within 7 ulp.
+/// Two factors of `exp(x)`, for `x` from [`EXP_UNDERFLOW`] to 89. The second is a power of two, or
+/// infinity.
 #[inline(always)]
-pub(crate) fn exp_nonpositive<V: Simd>(x: V) -> V {
+fn exp_factors<V: Simd>(x: V) -> (V, V) {
     let shifted = x.mul_add(V::splat(LOG2_E), V::splat(BIASED_ROUNDER));
     let n = shifted - V::splat(BIASED_ROUNDER);
     let r = if V::FUSED { n.mul_add(V::splat(-LN_2), x) } else { minus_doublings(x, n) };
     let fraction = polynomial(r, [0.008312049, 0.0418945, 0.16667134, 0.499992, 1.0, 1.0]);
-    V::select(x.lt(V::splat(EXP_UNDERFLOW)), V::zero(), fraction * shifted.int_shift_left(23))
+    (fraction, shifted.int_shift_left(23))
+}
+
+/// For `x <= 0` only. Within 7 ulp.
+#[inline(always)]
+pub(crate) fn exp_nonpositive<V: Simd>(x: V) -> V {
+    let (fraction, power) = exp_factors(x);
+    V::select(x.lt(V::splat(EXP_UNDERFLOW)), V::zero(), fraction * power)
 }
 
 /// Within 2 ulp.
@@ -144,6 +152,14 @@ pub(crate) fn softplus<V: Simd>(x: V) -> V {
 pub(crate) fn sigmoid<V: Simd>(x: V) -> V {
     let (one, small) = (V::splat(1.0), exp_nonpositive(x | V::splat(-0.0)));
     V::select(x.lt(V::zero()), small, one) / (small + one)
+}
+
+/// Within 9 ulp.
+#[inline(always)]
+pub(crate) fn swish<V: Simd>(x: V) -> V {
+    let (fraction, power) =
+        exp_factors((-x).at_least(V::splat(EXP_UNDERFLOW)).at_most(V::splat(89.0)));
+    x / fraction.mul_add(power, V::splat(1.0))
 }
 
 /// Within 3 ulp.

@@ -104,7 +104,7 @@ pub(super) fn unary(op: UnaryOp) -> Option<Loop> {
         Tanh => vectors!(hot | x | f::tanh(x)),
         Sigmoid => vectors!(hot | x | f::sigmoid(x)),
         Softplus => vectors!(hot | x | f::softplus(x)),
-        Swish => vectors!(hot | x | x * f::sigmoid(x)),
+        Swish => vectors!(hot | x | f::swish(x)),
         HardSwish => vectors!(|x| f::hard_swish(x)),
         Gelu => vectors!(hot | x | f::gelu(x)),
         GeluTanh => vectors!(hot | x | f::gelu_tanh(x)),
