@@ -43,7 +43,7 @@ impl DebugArguments {
         self,
         (context, signature, path): (&Context, &Signature, &Path),
         watch_folder: Option<PathBuf>,
-        work: impl FnOnce() -> Result<T>,
+        work: impl Fn() -> Result<T>,
     ) -> Result<(T, Watched)> {
         let DebugArguments { check_numerics, unchecked, watch, dump, trace, report } = self;
         let title = path.display().to_string();
@@ -51,7 +51,7 @@ impl DebugArguments {
             Settings { check_numerics, unchecked, watch, watch_folder, dump, trace, report, title };
         let names = || internal::survey(signature).into_iter().flat_map(|survey| survey.nodes);
         let tools = Tools::start(&settings, || names().map(|node| node.name).collect())?;
-        Ok((tools.during(internal::engine(context), work)?, Watched(tools.watched())))
+        Ok((tools.during_repeatable(internal::engine(context), work)?, Watched(tools.watched())))
     }
 }
 

@@ -58,9 +58,27 @@ impl Tools {
 
     /// Does `work` with the tools attached, and writes their files even if it fails.
     pub fn during<T>(&self, engine: &Engine, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let attachments = self.attach(engine);
-        let result = work();
-        drop(attachments);
+        self.conclude(self.observe(engine, work))
+    }
+
+    /// Like [`during`](Self::during), but a report does `work` several more times for its times. The
+    /// other tools see only the first, which also gives the result.
+    pub fn during_repeatable<T>(&self, engine: &Engine, work: impl Fn() -> Result<T>) -> Result<T> {
+        let result = self.observe(engine, &work);
+        if let (Ok(_), Some(report)) = (&result, &self.report) {
+            let _attached =
+                [engine.observe(report.clone()), engine.profile().listen(report.clone())];
+            report.repeat(&|| work().map(drop));
+        }
+        self.conclude(result)
+    }
+
+    fn observe<T>(&self, engine: &Engine, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _attached = self.attach(engine);
+        work()
+    }
+
+    fn conclude<T>(&self, result: Result<T>) -> Result<T> {
         match (self.publish(result.as_ref().err()), result) {
             (Err(unwritten), Err(error)) if unwritten != error => {
                 Err(Error::new(error.code(), format!("{error}\nand then: {unwritten}")))

@@ -12,7 +12,8 @@
  *   owners: (number | undefined)[]}} Tracks
  */
 
-/** @type {{title: string, failure: string | null, firstBad: number | null, nodes: ModelNode[]}} */
+/** @type {{title: string, failure: string | null, firstBad: number | null, runs: number,
+ *   nodes: ModelNode[]}} */
 const report = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const nodes = report.nodes;
 /** An edge that finds no lane is not drawn. The details still list it. */

@@ -1,23 +1,31 @@
 //! One self-contained HTML page about the nodes that ran.
 
+mod paths;
+mod times;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 use tenrec_core::{Error, Result};
+use tenrec_ops::OpDef;
 use tenrec_runtime::observe::{Event, Interest, Label, Observer, Tap, Watched};
-use tenrec_runtime::{Span, SpanKind, Timeline};
+use tenrec_runtime::{Span, Timeline};
 
+use self::paths::without_folders;
+use self::times::Times;
 use crate::growing::GrowingFile;
 use crate::stats::Stats;
-use crate::trace::node_name;
 
 const BINS: usize = 32;
 /// How many elements of each output the page shows.
 const SHOWN: usize = 8;
+/// The most runs that are added for their times, and after how long no other begins.
+const REPEATS: usize = 9;
+const PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Report {
     title: String,
@@ -30,7 +38,7 @@ struct State {
     /// In the order in which they first ran.
     rows: Vec<Row>,
     positions: HashMap<Arc<str>, usize>,
-    times: HashMap<String, Duration>,
+    times: Times,
     /// The row that was the first to hold a NaN or an infinity, not counting constants and inputs.
     first_bad: Option<usize>,
 }
@@ -51,14 +59,34 @@ struct Row {
 impl Report {
     pub fn create(path: &Path, title: &str) -> Result<Report> {
         let file = Mutex::new(GrowingFile::create(path, b"", b"")?);
-        Ok(Report { title: title.into(), file, state: Mutex::default() })
+        Ok(Report {
+            title: without_folders(title.trim_end_matches(std::path::is_separator)),
+            file,
+            state: Mutex::default(),
+        })
+    }
+
+    /// Times more runs of `work`, which the report must be observing, unless that would repeat an effect.
+    pub fn repeat(&self, work: &dyn Fn() -> Result<()>) {
+        let started = Instant::now();
+        if self.state.lock().rows.iter().any(|row| has_effect(row.node.label.op)) {
+            return;
+        }
+        for _ in (0..REPEATS).take_while(|_| started.elapsed() < PATIENCE) {
+            self.state.lock().times.begin_repeat();
+            // A deadline may pass, or an iterator end. The first run stands.
+            if work().is_err() {
+                return self.state.lock().times.drop_repeat();
+            }
+        }
     }
 
     pub fn publish(&self, failure: Option<&Error>) -> Result<()> {
         let state = self.state.lock();
         let data = json!({
             "title": self.title,
-            "failure": failure.map(Error::message),
+            "failure": failure.map(|error| without_folders(error.message())),
+            "runs": state.times.runs().len(),
             "firstBad": state.first_bad,
             "nodes": Vec::from_iter(state.rows.iter().map(|row| state.describe(row))),
         });
@@ -88,7 +116,7 @@ impl State {
             "inputs": Vec::from_iter(inputs.filter_map(|(name, slot)| Some([self.positions.get(name)?, slot]))),
             "executions": row.executions,
             "shownExecution": row.shown_execution,
-            "seconds": self.times.get(&**name).map_or(0.0, Duration::as_secs_f64),
+            "seconds": self.times.median(name).as_secs_f64(),
             "bytes": row.bytes,
             "isBad": row.is_bad,
             "isWeight": row.is_weight,
@@ -98,6 +126,13 @@ impl State {
     }
 }
 
+/// Whether the op prints, writes or updates. A call or a loop does so only through its own nodes.
+fn has_effect(op: &str) -> bool {
+    let acts =
+        |op: &OpDef| op.is_stateful && op.flow.is_none() && op.signature().outputs.is_empty();
+    op == "Print" || op != "Assert" && tenrec_ops::find(op).is_some_and(acts)
+}
+
 fn forwards_input(node: &Watched) -> bool {
     node.graph.is_some() && node.attrs.is_none() || node.label.op == "ReadVariableOp"
 }
@@ -105,7 +140,8 @@ fn forwards_input(node: &Watched) -> bool {
 fn describe(tap: &Tap) -> Result<Json> {
     let mut output = json!({ "slot": tap.slot, "type": tap.content.to_string() });
     let Some(value) = tap.tensor() else { return Ok(output) };
-    output["first"] = String::from_iter(value.summary(SHOWN).chars().take(300)).into();
+    output["first"] =
+        String::from_iter(without_folders(&value.summary(SHOWN)).chars().take(300)).into();
     if !value.dtype().is_opaque() {
         let stats = Stats::of(value)?;
         output["numbers"] = json!({
@@ -127,7 +163,10 @@ impl Observer for Report {
     }
 
     fn observe(&self, &Event { node, device, outputs, .. }: &Event<'_>) -> Result<()> {
-        let State { rows, positions, first_bad, .. } = &mut *self.state.lock();
+        let State { rows, positions, first_bad, times } = &mut *self.state.lock();
+        if times.is_repeating() {
+            return Ok(());
+        }
         let position = *positions.entry(node.label.name.clone()).or_insert(rows.len());
         if position == rows.len() {
             rows.push(Row {
@@ -158,10 +197,6 @@ impl Observer for Report {
 
 impl Timeline for Report {
     fn record(&self, span: &Span<'_>) {
-        let times = &mut self.state.lock().times;
-        for node in span.nodes.iter().filter(|_| span.kind == SpanKind::Kernel) {
-            *times.entry(node_name(node).into()).or_default() +=
-                span.elapsed / span.nodes.len() as u32;
-        }
+        self.state.lock().times.record(span);
     }
 }

@@ -223,9 +223,10 @@ function start() {
   const computing = nodes.filter((node) => !isPlumbing(node));
   const devices = [...new Set(computing.map((node) => node.device))].join(", ");
   const bytes = formatBytes(sum(computing.map(measures.memory)));
+  const timing = report.runs > 1 ? `each node's median of ${report.runs} runs` : "in one run";
   byId("totals").textContent =
     `${nodes.length} nodes on ${devices || "no device"} · ` +
-    `${formatTime(totalSeconds)} in kernels, run without fusion · ${bytes} of outputs`;
+    `${formatTime(totalSeconds)} in kernels, without fusion, ${timing} · ${bytes} of outputs`;
   byId("scope").append(html("span", "faint", scope && ` in ${scope}`));
   ["search", "order", "plumbing", "bad"].forEach((id) => (byId(id).oninput = showRows));
   document.onkeydown = onKey;

@@ -129,6 +129,40 @@ fn files(folder: &Path) -> Vec<String> {
 }
 
 #[test]
+fn a_report_times_several_runs_of_work_without_effects() {
+    let folder = tempfile::tempdir().unwrap();
+    let report_of = |graph: &Graph| {
+        let (report, title) =
+            (folder.path().join("r.html"), folder.path().join("net").display().to_string());
+        let settings = Settings {
+            report: Some(report.clone()),
+            watch: Some("^log$".into()),
+            title,
+            ..Settings::default()
+        };
+        let (session, tools) = (start(graph, None), Tools::start(&settings, Vec::new).unwrap());
+        tools.during_repeatable(session.engine(), || run(&session, [1.0, 2.0])).unwrap();
+        assert_eq!(tools.watched()[0].executions, 1);
+        report_data(&report)
+    };
+    let mut graph = model();
+    let data = report_of(&graph);
+    assert!(data["runs"].as_u64() > Some(1) && data["title"] == "net", "{data}");
+    assert!(data["nodes"].as_array().unwrap().iter().all(|node| node["executions"] == 1));
+
+    let types = attrs! { "T" => DType::F32, "U" => vec![DType::F32] };
+    add(&mut graph, "shown", "Print", types, &["log", "log"]);
+    assert_eq!(report_of(&graph)["runs"], 1);
+}
+
+fn report_data(report: &Path) -> Json {
+    let page = fs::read_to_string(report).unwrap();
+    assert!(!page.contains("<img"));
+    let data = page.split_once("application/json\">").unwrap().1.split_once("</").unwrap().0;
+    serde_json::from_str(data).unwrap()
+}
+
+#[test]
 fn names_are_neither_paths_nor_markup_and_a_failed_run_leaves_its_files() {
     let folder = tempfile::tempdir().unwrap();
     let (watch_folder, report) = (Some(folder.path().join("out")), folder.path().join("r.html"));
@@ -138,12 +172,7 @@ fn names_are_neither_paths_nor_markup_and_a_failed_run_leaves_its_files() {
     debug(&settings, [1.0, 2.0]).unwrap();
     assert_eq!(files(folder.path()), ["out", "r.html"]);
     assert_eq!(files(&folder.path().join("out")), ["..___script__img src=x_.npy"]);
-    let data = || -> Json {
-        let page = fs::read_to_string(&report).unwrap();
-        assert!(!page.contains("<img"));
-        let data = page.split_once("application/json\">").unwrap().1.split_once("</").unwrap().0;
-        serde_json::from_str(data).unwrap()
-    };
+    let data = || report_data(&report);
     assert_eq!(data()["nodes"][7]["name"], HOSTILE);
 
     settings.check_numerics = true;
