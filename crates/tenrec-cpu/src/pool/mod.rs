@@ -29,7 +29,14 @@ pub(crate) use self::cores::cores;
 use self::seats::Seat;
 
 /// The most threads in one job, the caller included.
-pub(crate) const MAX_THREADS: usize = if cfg!(target_family = "wasm") { 1 } else { 256 };
+pub(crate) const MAX_THREADS: usize = match (IS_WASM, cfg!(target_feature = "atomics")) {
+    (false, _) => 256,
+    (true, true) => 16,
+    (true, false) => 1,
+};
+
+/// There is no clock there, and only the host can start threads.
+const IS_WASM: bool = cfg!(target_family = "wasm");
 
 /// How long a thread spins before it sleeps: enough to bridge the serial steps of a model.
 const SPIN_TIME: Duration = Duration::from_micros(500);
@@ -138,7 +145,7 @@ impl Worker {
             if let Some(thread) = unsafe { self.sleeper.swap(null_mut(), AcqRel).as_ref() } {
                 thread.unpark();
             }
-        } else if !self.started.load(Relaxed) && !self.started.swap(true, Relaxed) {
+        } else if !IS_WASM && !self.started.load(Relaxed) && !self.started.swap(true, Relaxed) {
             // If the system refuses a thread, callers do its share.
             drop(thread::Builder::new().name("tenrec-cpu".into()).spawn(move || self.serve(slot)));
         }
@@ -151,6 +158,7 @@ impl Worker {
             return;
         }
         while !spin_until(|| self.mailbox.load(Acquire).addr() != job.addr() | TAKEN) {
+            assert!(!(IS_WASM && HAS_LOST_A_WORKER.load(Relaxed)), "a worker thread has crashed");
             thread::sleep(SPIN_TIME / 10);
         }
     }
@@ -180,8 +188,26 @@ impl Worker {
     }
 }
 
+/// Makes this thread the worker of `slot`, from 1 on, for good. Until then callers do its share.
+#[cfg(target_feature = "atomics")]
+pub fn serve(slot: usize) {
+    WORKERS[slot].serve(slot);
+}
+
+/// Says that [`serve`] has trapped, so that a caller fails and does not wait for ever.
+#[cfg(target_feature = "atomics")]
+pub fn lose_worker() {
+    HAS_LOST_A_WORKER.store(true, Relaxed);
+}
+
+static HAS_LOST_A_WORKER: AtomicBool = AtomicBool::new(false);
+
 /// Whether `ready` came true within [`SPIN_TIME`].
 fn spin_until(ready: impl Fn() -> bool) -> bool {
+    if IS_WASM {
+        // A turn takes about a nanosecond.
+        return (0..SPIN_TIME.as_nanos() as u32).any(|_| ready());
+    }
     let mut start = None;
     loop {
         for _ in 0..1024 {
