@@ -14,10 +14,16 @@ mod simd;
 use tenrec_core::prim::Prim;
 use tenrec_core::{Buffer, Device, FlushDenormals, HostBuffer, Kernel, KernelSpec, Region, Result};
 
+#[cfg(target_feature = "atomics")]
+pub use crate::pool::{lose_worker, serve};
 use crate::simd::Isa;
 
 /// The browser's module does without that kernel, to stay small.
 const HAS_ATTENTION: bool = !cfg!(target_family = "wasm");
+
+/// Whether this is the browser's main module. To have room for the GPUs' code, it does without
+/// narrow operands.
+pub const IS_COMPACT: bool = cfg!(all(target_family = "wasm", not(feature = "relaxed-simd")));
 
 /// The host's processors as a [`Device`]. It supports every primitive, but narrow operands only where
 /// they save time.

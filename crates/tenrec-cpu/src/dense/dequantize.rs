@@ -49,7 +49,9 @@ impl Dequantize<'_> {
             }
             return;
         }
-        for (row, sums) in sums.iter_mut().enumerate() {
+        // If this long loop is not unrolled, only the copy has to leave the registers.
+        let mut copy = *sums;
+        for (row, sums) in copy.iter_mut().enumerate() {
             // SAFETY: the caller's promise.
             let Affine { scale, offset } = unsafe { *self.rows.get_unchecked(first_row + row) };
             let offset = match shift {
@@ -68,5 +70,6 @@ impl Dequantize<'_> {
                 }
             }
         }
+        *sums = copy;
     }
 }

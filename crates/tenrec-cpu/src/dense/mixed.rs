@@ -41,6 +41,7 @@ impl<'a> Design<'a> {
         let (prim, weights) = (spec.prim, spec.inputs[1].constant?);
         let narrow @ Narrow { zero_points, quantizes_input, .. } = prim.epilogue()?.narrow?;
         let input = Storage::of(spec.inputs[0].dtype, zero_points.input)?;
+        let (epilogue, steps) = divide(spec, narrow)?;
         let way = match (input, weights.dtype(), quantizes_input) {
             _ if spec.inputs.iter().any(|it| it.count == 0) => return None,
             (Storage::Codes(_), DType::I8 | DType::U8, false) => {
@@ -50,7 +51,17 @@ impl<'a> Design<'a> {
                 Way::Rounding(Choice::quantizing(cpu, prim, input)?)
             }
             (_, DType::F32, false) if depthwise::applies(cpu, prim) => {
-                Way::Depthwise(depthwise::plan_stored(cpu, prim, input)?)
+                let in_words = match (input, steps) {
+                    (
+                        Storage::Codes(zero),
+                        Some(Steps { unary: None, output: Storage::Codes(_), .. }),
+                    ) => narrow::Depthwise::new(cpu, prim, weights, zero),
+                    _ => None,
+                };
+                Way::Depthwise(match in_words {
+                    Some(method) => Box::new(method),
+                    None => depthwise::plan_stored(cpu, prim, input)?,
+                })
             }
             (Storage::Float32, DType::F32, false) => {
                 narrow::best(cpu, prim, input, spec.precision).map_or(Way::Direct, Way::Rounding)
@@ -60,7 +71,6 @@ impl<'a> Design<'a> {
             }
             _ => return None,
         };
-        let (epilogue, steps) = divide(spec, narrow)?;
         Some(Design { way, weights, narrow, epilogue, steps })
     }
 }

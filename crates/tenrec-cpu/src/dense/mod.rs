@@ -42,8 +42,8 @@ use self::finish::Finish;
 use self::lower::{Lowered, Product};
 use self::padding::Padding;
 use self::storage::Storage;
-use crate::Cpu;
 use crate::io::{self, Shared};
+use crate::{Cpu, IS_COMPACT};
 
 /// The vector multiply-adds for which it pays to involve another thread.
 const GRAIN: usize = 8192;
@@ -68,13 +68,15 @@ trait Method<A = f32>: Send + Sync {
 
 /// Only a product with narrow operands may be refused.
 pub(crate) fn supports(cpu: &Cpu, spec: &KernelSpec<'_>) -> bool {
-    spec.prim.epilogue().is_none_or(|it| it.narrow.is_none()) || mixed::pays(cpu, spec)
+    spec.prim.epilogue().is_none_or(|it| it.narrow.is_none())
+        || !IS_COMPACT && mixed::pays(cpu, spec)
 }
 
 pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
     let (prim, dtype) = (spec.prim, spec.outputs[0].dtype);
     let epilogue = prim.epilogue().copied().unwrap_or_default();
     if epilogue.narrow.is_some() {
+        ensure!(!IS_COMPACT, Unimplemented, "this build has no narrow operands");
         return mixed::prepare(cpu, spec);
     }
     let fits = dtype == DType::F32 || epilogue == Epilogue::default();

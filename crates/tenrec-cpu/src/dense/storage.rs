@@ -7,6 +7,9 @@ use crate::simd::Simd;
 /// Adding it rounds a small float to an integer, which the low bits then hold.
 pub(super) const ROUNDER: f32 = (3 << 22) as f32;
 
+/// WebAssembly has no instruction that would gain from it, and its module must stay small.
+pub(super) const HAS_BFLOAT16: bool = !cfg!(target_family = "wasm");
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Storage {
     Float32,
@@ -19,7 +22,7 @@ impl Storage {
     pub fn of(dtype: DType, zero_point: i16) -> Option<Storage> {
         match dtype {
             DType::F32 => Some(Storage::Float32),
-            DType::BF16 => Some(Storage::BFloat16),
+            DType::BF16 if HAS_BFLOAT16 => Some(Storage::BFloat16),
             DType::U8 => zero_point.try_into().ok().map(Storage::Codes),
             _ => None,
         }
@@ -117,11 +120,14 @@ impl Format for Codes {
         }
         // SAFETY: as the caller promises.
         unsafe {
-            if let [a, b, c, d] = vectors[..] {
-                return V::write_four_as_bytes([a, b, c, d], to);
-            }
-            for (index, lanes) in vectors.into_iter().enumerate() {
-                lanes.write_bytes(to.add(index * V::LANES));
+            match vectors[..] {
+                [a, b, c, d] => V::write_four_as_bytes([a, b, c, d], to),
+                [a, b] => V::write_two_as_bytes([a, b], to),
+                _ => {
+                    for (index, lanes) in vectors.into_iter().enumerate() {
+                        lanes.write_bytes(to.add(index * V::LANES));
+                    }
+                }
             }
         }
     }

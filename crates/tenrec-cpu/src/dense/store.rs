@@ -6,7 +6,7 @@
 
 use tenrec_core::prim::UnaryOp;
 
-use super::storage::{BFloat16, Codes, Float32, Format, ROUNDER, Storage};
+use super::storage::{BFloat16, Codes, Float32, Format, HAS_BFLOAT16, ROUNDER, Storage};
 use crate::simd::{Isa, MAX_LANES, Simd, with_simd};
 
 /// What the pass does, in this order.
@@ -73,6 +73,7 @@ impl Store {
             match (self.steps.output, self.steps.residual.map(|(storage, _)| storage)) {
                 (Storage::Codes(_), None) => self.put_as::<Codes, Codes, false>(isa, runs),
                 (Storage::Codes(_), Some(_)) => self.put_as::<Codes, Codes, true>(isa, runs),
+                _ if !HAS_BFLOAT16 => unreachable!(),
                 (Storage::BFloat16, None) => self.put_as::<BFloat16, Float32, false>(isa, runs),
                 (Storage::BFloat16, Some(Storage::Float32)) => {
                     self.put_as::<BFloat16, Float32, true>(isa, runs)
@@ -155,7 +156,7 @@ impl Store {
         at: &[isize; R],
     ) {
         let writer = self.writer::<V>();
-        // For Arm the compiler would keep a loop, and so the sums in memory all through the tile.
+        // For Arm and wasm the compiler would keep a loop, and so the sums in memory all through the tile.
         macro_rules! unrolled {
             ($($row:literal)*) => {
                 if self.steps.residual.is_some() {

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 
 use super::dequantize::Dequantize;
 use super::finish::{Extent, Finish, Masked};
-use super::storage::{BFloat16, Codes};
+use super::storage::{BFloat16, Codes, HAS_BFLOAT16};
 use crate::simd::{Isa, MAX_LANES, Simd, prefetch, with_simd};
 
 /// The most vectors in a row of a tile.
@@ -267,7 +267,7 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
                 Some(store) if M::IS_INTEGER && store.is_plain::<Codes>() => {
                     return store.write_tile::<V, Codes, R, W>(&mut sums, &at);
                 }
-                Some(store) if M::IS_NARROW => {
+                Some(store) if M::IS_NARROW && HAS_BFLOAT16 => {
                     return store.write_tile::<V, BFloat16, R, W>(&mut sums, &at);
                 }
                 _ => {}

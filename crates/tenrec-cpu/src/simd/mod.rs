@@ -69,6 +69,8 @@ mod avx512;
 mod baseline;
 #[cfg(test)]
 mod portable;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+pub(crate) mod relaxed;
 #[cfg(test)]
 mod tests;
 
@@ -245,7 +247,7 @@ pub(crate) trait Simd:
         Self::load(&lanes)
     }
 
-    /// Writes the lowest byte of each lane.
+    /// Writes int32 lanes that are from 0 to 255, as bytes.
     ///
     /// # Safety
     /// `LANES` bytes must be writable.
@@ -254,6 +256,17 @@ pub(crate) trait Simd:
         for (index, lane) in self.to_array().iter().enumerate().take(Self::LANES) {
             // SAFETY: as the caller promises.
             unsafe { *to.add(index) = lane.to_bits() as u8 }
+        }
+    }
+
+    /// # Safety
+    /// As for [`write_four_as_bytes`](Self::write_four_as_bytes).
+    #[inline(always)]
+    unsafe fn write_two_as_bytes([a, b]: [Self; 2], to: *mut u8) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            a.write_bytes(to);
+            b.write_bytes(to.add(Self::LANES));
         }
     }
 
@@ -419,6 +432,9 @@ impl Isa {
             Isa::Avx512 => (sets::Avx512::LANES, sets::Avx512::REGISTERS),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx2 => (sets::Avx2::LANES, sets::Avx2::REGISTERS),
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            Isa::Baseline => (sets::Baseline::LANES, baseline::registers()),
+            #[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
             Isa::Baseline => (sets::Baseline::LANES, sets::Baseline::REGISTERS),
             #[cfg(test)]
             Isa::Emulated => (sets::Emulated::LANES, sets::Emulated::REGISTERS),

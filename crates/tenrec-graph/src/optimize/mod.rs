@@ -57,7 +57,8 @@ pub fn optimize(
         let flow = flow(program);
         if program.steps.len() > 1 { pass(program, &flow) } else { Ok(()) }
     };
-    let supports = supports.filter(|_| !cfg!(target_family = "wasm"));
+    // The browser's module has neither attention nor bfloat16, and does without their passes.
+    let natively = supports.filter(|_| !cfg!(target_family = "wasm"));
     let first = flow(program);
     let integer_weights = supports.map(|_| quantized::weights(program, &first)).unwrap_or_default();
     folder.fold_constants(program, &first, &integer_weights)?;
@@ -75,7 +76,7 @@ pub fn optimize(
     ];
     passes.into_iter().try_for_each(|pass| run(program, pass))?;
     let has_softmax = program.steps.iter().any(|step| matches!(step.prim, Prim::Softmax { .. }));
-    if let Some(supports) = supports.filter(|_| has_softmax) {
+    if let Some(supports) = natively.filter(|_| has_softmax) {
         let before = flow(program);
         attention::recognise(program, &before, supports);
     }
@@ -89,7 +90,7 @@ pub fn optimize(
     }
     run(program, fuse::fuse_maps)?;
     let last = flow(program);
-    if let Some(supports) = supports {
+    if let Some(supports) = natively {
         halves::pass_between_products(program, &last, supports);
     }
     Ok(())

@@ -60,8 +60,8 @@ impl Plan {
                 let planner = Planner { program, labels, backend, in_bfloat16: &in_bfloat16 };
                 planner.with_spec(step, |spec| backend.target.device.supports(spec))
             };
-            // Only the CPU has narrow kernels, and in the browser it has none yet.
-            let has_narrow = backend.target.uses_host_memory && !cfg!(target_family = "wasm");
+            // Only the CPU has narrow kernels.
+            let has_narrow = backend.target.uses_host_memory && !tenrec_cpu::IS_COMPACT;
             let supports = (has_narrow && !backend.rounds_as_variable).then_some(&supports as _);
             optimize::optimize(&mut emitter.program, &results, &mut folder, supports)?;
             if backend.target.uses_host_memory && !cfg!(target_family = "wasm") {

@@ -170,6 +170,32 @@ def int8():
     return network(1, **SMALLER, **ends, supported_ops=[OPS.TFLITE_BUILTINS_INT8])
 
 
+def inverted_residuals():
+    """MobileNet's blocks in int8, at sizes that fill no whole number of tiles."""
+    stem, narrow, wide = floats(3, 3, 3, 12) / 3, floats(1, 1, 44, 12) / 5, floats(1, 1, 12, 44) / 2
+    small, large, bias = floats(3, 3, 44, 1) / 2, floats(5, 5, 44, 1) / 3, floats(44)
+
+    def block(x, window, stride):
+        x = tf.nn.relu6(tf.nn.conv2d(x, wide, 1, "SAME") + bias)
+        x = tf.nn.relu6(tf.nn.depthwise_conv2d(x, window, [1, stride, stride, 1], "SAME") - bias)
+        return tf.nn.conv2d(x, narrow, 1, "SAME")
+
+    def function(image):
+        x = tf.nn.conv2d(image, stem, 1, "SAME")
+        return {"features": block(x + block(x, small, 1), large, 2)}
+
+    inputs = {"image": floats(1, 7, 11, 3)}
+    return simple(
+        function,
+        inputs,
+        1,
+        **SMALLER,
+        representative_dataset=lambda: [inputs],
+        inference_output_type=tf.int8,
+        supported_ops=[OPS.TFLITE_BUILTINS_INT8],
+    )
+
+
 def int16():
     ops = [OPS.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8]
     return network(2e-3, **SMALLER, supported_ops=ops)
@@ -260,4 +286,4 @@ def namesakes():
 
 
 CASES = [arithmetic, layout, float32, float16, dynamic_range, int8, int16, volumes, sparse]
-CASES += [stateful, table, flex, namesakes]
+CASES += [stateful, table, flex, namesakes, inverted_residuals]

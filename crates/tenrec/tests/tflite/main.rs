@@ -66,7 +66,7 @@ macro_rules! cases {
 
 cases! {
     arithmetic layout volumes float32 float16 sparse external_buffers
-    dynamic_range int8 uint8 int16 narrow_weights colours
+    dynamic_range int8 uint8 int16 narrow_weights colours inverted_residuals
     stateful table recurrent integer_lstm
     flex stablehlo namesakes detection mediapipe_layers mediapipe_crop
 }

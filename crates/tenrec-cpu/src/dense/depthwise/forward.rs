@@ -9,7 +9,7 @@ use tenrec_core::Result;
 
 use super::Geometry;
 use crate::dense::finish::Finish;
-use crate::dense::storage::{BFloat16, Codes, Float32, Format, Storage};
+use crate::dense::storage::{BFloat16, Codes, Float32, Format, HAS_BFLOAT16, Storage};
 use crate::dense::{GRAIN, Method};
 use crate::io::Shared;
 use crate::simd::{MAX_LANES, Simd, with_simd};
@@ -74,8 +74,8 @@ impl Forward {
             match (input, geometry.channels < geometry.cpu.isa.lanes()) {
                 (Storage::Float32, true) => (1, band::<Float32, 1, 1, true>),
                 (Storage::Float32, _) => choose::<Float32>(&geometry),
-                _ if cfg!(target_family = "wasm") => return None,
                 (_, true) => return None,
+                (Storage::BFloat16, _) if !HAS_BFLOAT16 => return None,
                 (Storage::BFloat16, _) => choose::<BFloat16>(&geometry),
                 (Storage::Codes(_), _) => choose::<Codes>(&geometry),
             };

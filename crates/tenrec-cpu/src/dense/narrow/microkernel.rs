@@ -7,6 +7,7 @@ use std::time::Instant;
 use tenrec_core::Precision;
 
 use super::activations::{self, Floats, Range};
+use super::depthwise::{self, Interleave, SumRow};
 use crate::dense::dequantize::Affine;
 use crate::dense::lower::Matrices;
 use crate::dense::tile::{self, Multiply, Progress, Strip, TileTable, tile_table};
@@ -17,6 +18,10 @@ pub(super) trait Dot: Multiply<Self::Vector> {
     type Vector: Simd;
     /// The numbers in a word.
     const PER_WORD: usize;
+    /// To keep the code small, only these heights and widths of tile. Others go a row at a time.
+    const SHAPES: Option<&[[usize; 2]]> = None;
+    /// With one, it also computes [depthwise] convolutions.
+    const INTERLEAVE: Option<Interleave> = None;
 
     /// Runs `body`, compiled with the instructions. They must be available.
     fn enter<R>(body: impl FnOnce() -> R) -> R;
@@ -41,13 +46,17 @@ pub(in crate::dense) struct Microkernel {
     pub(super) range: fn(Floats<'_>) -> Range,
     pub(super) round: fn(Floats<'_>, Affine, [&mut [u8]; 3]),
     pub(super) round_rows: fn(Floats<'_>, &Matrices, usize, &mut [u8], &mut [Affine]),
+    pub(super) depthwise: Option<(Interleave, SumRow)>,
     spin: fn(),
     beats_float32: OnceLock<bool>,
 }
 
 impl Microkernel {
     /// `is_available` must not hold unless `D`'s instructions exist, and its vectors are the set's.
-    #[cfg_attr(not(any(test, target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
+    #[cfg_attr(
+        not(any(test, target_arch = "x86_64", target_arch = "aarch64", feature = "relaxed-simd")),
+        expect(dead_code)
+    )]
     pub(super) const fn of<D: Dot>(
         name: &'static str,
         gain: f64,
@@ -69,6 +78,10 @@ impl Microkernel {
             },
             round: activations::round_padded::<D>,
             round_rows: activations::round_rows::<D>,
+            depthwise: match D::INTERLEAVE {
+                Some(interleave) => Some((interleave, depthwise::sum_row::<D>)),
+                None => None,
+            },
             spin: || {
                 D::enter(
                     #[inline(always)]
@@ -81,6 +94,9 @@ impl Microkernel {
 
     /// Times the instruction, once. Some processors have it, and run it at half float32's speed.
     pub(super) fn beats_float32(&self, isa: Isa) -> bool {
+        if cfg!(target_family = "wasm") {
+            return true; // There is no clock.
+        }
         let time = |work: &dyn Fn()| {
             let started = Instant::now();
             work();
@@ -102,6 +118,8 @@ pub(in crate::dense) fn available(isa: Isa) -> impl Iterator<Item = &'static Mic
         &super::x86::MICROKERNELS,
         #[cfg(target_arch = "aarch64")]
         &super::arm::MICROKERNELS,
+        #[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+        &super::wasm::MICROKERNELS,
         #[cfg(test)]
         &super::portable::MICROKERNELS,
     ];
@@ -115,11 +133,26 @@ unsafe fn tiles<D: Dot, const R: usize, const W: usize>(
     progress: &mut Progress,
     count: usize,
 ) {
+    if const { !has_shape::<D>(R, W) } {
+        // SAFETY: those are the same rows.
+        return unsafe { tiles::<D, 1, W>(isa, strip, progress, count * R) };
+    }
     D::enter(
         #[inline(always)]
         // SAFETY: the caller's promise.
         || unsafe { tile::tiles::<D::Vector, D, R, W>(isa, strip, progress, count) },
     )
+}
+
+const fn has_shape<D: Dot>(height: usize, width: usize) -> bool {
+    let Some(mut shapes) = D::SHAPES else { return true };
+    while let [[rows, vectors], rest @ ..] = shapes {
+        if *rows == height && *vectors == width {
+            return true;
+        }
+        shapes = rest;
+    }
+    height == 1
 }
 
 /// A few microseconds of independent multiplications.

@@ -9,16 +9,20 @@ mod activations;
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod channels;
+mod depthwise;
 mod integers;
 mod microkernel;
 #[cfg(test)]
 mod portable;
 mod rounding;
+#[cfg(all(target_arch = "wasm32", feature = "relaxed-simd"))]
+mod wasm;
 mod weights;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 pub(super) use self::channels::Channels;
+pub(super) use self::depthwise::Depthwise;
 pub(super) use self::integers::Integers;
 pub(super) use self::microkernel::{Microkernel, available};
 pub(super) use self::rounding::{Choice, best, fastest};

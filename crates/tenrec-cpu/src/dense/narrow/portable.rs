@@ -3,6 +3,7 @@
 use tenrec_core::bf16;
 
 use super::Microkernel;
+use super::depthwise::{self, Interleave};
 use super::microkernel::Dot;
 use crate::dense::tile::Multiply;
 use crate::simd::sets::{Emulated, enter_baseline};
@@ -44,6 +45,7 @@ impl<const IS_INTEGER: bool> Multiply<Emulated> for Portable<IS_INTEGER> {
 impl<const IS_INTEGER: bool> Dot for Portable<IS_INTEGER> {
     type Vector = Emulated;
     const PER_WORD: usize = if IS_INTEGER { 4 } else { 2 };
+    const INTERLEAVE: Option<Interleave> = Some(depthwise::interleave::<4>);
 
     fn enter<R>(body: impl FnOnce() -> R) -> R {
         enter_baseline(body)

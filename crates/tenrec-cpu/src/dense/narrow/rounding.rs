@@ -60,6 +60,9 @@ pub(in crate::dense) fn best(
     input: Storage,
     precision: Precision,
 ) -> Option<Choice> {
+    if crate::IS_COMPACT {
+        return None;
+    }
     fastest(cpu, prim, input, precision).filter(|choice| choice.pays(cpu))
 }
 
