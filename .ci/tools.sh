@@ -68,3 +68,17 @@ cross_cargo() {
 wasm_cargo() {
   CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=-Ctarget-feature=+simd128 cross_cargo wasm32-unknown-unknown "$@"
 }
+
+# The same with threads, for which only a standard library that is built here has atomics.
+wasm_threads_cargo() {
+  local flags=-Ctarget-feature=+simd128,+atomics toolchain
+  for flag in --shared-memory --import-memory --max-memory=4294967296 --export=__{wasm_init_tls,tls_size,tls_align,tls_base}; do
+    flags+=" -Clink-arg=$flag"
+  done
+  if [ ! -d "$(rustc --print sysroot)/lib/rustlib/src" ] && ! timeout 120 rustup component add rust-src 2>/dev/null; then
+    toolchain=$(conda_with rust-src rust=1.96.0 rust-src=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0)/bin: || return
+  fi
+  PATH=${toolchain:-}$PATH RUSTC_BOOTSTRAP=1 CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/threads \
+    CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=$flags CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=gcc \
+    cargo "$@" --target wasm32-unknown-unknown -Zbuild-std=std,panic_abort --features parking_lot/nightly
+}

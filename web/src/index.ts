@@ -1,6 +1,7 @@
 // Tenrec as a TensorFlow.js back end.
 
 import { Backend, registerKernels } from './backend.js';
+import { loadFastest, loadMain } from './builds.js';
 import type { Device, DeviceLoss, PageContext } from './device.js';
 import { Gpu } from './gpu/gpu.js';
 import { openContext } from './gpu/open.js';
@@ -10,6 +11,7 @@ import { kernels } from './kernels/index.js';
 import { load, type Model } from './model.js';
 import type { LoadOptions, ModelSource } from './model-files.js';
 import type { ModuleOptions } from './modules.js';
+import { countThreads } from './threads.js';
 import type { Tf } from './value.js';
 import { WasmRuntime } from './wasm.js';
 
@@ -21,6 +23,8 @@ export type { ModuleOptions, ModuleSource } from './modules.js';
 export interface Options extends PageContext, ModuleOptions {
   /** Where work starts. `auto`, the default, takes WebGPU or else WebGL2 if they are real hardware, and else wasm. */
   device?: Device | 'auto';
+  /** The most threads for wasm, in a cross-origin isolated page. The default is one for each core, up to 4. */
+  threads?: number;
   /** Whether ops that recur as a model run as one optimised graph. The default is true. */
   optimize?: boolean;
   /** How much host memory the record of a GPU's work may take, beside one copy of each live tensor. The default is 32 MiB. */
@@ -50,18 +54,20 @@ function checkUnregistered(tf: Tf): void {
 export async function register(tf: Tf, options: Options = {}): Promise<void> {
   const { journalBytes = 32 << 20, optimize = true } = options;
   if (!(journalBytes >= 1)) throw new Error(`journalBytes must be a positive number, but is ${journalBytes}`);
+  const threads = countThreads(options.threads);
   checkUnregistered(tf);
-  await WasmRuntime.load(options);
   const context = await openContext(options.device ?? 'auto', options);
-  let gpu: Gpu | undefined;
+  let gpu: Gpu | undefined, runtime: WasmRuntime;
   try {
+    const build = await (context ? loadMain(options) : loadFastest(options, threads));
     checkUnregistered(tf);
-    gpu = context && new Gpu(context, journalBytes, announce);
+    const runtimeOf = (opener?: Gpu): WasmRuntime => new WasmRuntime(new build.bindings.Runtime(opener, threads), build, options);
+    gpu = context && new Gpu(context, runtimeOf, journalBytes, announce);
+    runtime = gpu?.runtime ?? runtimeOf();
   } catch (error) {
     context?.close();
     throw error;
   }
-  const runtime = gpu?.runtime ?? new WasmRuntime();
   runtime.isOptimizing = optimize;
   if (registered && !registered.tf.findBackendFactory(NAME)) registered.gpu?.close();
   registered = { tf, gpu };

@@ -19,7 +19,7 @@ pub fn build(sh: &Shell, target: &Target) -> Result<()> {
     if !target.is_named {
         let _web = sh.push_dir("web");
         cmd!(sh, "{NPM} ci --no-audit --no-fund").run()?;
-        cmd!(sh, "{NPM} run build").run()?;
+        cmd!(sh, "{NPM} run build -- --threads").run()?;
     }
     target.configure(sh)?;
     sh.set_var("CARGO_PROFILE_RELEASE_STRIP", "symbols");

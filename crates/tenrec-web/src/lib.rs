@@ -7,10 +7,13 @@
 
 #![cfg(target_arch = "wasm32")]
 
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 mod gpu;
 mod model;
 mod runtime;
 mod tasks;
+#[cfg(target_feature = "atomics")]
+mod workers;
 
 use wasm_bindgen::prelude::*;
 

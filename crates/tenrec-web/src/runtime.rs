@@ -27,6 +27,7 @@ impl Op {
 }
 
 #[wasm_bindgen]
+#[cfg_attr(not(feature = "gpu"), expect(dead_code, reason = "there is no GPU"))]
 pub struct Runtime {
     pub(crate) context: Context,
     pub(crate) gpu: Option<Recovering>,
@@ -38,13 +39,14 @@ pub struct Runtime {
 
 #[wasm_bindgen]
 impl Runtime {
-    /// Without an `opener` it computes on the CPU.
+    /// Without an `opener` it computes on the CPU. Only the build with atomics can use more `threads`.
     #[wasm_bindgen(constructor)]
-    pub fn new(opener: Option<Opener>) -> Result<Runtime, JsError> {
+    pub fn new(opener: Option<Opener>, threads: Option<usize>) -> Result<Runtime, JsError> {
         let loss = Arc::default();
         let gpu = opener.map(|opener| gpu::open(opener, Arc::clone(&loss))).transpose()?;
         let accelerators = gpu.iter().map(|gpu| Arc::new(gpu.clone()) as _).collect();
-        let engine = Engine::new(Options { threads: Some(1), accelerators, ..Options::default() });
+        let threads = threads.or(Some(1));
+        let engine = Engine::new(Options { threads, accelerators, ..Options::default() });
         let default_device = DeviceSpec::parse(if gpu.is_some() { "GPU:0" } else { "" })?;
         let options = ContextOptions { default_device, ..ContextOptions::default() };
         let context = Context::new(engine, &options)?;

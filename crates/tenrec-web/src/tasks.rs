@@ -64,6 +64,7 @@ impl Tasks {
         });
     }
 
+    #[cfg(feature = "gpu")]
     pub fn poll(&self) {
         self.alarm.0.store(true, Relaxed);
         while self.alarm.0.swap(false, Relaxed) {

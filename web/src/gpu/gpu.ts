@@ -1,8 +1,7 @@
 // The life of the GPU: one context after another, with the runtime replaying its work on each.
 
-import * as wasm from '../../generated/tenrec.js';
 import type { Device, DeviceLoss, PageContext } from '../device.js';
-import { WasmRuntime } from '../wasm.js';
+import type { WasmRuntime } from '../wasm.js';
 import type { Context } from './context.js';
 import { pageContext } from './open.js';
 import { WebGl } from './webgl.js';
@@ -21,12 +20,13 @@ export class Gpu {
 
   constructor(
     public context: Context,
+    runtimeOf: (opener: Gpu) => WasmRuntime,
     /** The runtime reads it. */
     readonly journalBytes: number,
     private readonly announce: (loss: DeviceLoss) => void,
   ) {
     context.onNews = this.poll;
-    this.runtime = new WasmRuntime(new wasm.Runtime(this));
+    this.runtime = runtimeOf(this);
   }
 
   get device(): Device {
