@@ -1,10 +1,11 @@
 import * as tenrec from '../dist/tenrec.js';
-import { drawCurve, drawMap } from './charts.js';
+import { drawChart, drawMap } from './charts.js';
 
 const { tf } = globalThis;
 const [POINTS, GRID, SECONDS_WITHOUT_GPU] = [256, 48, 1];
 const element = (id) => document.getElementById(id);
 const steps = [];
+const AXES = { xTitle: 'Step', yTitle: 'Loss', length: 100, isLogarithmic: true, isShaded: (i) => steps[i].device === 'wasm' };
 
 function log(text) {
   element('log').append(Object.assign(document.createElement('li'), { textContent: `Step ${steps.length}: ${text}` }));
@@ -68,7 +69,7 @@ async function train() {
     steps.push({ loss, device });
     const shown = { device, step: steps.length, loss: loss.toPrecision(3) };
     for (const [id, value] of Object.entries(shown)) element(id).value = value;
-    drawCurve(element('curve'), steps);
+    drawChart(element('curve'), [{ label: 'Training loss', values: steps.map((step) => step.loss) }], AXES);
     if (steps.length % 5 === 1) {
       const beliefs = model.predict(grid, { batchSize: GRID ** 2 });
       drawMap(element('map'), await beliefs.data(), points);
