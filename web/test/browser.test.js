@@ -1,12 +1,11 @@
-// Needs `npm run build` first, and Chromium on the PATH. Software GPUs will do.
+// Needs `npm run build` first, and a browser on the PATH. Software GPUs will do.
 
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
-import { basename, delimiter, join } from 'node:path';
+import { basename } from 'node:path';
 import { after, before, test } from 'node:test';
 
-import { chromium } from 'playwright-core';
-
+import { isFirefox, launch, until } from './browsers.js';
 import { files } from './model.js';
 import { serve } from './server.js';
 
@@ -26,34 +25,39 @@ const OTHER_FORMATS = {
   '/models/lambda.json': JSON.stringify({ modelTopology: lambda }),
   '/models/colours.tflite': recorded('tflite/recorded/colours.tflite'),
   '/models/colours.json': recorded('tflite/recorded/colours.json'),
+  '/models/int8.tflite': recorded('tflite/recorded/inverted_residuals.tflite'),
+  '/models/int8.json': recorded('tflite/recorded/inverted_residuals.json'),
   '/models/cut.tflite': recorded('tflite/recorded/colours.tflite').subarray(0, 100),
 };
+const OLD_SITE = Object.fromEntries(['tenrec.wasm', 'tenrec-import.wasm'].map((name) => [
+  `/old/${name}`,
+  readFileSync(new URL(`../dist/${name}`, import.meta.url)),
+]));
 /** Only with these can a software WebGPU device draw on a canvas. */
 const VULKAN = ['--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader'];
-let browser, withCanvas, server, origin;
+const unlessThere = (path, skip) => (existsSync(new URL(path, import.meta.url)) ? LIMIT : { skip });
+let browser, withCanvas, server, origin, isolated;
 
 before(async () => {
-  const folders = process.env.PATH.split(delimiter);
-  const names = ['chromium', 'chromium-browser', 'google-chrome'];
-  const executablePath = names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
-  assert.ok(executablePath, 'Chromium is not on the PATH');
-  ({ server, origin } = await serve({ ...files, ...DIGITS, ...OTHER_FORMATS, '/index.html': PAGE }));
-  const args = ['--enable-unsafe-webgpu', '--disable-background-networking'];
-  browser = await chromium.launch({ executablePath, args });
-  withCanvas = await chromium.launch({ executablePath, args: [...args, ...VULKAN, '--use-webgpu-adapter=swiftshader'] });
+  const site = { ...files, ...DIGITS, ...OTHER_FORMATS, ...OLD_SITE, '/index.html': PAGE };
+  ({ server, origin } = await serve(site));
+  isolated = await serve(site, { isIsolated: true });
+  browser = await launch();
+  withCanvas = isFirefox ? browser : await launch([...VULKAN, '--use-webgpu-adapter=swiftshader']);
 });
 
 after(async () => {
   await browser?.close();
-  await withCanvas?.close();
+  if (!isFirefox) await withCanvas?.close();
   server?.close();
+  isolated?.server.close();
 });
 
 async function withPage(path, use, within = browser) {
   const [page, uncaught] = [await within.newPage(), []];
   page.on('pageerror', (error) => uncaught.push(error.message));
   try {
-    await page.goto(origin + path);
+    await page.goto(new URL(path, origin).href);
     await use(page);
     assert.deepEqual(uncaught, []);
   } finally {
@@ -114,14 +118,29 @@ test('a script tag defines `tenrec`', LIMIT, () => withPage('/', async (page) =>
   assert.equal(sum, 3);
 }));
 
-test('only a page with such a model fetches the importer', LIMIT, () => withPage('/', async (page) => {
-  const modules = [];
-  page.on('request', (request) => request.url().endsWith('.wasm') && modules.push(basename(request.url())));
-  await page.evaluate(inPage, ['classifiesAsInTheManual', 'wasm', `${origin}/models`]);
-  assert.deepEqual(modules, ['tenrec.wasm']);
-  await page.evaluate(inPage, ['runsOtherFormats', 'wasm', `${origin}/models`]);
-  assert.deepEqual(modules, ['tenrec.wasm', 'tenrec-import.wasm']);
+function fetchedModules() {
+  return performance.getEntriesByType('resource').flatMap(({ name }) => name.match(/[\w-]+\.wasm$/) ?? []);
+}
+
+test('a page fetches one build, and the importer only for such a model', LIMIT, () => withPage('/', async (page) => {
+  await page.evaluate(inPage, ['classifiesAsInTheManual', 'webgl2', `${origin}/models`]);
+  assert.deepEqual(await page.evaluate(fetchedModules), ['tenrec.wasm']);
+  await page.evaluate(inPage, ['runsOtherFormats', 'webgl2', `${origin}/models`]);
+  assert.deepEqual(await page.evaluate(fetchedModules), ['tenrec.wasm', 'tenrec-import.wasm']);
 }));
+
+function computesWith(module, options, site = origin) {
+  return withPage(site, async (page) => {
+    await page.evaluate(inPage, ['computesWithBuild', options, '/models']);
+    assert.deepEqual((await page.evaluate(fetchedModules)).slice(-2), [module, 'tenrec-import.wasm']);
+  });
+}
+
+const WITH_THREADS = unlessThere('../dist/tenrec-threads.wasm', 'needs `npm run build -- --threads`');
+test('wasm takes the build with relaxed SIMD', LIMIT, () => computesWith('tenrec-relaxed.wasm', { threads: 3 }));
+test('a site may have only the main build', LIMIT, () => computesWith('tenrec.wasm', { wasm: '/old/tenrec.wasm' }));
+test('an isolated page takes threads', WITH_THREADS, () => computesWith('tenrec-threads.wasm', { threads: 3 }, isolated.origin));
+test('an isolated page may decline them', LIMIT, () => computesWith('tenrec-relaxed.wasm', { threads: 1 }, isolated.origin));
 
 for (const device of ['webgl2', 'webgpu']) {
   scenario("returns to the page's new context after a loss", inPage, 'returnsToThePage', device);
@@ -135,12 +154,23 @@ scenario("the manual's model sees a seven", inPage, 'classifiesAsInTheManual', '
 scenario("multiplies large matrices whatever the page's colour masks", inPage, 'multipliesUnderMasks', 'webgl2');
 scenario('shares a context as in the manual', inPage, 'sharesAsInTheManual', 'webgl2');
 
-test('the demo trains on through the loss of its context', LIMIT, () => withPage('/demo/?device=webgl2', async (page) => {
-  const reach = (step) => page.waitForFunction((least) => Number(document.querySelector('#step').value) >= least, step, LIMIT);
-  await reach(3);
-  await page.click('#kill');
-  await page.getByText('handed over').waitFor(LIMIT);
-  await reach(Number(await page.textContent('#step')) + 3);
-  assert.equal(await page.textContent('#device'), 'webgl2');
-  assert.ok(Number(await page.textContent('#loss')) > 0);
-}));
+test('the demo trains on through the loss of its context', LIMIT, () => {
+  return withPage('/demo/training.html?device=webgl2', async (page) => {
+    const text = (id) => page.$eval(id, (element) => element.textContent);
+    const reach = (step) => until(async () => Number(await text('#step')) >= step);
+    await reach(3);
+    await page.click('#kill');
+    await until(async () => (await text('#log')).includes('handed over'));
+    await reach(Number(await text('#step')) + 3);
+    assert.equal(await text('#device'), 'webgl2');
+    assert.ok(Number(await text('#loss')) > 0);
+  });
+});
+
+test("the demo's pictures agree", unlessThere('../demo/node_modules', 'needs `npm ci --prefix demo`'), () => {
+  return withPage('/demo/?device=wasm', async (page) => {
+    const verdict = () => page.$eval('#verdict', (element) => element.value);
+    await until(async () => /differ|Stopped/.test(await verdict()));
+    assert.match(await verdict(), /differ by at most [01] of 255/);
+  });
+});

@@ -22,6 +22,7 @@ test('bad options are refused, and auto says that it runs on wasm', async (conte
   await assert.rejects(tenrec.register(tf, { device: 'cuda' }), /device must be/);
   await assert.rejects(tenrec.register(tf, { device: 'webgl2' }), /webgl2 is not available/);
   await assert.rejects(tenrec.register(tf, { gl: {} }), /must be a WebGL2 context/);
+  await assert.rejects(tenrec.register(tf, { threads: 0 }), /threads must be a positive integer/);
   await tenrec.register(tf);
   assert.equal(tenrec.currentDevice(), 'wasm');
   assert.match(info.mock.calls[0].arguments[0], /runs on wasm/);

@@ -4,6 +4,7 @@ import * as tenrec from '../dist/tenrec.js';
 import { close, fails, input, intercept, layer, nextTask, once, PAGE_CONTEXTS, same, start } from './helpers.js';
 import { INPUTS, OUTPUTS, predict } from './model.js';
 
+export * from './builds.js';
 export * from './loading.js';
 export * from './reading.js';
 export * from './tracing.js';
