@@ -12,6 +12,7 @@ pub(crate) struct Shader {
     pub arrays: Vec<ArrayDecl>,
     pub param_words: usize,
     pub workgroup: [u32; 3],
+    pub has_subgroups: bool,
 }
 
 /// How a buffer is addressed anywhere in the shader.
@@ -25,6 +26,8 @@ pub(crate) struct Access {
 pub(crate) struct ArrayDecl {
     pub ty: Type,
     pub len: usize,
+    /// Whether its floats are stored as float16.
+    pub is_half: bool,
 }
 
 #[derive(Debug)]
@@ -48,6 +51,24 @@ pub(crate) enum Statement {
     Loop(Vec<Statement>),
     Break,
     Barrier,
+    /// On the cooperative matrix with this name and side. WGSL only.
+    Matrix(Val, usize, MatrixOp),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum MatrixOp {
+    Declare,
+    MultiplyAdd([Square; 2]),
+    Store(Square),
+}
+
+/// Where a matrix lies in a shared array.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Square {
+    pub array: usize,
+    pub at: Val,
+    /// From one row to the next.
+    pub pitch: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +103,10 @@ pub(crate) enum Op {
     Id(Id),
     Load(usize, Address),
     Read(Place),
+    /// The value in one invocation of the subgroup. These three are WGSL only.
+    Broadcast(Val, usize),
+    PackHalves(Val, Val),
+    UnpackHalf(Val, usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,4 +159,7 @@ pub(crate) enum Id {
     Groups(usize),
     /// GLSL only.
     Texel,
+    /// WGSL only, as is the next.
+    Subgroup,
+    SubgroupLane,
 }

@@ -22,6 +22,7 @@
 //! This crate is internal. Its interface may change in any release; use the `tenrec` crate.
 
 mod arithmetic;
+mod bounds;
 mod control;
 mod entry;
 mod ir;
@@ -29,6 +30,7 @@ mod memory;
 mod print;
 mod record;
 mod source;
+mod subgroup;
 mod value;
 
 pub use arithmetic::{fma, select, vector};
@@ -40,4 +42,5 @@ pub use entry::{
 pub use memory::{Array, Input, Var, input, inputs, store, store_quad, var};
 pub use record::{Target, Windows, compile, is_swiftshader};
 pub use source::{Dialect, Source};
+pub use subgroup::{HalfArray, Matrix, subgroup_id, subgroup_lane};
 pub use value::{IntoVal, Kind, Type, Val, float, uint};

@@ -135,7 +135,7 @@ impl<T: IntoVal> AddAssign<T> for Var {
 /// An array in workgroup memory, whose elements start out as garbage.
 #[derive(Clone, Copy, Debug)]
 pub struct Array {
-    number: usize,
+    pub(crate) number: usize,
     ty: Type,
 }
 
@@ -143,7 +143,7 @@ impl Array {
     pub fn shared(ty: Type, len: usize) -> Array {
         assert_ne!(dialect(), Dialect::Glsl, "GLSL has no workgroups");
         with(|recorder| {
-            recorder.shader.arrays.push(ArrayDecl { ty, len });
+            recorder.shader.arrays.push(ArrayDecl { ty, len, is_half: false });
             Array { number: recorder.shader.arrays.len() - 1, ty }
         })
     }

@@ -34,5 +34,7 @@ pub struct Source {
     pub param_vectors: usize,
     /// Invocations per workgroup. GLSL ignores it.
     pub workgroup: [u32; 3],
+    /// Whether every index into a shared array is proved to be in range, and so needs no clamp.
+    pub is_in_range: bool,
     pub has_loops: bool,
 }

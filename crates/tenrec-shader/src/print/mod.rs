@@ -4,7 +4,7 @@ mod glsl;
 mod opencl;
 mod wgsl;
 
-use crate::ir::{Address, Op, Place, Shader, Statement};
+use crate::ir::{Address, MatrixOp, Op, Place, Shader, Statement};
 use crate::value::{Atom, Kind, Type, Val};
 use crate::{Dialect, Source, Target};
 
@@ -22,6 +22,7 @@ pub(crate) fn source(name: &str, shader: &Shader, target: &Target) -> Source {
         inputs: bindings.unwrap_or(shader.inputs.len()),
         param_vectors: shader.param_vectors(),
         workgroup: shader.workgroup,
+        is_in_range: !cfg!(target_family = "wasm") && crate::bounds::are_proved(shader),
         has_loops: has_loops(&shader.body),
     }
 }
@@ -54,6 +55,15 @@ trait Syntax {
     fn special(&self, ty: Type, op: &Op) -> Option<String>;
 
     fn store(&self, address: Address, value: Val) -> String;
+
+    fn matrix(&self, _name: Val, _side: usize, op: MatrixOp) -> String {
+        unreachable!("this dialect has no {op:?}")
+    }
+
+    /// `value` as the type that `place` holds.
+    fn stored(&self, _place: Place, value: Val) -> String {
+        self.show(value)
+    }
 
     /// A vector from its lanes, or from one for all.
     fn vector(&self, ty: Type, lanes: &[Val]) -> String {
@@ -119,7 +129,7 @@ trait Syntax {
             Op::Lane(x, lane) => format!("{}.{}", show(x), LANES[*lane]),
             Op::Param(word) => format!("params[{}].{}", word / 4, LANES[word % 4]),
             Op::Read(place) => self.place(*place),
-            Op::Id(_) | Op::Load(..) => unreachable!("this dialect has no {op:?}"),
+            _ => unreachable!("this dialect has no {op:?}"),
         })
     }
 
@@ -141,7 +151,7 @@ trait Syntax {
                     *text += &format!("{} = {};", self.declaration(name, true), self.show(first));
                 }
                 Statement::Assign(place, value) => {
-                    *text += &format!("{} = {};", self.place(place), self.show(value));
+                    *text += &format!("{} = {};", self.place(place), self.stored(place, value));
                 }
                 Statement::Store(address, value) => *text += &self.store(address, value),
                 Statement::Color(output, value) => {
@@ -165,6 +175,7 @@ trait Syntax {
                 Statement::Loop(ref body) => nested(Self::LOOP, body, text),
                 Statement::Break => *text += "break;",
                 Statement::Barrier => *text += Self::BARRIER,
+                Statement::Matrix(name, side, op) => *text += &self.matrix(name, side, op),
             }
             text.push('\n');
         }

@@ -19,8 +19,8 @@ impl OpenCl {
         text.extend((0..shader.param_vectors()).map(|i| format!(", uint4 params{i}")));
         text += ") {\n";
         for (number, array) in shader.arrays.iter().enumerate() {
-            text +=
-                &format!("  __local {} array{number}[{}];\n", self.type_name(array.ty), array.len);
+            let (ty, len) = (self.type_name(array.ty), array.len);
+            text += &format!("  __local {ty} array{number}[{len}] __attribute__((aligned(16)));\n");
         }
         self.block(&shader.body, 1, &mut text);
         text + "}\n"

@@ -2,7 +2,7 @@
 
 use super::{LANES, Syntax};
 use crate::Windows;
-use crate::ir::{Address, Id, Op, Shader};
+use crate::ir::{Address, Id, MatrixOp, Op, Place, Shader, Square};
 use crate::value::{Kind, Type, Val};
 
 pub(super) struct Wgsl<'a> {
@@ -12,6 +12,12 @@ pub(super) struct Wgsl<'a> {
 
 /// The last word of the parameters' header.
 const WINDOW_START: &str = "params[0].z";
+
+/// naga takes a branch on the subgroup's number for one that may divide a subgroup.
+const MATRICES: &str =
+    "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n";
+const SUBGROUPS: &str =
+    ", @builtin(subgroup_id) subgroup: u32, @builtin(subgroup_invocation_id) subgroup_lane: u32";
 
 fn element(quads: bool) -> &'static str {
     if quads { "vec4<u32>" } else { "u32" }
@@ -26,8 +32,10 @@ impl Wgsl<'_> {
     pub fn text(&self) -> String {
         let shader = self.shader;
         let (vectors, stored) = (shader.param_vectors(), element(self.stores_quads()));
+        let directives = if shader.arrays.iter().any(|it| it.is_half) { MATRICES } else { "" };
+        let subgroups = if shader.has_subgroups { SUBGROUPS } else { "" };
         let mut text = format!(
-            "@group(0) @binding(0) var<uniform> params: array<vec4<u32>, {vectors}>;\n\
+            "{directives}@group(0) @binding(0) var<uniform> params: array<vec4<u32>, {vectors}>;\n\
              @group(0) @binding(1) var<storage, read_write> out: array<{stored}>;\n"
         );
         // A binding that nothing mentions would be missing from a derived layout.
@@ -48,8 +56,8 @@ impl Wgsl<'_> {
             }
         }
         for (number, array) in shader.arrays.iter().enumerate() {
-            let ty = format!("array<{}, {}>", self.type_name(array.ty), array.len);
-            text += &format!("var<workgroup> array{number}: {ty};\n");
+            let ty = if array.is_half { "f16".into() } else { self.type_name(array.ty) };
+            text += &format!("var<workgroup> array{number}: array<{ty}, {}>;\n", array.len);
         }
         let [x, y, z] = shader.workgroup;
         // A constant expression may not be infinite or NaN, but a function's result may.
@@ -58,7 +66,7 @@ impl Wgsl<'_> {
              @compute @workgroup_size({x}, {y}, {z})\n\
              fn main(@builtin(local_invocation_id) local_id: vec3<u32>, \
              @builtin(workgroup_id) group_id: vec3<u32>, \
-             @builtin(num_workgroups) groups: vec3<u32>) {{\n{prologue}"
+             @builtin(num_workgroups) groups: vec3<u32>{subgroups}) {{\n{prologue}"
         );
         self.block(&shader.body, 1, &mut text);
         text + "}\n"
@@ -129,9 +137,36 @@ impl Syntax for Wgsl<'_> {
             Op::Id(Id::Local(axis)) => format!("local_id.{}", LANES[axis]),
             Op::Id(Id::Group(axis)) => format!("group_id.{}", LANES[axis]),
             Op::Id(Id::Groups(axis)) => format!("groups.{}", LANES[axis]),
+            Op::Id(Id::Subgroup) => "subgroup".into(),
+            Op::Id(Id::SubgroupLane) => "subgroup_lane".into(),
+            Op::Broadcast(x, lane) => format!("subgroupBroadcast({}, {lane}u)", self.show(x)),
+            Op::PackHalves(x, y) => format!("pack2x16float(vec2({}))", self.list(&[x, y])),
+            Op::UnpackHalf(x, half) => format!("unpack2x16float({}).{}", self.show(x), LANES[half]),
             Op::Load(input, address) => self.load(input, address),
             _ => return None,
         })
+    }
+
+    fn matrix(&self, name: Val, side: usize, op: MatrixOp) -> String {
+        let (name, ty) = (self.show(name), format!("coop_mat{side}x{side}"));
+        let place = |it: Square| format!("&array{}[{}], {}u", it.array, self.show(it.at), it.pitch);
+        let load = |role, square| format!("coopLoadT<{ty}<f16, {role}>>({})", place(square));
+        match op {
+            MatrixOp::Declare => format!("var {name} = {ty}<f32, C>();"),
+            MatrixOp::MultiplyAdd([a, b]) => {
+                format!("{name} = coopMultiplyAdd({}, {}, {name});", load('A', a), load('B', b))
+            }
+            MatrixOp::Store(square) => format!("coopStoreT({name}, {});", place(square)),
+        }
+    }
+
+    fn stored(&self, place: Place, value: Val) -> String {
+        match place {
+            Place::Element(array, _) if self.shader.arrays[array].is_half => {
+                format!("f16({})", self.show(value))
+            }
+            _ => self.show(value),
+        }
     }
 
     fn store(&self, address: Address, value: Val) -> String {
