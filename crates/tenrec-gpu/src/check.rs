@@ -25,9 +25,9 @@ pub(crate) struct Flag {
 }
 
 impl Flag {
-    pub fn new(block: Block, error: Error) -> Arc<Flag> {
+    pub fn new(block: Arc<Block>, error: Error) -> Arc<Flag> {
         let (is_raised, reading) = Default::default();
-        Arc::new(Flag { block: Arc::new(block), error, is_raised, reading })
+        Arc::new(Flag { block, error, is_raised, reading })
     }
 
     fn settle(&self, word: &HostBuffer) {

@@ -11,15 +11,19 @@ use tenrec_core::{
 
 use crate::check::Flags;
 use crate::kernel::GpuKernel;
+use crate::packed::WeightCache;
 use crate::pool::Block;
 use crate::programs::Programs;
 use crate::queue::Queue;
-use crate::{Counts, Driver, Info, Limits, Resource, Settings, first_use};
+use crate::tuning::Tuner;
+use crate::{Counts, Driver, Info, Limits, Resource, Settings, Tile, first_use};
 
 /// A driver's context as a device. Once it is lost it stays so: open another.
 pub struct Gpu {
     queue: Arc<Queue>,
     programs: Programs,
+    tuner: Tuner,
+    weights: WeightCache,
     /// Those of what was exported, for a later call to read.
     exported: Mutex<Flags>,
 }
@@ -60,7 +64,8 @@ impl DeviceMemory for Memory {
 impl Gpu {
     pub fn new(driver: Arc<dyn Driver>, settings: &Settings) -> Gpu {
         let queue = Arc::new(Queue::new(driver, settings));
-        Gpu { programs: Programs::new(queue.clone(), settings), queue, exported: Mutex::default() }
+        let (tuner, weights, exported) = Default::default();
+        Gpu { programs: Programs::new(queue.clone(), settings), queue, tuner, weights, exported }
     }
 
     pub fn info(&self) -> &Info {
@@ -88,13 +93,31 @@ impl Gpu {
 
     /// Like [`Device::prepare`], which is what [`Device::supports`] tries. The error says why not.
     pub(crate) fn kernel(&self, spec: &KernelSpec<'_>) -> Result<GpuKernel> {
-        let kernel = self.unchecked_kernel(spec)?;
+        let kernel = self.kernel_with_tile(spec, self.tile(spec))?;
         first_use::check(self, &self.programs.settings, spec.prim.name(), &kernel.recipe)?;
         Ok(kernel)
     }
 
-    pub(crate) fn unchecked_kernel(&self, spec: &KernelSpec<'_>) -> Result<GpuKernel> {
-        GpuKernel::new(spec, &self.queue, &self.programs)
+    /// `None` leaves the choice to the recipe.
+    fn tile(&self, spec: &KernelSpec<'_>) -> Option<Tile> {
+        let settings = &self.programs.settings;
+        // A browser can neither wait for a read nor trust its clock.
+        let may_time =
+            !cfg!(target_arch = "wasm32") && spec.validate().is_ok() && !self.limits().is_processor;
+        let timed = || {
+            let problem = tenrec_kernels::recipe(spec, self.limits())?.problem?;
+            self.tuner.tile(self, settings, problem)
+        };
+        settings.tile.or_else(|| may_time.then(timed).flatten())
+    }
+
+    /// Its shaders have not been checked against the CPU.
+    pub(crate) fn kernel_with_tile(
+        &self,
+        spec: &KernelSpec<'_>,
+        tile: Option<Tile>,
+    ) -> Result<GpuKernel> {
+        GpuKernel::new(spec, tile, &self.queue, &self.programs, &self.weights)
     }
 
     fn buffer(&self, block: Block, byte_len: usize) -> Buffer {

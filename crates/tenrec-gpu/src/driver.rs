@@ -164,6 +164,12 @@ pub enum Class {
     Software,
 }
 
+/// By the PCI number of a GPU's maker: AMD's and NVIDIA's have.
+#[cfg(any(feature = "wgpu", feature = "opencl"))]
+pub(crate) fn has_many_registers(vendor: u32) -> bool {
+    matches!(vendor, 0x1002 | 0x10de)
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Info {
     pub api: Api,

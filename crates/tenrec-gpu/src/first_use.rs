@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 use tenrec_core::{Code, Device, Result, bail};
-use tenrec_kernels::{Recipe, Sample, recipe, samples};
+use tenrec_kernels::{Recipe, Sample, Tile, recipe_with_tile, samples};
 
 use crate::disk::DiskCache;
 use crate::doctor::{mismatch, run_kernel, run_sample};
@@ -32,6 +32,11 @@ impl Reference {
     /// One that checks nothing, and knows the verdicts that are on the disk.
     pub fn remembered() -> Reference {
         Reference { cpu: None, faults: Mutex::default() }
+    }
+
+    /// Whether the device may be made to wait for a trial's result.
+    pub(crate) fn may_wait(&self) -> bool {
+        self.cpu.is_some()
     }
 }
 
@@ -100,14 +105,17 @@ impl Checker<'_> {
         let _span = tracing::debug_span!("check", shader = source.name).entered();
         let mut samples = samples();
         samples.retain(|it| it.prim.name() == primitive || source.name.starts_with(it.prim.name()));
+        // No sample is large enough to get every tile by itself.
+        let limits = self.gpu.limits();
+        let tile = Tile::all(limits).find(|tile| source.name.ends_with(&tile.to_string()));
         let mut known = Vec::new();
         for sample in &samples {
-            let recipe = sample.with_spec(|spec| recipe(spec, self.gpu.limits()));
+            let recipe = sample.with_spec(|spec| recipe_with_tile(spec, limits, tile));
             known.extend(recipe.into_iter().flat_map(|it| it.passes).map(|it| (it.source, sample)));
         }
         let same = known.iter().find(|(other, _)| **other == *source);
         if let Some((_, sample)) = same.or(known.iter().find(|it| it.0.name == source.name)) {
-            return self.run(sample);
+            return self.run(sample, tile);
         }
         // A fused map is as sound as its steps, and any other shader as its nearest relative.
         let mut parts = Vec::from_iter(known.iter().filter(|it| covers(&it.0.name, &source.name)));
@@ -116,7 +124,7 @@ impl Checker<'_> {
             parts.extend(known.iter().rev().max_by_key(|it| shared(&it.0.name)));
         }
         for (part, sample) in parts {
-            let fault = self.remembered(&part.name, &|| self.run(sample))?;
+            let fault = self.remembered(&part.name, &|| self.run(sample, tile))?;
             if !fault.is_empty() {
                 return Ok(fault);
             }
@@ -125,9 +133,9 @@ impl Checker<'_> {
     }
 
     /// A loss is no verdict, since it may have any cause.
-    fn run(&self, sample: &Sample) -> Result<String> {
+    fn run(&self, sample: &Sample, tile: Option<Tile>) -> Result<String> {
         let Some(cpu) = &self.reference.cpu else { return Ok(String::new()) };
-        let kernel = match sample.with_spec(|spec| self.gpu.unchecked_kernel(spec)) {
+        let kernel = match sample.with_spec(|spec| self.gpu.kernel_with_tile(spec, tile)) {
             Err(error) if error.code() == Code::Unimplemented => return Ok(String::new()),
             kernel => kernel?,
         };
@@ -142,7 +150,7 @@ impl Checker<'_> {
 }
 
 /// A native driver blocks when it is polled.
-fn at_once<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) fn at_once<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     match pin!(work).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => result,
         Poll::Pending => bail!(Internal, "the driver does not wait for a read"),

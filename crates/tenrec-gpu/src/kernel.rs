@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tenrec_core::{Kernel, KernelSpec, Region, Result, bail, ensure, err};
-use tenrec_kernels::{IndexBounds, Recipe, Storage, Window};
+use tenrec_core::{Kernel, KernelSpec, Precision, Region, Result, bail, ensure, err};
+use tenrec_kernels::{IndexBounds, Recipe, Storage, Tile, Window};
 
 use crate::check::{Flag, Flags};
 use crate::device::Memory;
+use crate::packed::{Packed, WeightCache};
 use crate::pool::{Block, padded};
 use crate::programs::Programs;
 use crate::queue::Queue;
@@ -18,22 +19,30 @@ pub(crate) struct GpuKernel {
     /// The program and the parameters of each pass.
     compiled: Vec<(Resource, Arc<[u32]>)>,
     bounds: Option<IndexBounds>,
+    packed: Option<Packed>,
 }
 
 impl GpuKernel {
     /// `Unimplemented` means that the CPU should run it.
-    pub fn new(spec: &KernelSpec<'_>, queue: &Arc<Queue>, programs: &Programs) -> Result<Self> {
+    pub fn new(
+        spec: &KernelSpec<'_>,
+        tile: Option<Tile>,
+        queue: &Arc<Queue>,
+        programs: &Programs,
+        weights: &WeightCache,
+    ) -> Result<Self> {
         spec.validate()?;
         let (name, largest) = (spec.prim.name(), queue.limits.buffer_bytes / 16 * 16);
         let mut sizes = (spec.inputs.iter().chain(spec.outputs))
             .map(|operand| (operand.count as u64).saturating_mul(operand.dtype.size() as u64));
         ensure!(sizes.all(|bytes| bytes <= largest), Unimplemented, "this {name} is too large");
-        let recipe = tenrec_kernels::recipe(spec, &queue.limits)
+        let recipe = tenrec_kernels::recipe_with_tile(spec, &queue.limits, tile)
             .ok_or_else(|| err!(Unimplemented, "no shader computes this {name}"))?;
         let passes = recipe.passes.iter();
         let compiled = passes.map(|pass| Ok((programs.get(&pass.source)?, pass.params[..].into())));
         let compiled = compiled.collect::<Result<_>>()?;
-        Ok(GpuKernel { queue: queue.clone(), recipe, compiled, bounds: IndexBounds::of(spec) })
+        let (bounds, packed) = (IndexBounds::of(spec), weights.find(spec, &recipe));
+        Ok(GpuKernel { queue: queue.clone(), recipe, compiled, bounds, packed })
     }
 
     fn memories<'a>(&self, regions: &[Region<'a>]) -> Result<Vec<&'a Memory>> {
@@ -51,26 +60,42 @@ impl Kernel for GpuKernel {
             indices.host_copy.get().map_or(Ok(()), |indices| bounds.check(indices.bytes()))?;
         }
         let (inputs, outputs) = (self.memories(inputs)?, self.memories(outputs)?);
-        let Recipe { temporaries: sizes, passes, checks } = &self.recipe;
-        let temporaries = sizes.iter().map(|&bytes| self.queue.allocate(bytes));
-        let temporaries = temporaries.collect::<Result<Vec<Block>>>()?;
+        let Recipe { temporaries: sizes, passes, checks, .. } = &self.recipe;
+        // Other launches wait until the passes that pack the weights are queued.
+        let packed = self.packed.as_ref().map(|it| (&it.temporaries, it.blocks.lock()));
+        let is_packed = packed.as_ref().is_some_and(|(_, blocks)| !blocks.is_empty());
+        let temporary = |(at, &bytes): (usize, &usize)| {
+            let mut kept = packed.iter().flat_map(|(kept, blocks)| kept.iter().zip(blocks.iter()));
+            match kept.find(|(kept, _)| **kept == at) {
+                Some((_, block)) => Ok(block.clone()),
+                None => self.queue.allocate(bytes).map(Arc::new),
+            }
+        };
+        let temporaries: Vec<Arc<Block>> =
+            sizes.iter().enumerate().map(temporary).collect::<Result<_>>()?;
         let bind = |window: &Window| {
             let (block, bytes) = match window.storage {
                 Storage::Input(at) => (&*inputs[at].block, inputs[at].byte_len),
                 Storage::Output(at) => (&*outputs[at].block, outputs[at].byte_len),
-                Storage::Temporary(at) => (&temporaries[at], sizes[at]),
+                Storage::Temporary(at) => (&*temporaries[at], sizes[at]),
             };
             let bytes = window.bytes.clone().unwrap_or(0..padded(bytes as u64));
             Binding { buffer: block.buffer.clone(), bytes }
         };
-        let dispatches = passes.iter().zip(&self.compiled).map(|(pass, (program, params))| {
+        let dispatches =
+            passes.iter().zip(&self.compiled).filter(|(pass, _)| !(pass.is_packing && is_packed));
+        let dispatches = dispatches.map(|(pass, (program, params))| {
             let (inputs, output) = (pass.inputs.iter().map(bind).collect(), bind(&pass.output));
             let (program, params) = (program.clone(), params.clone());
             let more_outputs = pass.more_outputs.iter().map(bind).collect();
-            Dispatch { program, params, inputs, output, more_outputs, workgroups: pass.workgroups }
+            let workgroups = pass.workgroups;
+            (Dispatch { program, params, inputs, output, more_outputs, workgroups }, pass)
         });
         let operands = inputs.iter().chain(&outputs).map(|memory| &*memory.block);
-        self.queue.push(dispatches.zip(passes), operands.chain(&temporaries))?;
+        self.queue.push(dispatches, operands.chain(temporaries.iter().map(|block| &**block)))?;
+        if let Some((kept, mut blocks)) = packed.filter(|_| !is_packed) {
+            blocks.extend(kept.iter().map(|&at| temporaries[at].clone()));
+        }
 
         let mut flags = Flags::default();
         flags.extend(inputs.iter().filter_map(|input| input.flags.get()).flat_map(Flags::iter));
@@ -85,5 +110,9 @@ impl Kernel for GpuKernel {
         flags.verdict()?;
         outputs.iter().for_each(|output| _ = output.flags.set(flags.clone()));
         Ok(())
+    }
+
+    fn precision(&self) -> Precision {
+        self.recipe.precision
     }
 }

@@ -24,6 +24,7 @@ pub mod gl;
 mod kernel;
 #[cfg(feature = "opencl")]
 pub mod opencl;
+mod packed;
 mod pool;
 mod programs;
 mod queue;
@@ -33,6 +34,7 @@ mod settings;
 #[cfg(feature = "native")]
 mod shared;
 pub mod testing;
+mod tuning;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;
 
@@ -48,5 +50,5 @@ pub use saved::Saved;
 pub use settings::{OnCompile, Settings};
 #[cfg(feature = "native")]
 pub use shared::{MemoryObject, SharedBuffer, SharedTexture};
-pub use tenrec_kernels::{Limits, Sample, samples};
+pub use tenrec_kernels::{Features, Limits, Sample, Tile, samples};
 pub use tenrec_shader::{Dialect, Source};

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Budget, Counters, Limits, Reference};
+use crate::{Budget, Counters, Limits, Reference, Tile};
 
 /// Called with a shader's name before it is compiled from source.
 pub type OnCompile = Arc<dyn Fn(&str) + Send + Sync>;
@@ -28,6 +28,8 @@ pub struct Settings {
     pub budget: Arc<Budget>,
     /// In place of the driver's, which they may not exceed. Tests use small ones.
     pub limits: Option<Limits>,
+    /// For every product that can use it, in place of a choice by timing. Tests try each.
+    pub tile: Option<Tile>,
     pub on_compile: Option<OnCompile>,
     /// Whether warnings go to standard error as well as to `tracing`.
     pub prints_warnings: bool,

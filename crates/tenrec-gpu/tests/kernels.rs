@@ -27,6 +27,11 @@ fn assert_agreement(adapter: &Adapter, limits: Option<Limits>, samples: &[Sample
         |sample: &Sample, limits| format!("{:?}", sample.with_spec(|spec| recipe(spec, limits)));
     let mut faults = Vec::new();
     for sample in samples {
+        // Without workgroups that share memory, attention stays in separate steps.
+        let is_declined = || sample.with_spec(|spec| recipe(spec, gpu.limits())).is_none();
+        if matches!(sample.prim, Prim::Attention(_)) && is_declined() {
+            continue;
+        }
         if limits
             .as_ref()
             .is_some_and(|own| planned(sample, own) == planned(sample, &adapter.info.limits))

@@ -7,7 +7,7 @@ use tenrec_shader::{Dialect, HEADER_WORDS, Target, Windows};
 
 use crate::program::{self, Program};
 use crate::work::ELEMENT;
-use crate::{Check, Limits, Pass, Recipe, Storage, Window};
+use crate::{Check, Limits, Pass, Recipe, Storage, Tile, Window};
 
 /// Positions stay below this, in elements and in words, so that they also fit an `i32`.
 const POSITIONS: usize = 1 << 31;
@@ -60,13 +60,18 @@ pub enum Work {
 
 pub struct Planner<'a> {
     pub limits: &'a Limits,
-    recipe: Recipe,
+    /// In place of the tile that an estimate would choose.
+    pub tile: Option<Tile>,
+    /// Constant weights, and what passes have made of nothing else.
+    pub weights: Vec<Storage>,
+    pub recipe: Recipe,
 }
 
 impl<'a> Planner<'a> {
     /// `None` if an operand is too large for the device.
     pub fn new(spec: &KernelSpec<'_>, limits: &'a Limits) -> Option<Planner<'a>> {
-        let planner = Planner { limits, recipe: Recipe::default() };
+        let planner =
+            Planner { limits, tile: None, weights: Vec::new(), recipe: Recipe::default() };
         let fits = |operand| planner.fits(Tensor::of(Storage::Input(0), operand));
         spec.inputs.iter().chain(spec.outputs).all(fits).then_some(planner)
     }
@@ -89,16 +94,6 @@ impl<'a> Planner<'a> {
     pub fn check(&mut self, flag: Tensor, error: Error) {
         let Storage::Temporary(flag) = flag.storage else { unreachable!("a flag is a temporary") };
         self.recipe.checks.push(Check { flag, error });
-    }
-
-    /// Whether workgroups of this size exist, and gain from sharing `bytes` of memory.
-    pub fn cooperates(&self, invocations: u32, bytes: u32) -> bool {
-        let Limits { dialect, is_processor, workgroup_invocations, workgroup_bytes, .. } =
-            *self.limits;
-        dialect != Dialect::Glsl
-            && !is_processor
-            && invocations <= workgroup_invocations
-            && bytes <= workgroup_bytes
     }
 
     /// How many inputs of a pass `tensor` takes up.
@@ -155,6 +150,9 @@ impl<'a> Planner<'a> {
         }
         let words = HEADER_WORDS + params.len();
         debug_assert_eq!(words.div_ceil(4), source.param_vectors, "{}", source.name);
+        let is_packing = matches!(output.storage, Storage::Temporary(_))
+            && !inputs.is_empty()
+            && inputs.iter().all(|input| self.weights.contains(&input.storage));
         let mut passes = Vec::new();
         for window in self.windows(output) {
             let bytes = window.bytes.clone().unwrap_or(0..u64::MAX);
@@ -180,12 +178,14 @@ impl<'a> Planner<'a> {
                     output: window,
                     more_outputs: Vec::new(),
                     workgroups,
+                    is_packing,
                     stride: if matches!(work, Work::Groups(_)) { 1 } else { invocations },
                     work: (bytes.end.min(output.padded_bytes()) - bytes.start) / 4 * ELEMENT,
                 });
             }
         }
         self.recipe.passes.append(&mut passes);
+        self.weights.extend(is_packing.then_some(output.storage));
         Some(())
     }
 

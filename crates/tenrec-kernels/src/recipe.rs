@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tenrec_core::Error;
+use tenrec_core::{Error, Precision};
 use tenrec_shader::{Dialect, Source};
+
+use crate::Problem;
 
 /// What a device can take in one pass. Recipes split their work to stay within it.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +28,36 @@ pub struct Limits {
     pub workgroups: u32,
     /// The most loop iterations of one invocation in total. Some drivers silently stop there.
     pub loop_iterations: u32,
+    pub features: Features,
+}
+
+impl Limits {
+    /// Whether workgroups of this size exist, and gain from sharing `bytes` of memory.
+    pub(crate) fn cooperates(&self, invocations: u32, bytes: u32) -> bool {
+        self.dialect != Dialect::Glsl
+            && !self.is_processor
+            && invocations <= self.workgroup_invocations
+            && bytes <= self.workgroup_bytes
+    }
+}
+
+/// What only some devices have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Features {
+    /// Whether an invocation can hold well over 64 words at no loss. On Intel's GPUs it cannot.
+    pub has_many_registers: bool,
+    /// Whether WGSL has subgroups, of at least 8 invocations.
+    pub has_subgroups: bool,
+    pub matrices: Option<Matrices>,
+}
+
+/// Cooperative matrices that multiply float16 and add up in float32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Matrices {
+    /// 8 or 16.
+    pub side: usize,
+    /// The most invocations that a subgroup may have: a power of two, from 8 to 64.
+    pub lanes: usize,
 }
 
 /// Passes that run in order, and together write every output.
@@ -35,6 +67,10 @@ pub struct Recipe {
     pub temporaries: Vec<usize>,
     pub passes: Vec<Pass>,
     pub checks: Vec<Check>,
+    /// Its product, if timing could find that a better tile.
+    pub problem: Option<Problem>,
+    /// The permission to round that it takes up.
+    pub precision: Precision,
 }
 
 /// An operand of the kernel, or memory that lasts for one launch.
@@ -65,6 +101,8 @@ pub struct Pass {
     pub more_outputs: Vec<Window>,
     /// How many workgroups run. GLSL ignores it, and draws the whole output.
     pub workgroups: [u32; 3],
+    /// Whether it only rearranges constant weights into a temporary, which a device may keep.
+    pub is_packing: bool,
     /// What the first parameter grows by to start one workgroup later. With that a device may run
     /// the pass in parts.
     pub stride: u32,

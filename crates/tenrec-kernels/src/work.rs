@@ -10,7 +10,7 @@ pub(crate) const ELEMENT: u64 = 32;
 
 /// Adds the work of the primitive's loops to the passes that have loops.
 pub(crate) fn add_loops(spec: &KernelSpec<'_>, passes: &mut [Pass]) {
-    let loops = |pass: &&mut Pass| pass.source.has_loops;
+    let loops = |pass: &&mut Pass| pass.source.has_loops && !pass.is_packing;
     let share = in_loops(spec) / passes.iter_mut().filter(loops).count().max(1) as u64;
     passes.iter_mut().filter(loops).for_each(|pass| pass.work = pass.work.saturating_add(share));
 }
@@ -32,6 +32,7 @@ fn in_loops(spec: &KernelSpec<'_>) -> u64 {
         Prim::Pool(_, pool) | Prim::PoolArgMax(pool) | Prim::PoolGrad(_, pool) => {
             (results, window(pool), ELEMENT / 4)
         }
+        Prim::MapReduce(map, ..) => (map.shape.count(), spec.inputs.len().max(1), ELEMENT),
         Prim::Resample { taps, .. } => (results, *taps, ELEMENT / 4),
         Prim::Filter(filter) => (results, filter.taps, ELEMENT / 4),
         Prim::Forest(it) => (it.rows * it.classes.div_ceil(4), it.longest_walk, ELEMENT),

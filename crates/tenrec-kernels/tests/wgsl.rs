@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use tenrec_core::prim::{Prim, ReduceOp, View};
 use tenrec_core::{DType, KernelSpec, Value};
-use tenrec_kernels::{Limits, Sample, recipe, samples};
+use tenrec_kernels::{
+    Features, Limits, Matrices, Pass, Sample, Tile, recipe, recipe_with_tile, samples,
+};
 use tenrec_shader::Dialect;
 
 fn limits(dialect: Dialect) -> Limits {
@@ -20,6 +22,7 @@ fn limits(dialect: Dialect) -> Limits {
         workgroup_bytes: 16384,
         workgroups: 65535,
         loop_iterations: 60_000,
+        features: Default::default(),
     }
 }
 
@@ -30,7 +33,9 @@ fn every_sample_has_a_name_of_its_own_and_a_recipe_in_every_dialect() {
         assert!(names.insert(sample.name.clone()), "two samples are {}", sample.name);
         for dialect in [Dialect::Wgsl, Dialect::OpenCl, Dialect::Glsl] {
             let found = sample.with_spec(|spec| recipe(spec, &limits(dialect)));
-            assert!(found.is_some(), "{} in {dialect:?}", sample.name);
+            let needs_workgroups = matches!(sample.prim, Prim::Attention(_));
+            let is_possible = dialect != Dialect::Glsl || !needs_workgroups;
+            assert_eq!(found.is_some(), is_possible, "{} in {dialect:?}", sample.name);
         }
     }
 }
@@ -64,15 +69,45 @@ fn the_wgsl_is_valid() {
         for pass in
             recipes.flat_map(|recipe| recipe.passes).filter(|pass| seen.insert(pass.source.clone()))
         {
-            validate(&sample.name, &pass.source.text);
+            validate(&sample.name, &pass.source.text, Capabilities::empty());
         }
     }
 }
 
-fn validate(name: &str, text: &str) {
+#[test]
+fn every_tile_and_size_of_matrix_is_valid_and_needs_no_clamps() {
+    let mut names = HashSet::new();
+    for (side, lanes) in [(8, 8), (8, 64), (16, 32), (16, 64)] {
+        let matrices = Some(Matrices { side, lanes });
+        let features = Features { has_many_registers: true, has_subgroups: true, matrices };
+        let limits =
+            Limits { features, inputs: 15, workgroup_bytes: 32 << 10, ..limits(Dialect::Wgsl) };
+        let is_tiled = |it: &Sample| {
+            ["-rounded", "conv-same", "attention-"].iter().any(|word| it.name.contains(word))
+        };
+        let mut seen = HashSet::new();
+        for sample in samples().into_iter().filter(is_tiled) {
+            let recipes = Tile::all(&limits)
+                .map(|tile| sample.with_spec(|spec| recipe_with_tile(spec, &limits, Some(tile))));
+            for Pass { source, .. } in recipes.flat_map(|recipe| recipe.unwrap().passes) {
+                if !source.name.starts_with("reduce") && seen.insert(source.clone()) {
+                    validate(&sample.name, &source.text, Capabilities::all());
+                    assert!(source.is_in_range, "{}", source.name);
+                    names.insert(source.name.clone());
+                }
+            }
+        }
+    }
+    for name in ["product-matrices", "product-subgroup-8x256-8x4", "product-workgroup-128x128-8x8"]
+    {
+        assert!(names.contains(name), "{name}");
+    }
+}
+
+fn validate(name: &str, text: &str, capabilities: Capabilities) {
     let module = naga::front::wgsl::parse_str(text)
         .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(text)));
-    let valid = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module);
+    let valid = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     valid.unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(text)));
 }
 
@@ -111,7 +146,11 @@ fn every_dtype_is_declined_or_gives_valid_wgsl() {
                 retyped(&sample, dtype).and_then(|it| it.with_spec(|spec| recipe(spec, &limits)));
             for pass in found.into_iter().flat_map(|recipe| recipe.passes) {
                 if seen.insert(pass.source.clone()) {
-                    validate(&format!("{} as {dtype}", sample.name), &pass.source.text);
+                    validate(
+                        &format!("{} as {dtype}", sample.name),
+                        &pass.source.text,
+                        Capabilities::empty(),
+                    );
                 }
             }
         }

@@ -1,13 +1,14 @@
 //! The wrapper as the runtime sees it: buffers and kernels that are names in the journal.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
 use tenrec_core::{
-    Buffer, Check, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Recovery,
-    Region, Result, err,
+    Buffer, Check, Device, DeviceMemory, Download, HostBuffer, Kernel, KernelSpec, Precision,
+    Recovery, Region, Result, err,
 };
 
 use crate::Recovering;
@@ -169,6 +170,7 @@ impl DeviceMemory for Held {
 struct Journalled {
     owner: Recovering,
     spec: Id,
+    precision: Precision,
 }
 
 impl Drop for Journalled {
@@ -183,6 +185,10 @@ impl Kernel for Journalled {
         let (read, written): (Result<Ids>, Result<Ids>) = (ids(inputs), ids(outputs));
         // SAFETY: the caller's promise.
         self.owner.with(|state| unsafe { state.launch(self.spec, inputs, read?, written?) })
+    }
+
+    fn precision(&self) -> Precision {
+        self.precision
     }
 }
 
@@ -267,10 +273,15 @@ impl Device for Recovering {
     fn prepare(&self, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
         let spec = Spec::new(spec);
         let spec = self.0.state.lock().journal.specs.add(spec);
-        let kernel = Box::new(Journalled { owner: self.clone(), spec });
-        let compile =
-            |state: &mut State| state.journal.specs.get(spec)?.kernel(&*state.device).map(drop);
+        let mut kernel =
+            Box::new(Journalled { owner: self.clone(), spec, precision: Precision::Float32 });
+        let precision = Cell::new(kernel.precision);
+        let compile = |state: &mut State| {
+            let prepared = state.journal.specs.get(spec)?.kernel(&*state.device);
+            prepared.map(|it| precision.set(it.precision()))
+        };
         self.with(|state| state.attempt(compile))?;
+        kernel.precision = precision.get();
         Ok(kernel)
     }
 

@@ -3,7 +3,9 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tenrec_core::prim::Prim;
-use tenrec_core::{Buffer, DType, Device, Kernel, KernelSpec, Operand, Region, Result, Value, err};
+use tenrec_core::{
+    Buffer, DType, Device, Kernel, KernelSpec, Operand, Precision, Region, Result, Value, err,
+};
 
 use crate::journal::Id;
 
@@ -20,6 +22,7 @@ pub(crate) struct Spec {
     prim: Prim,
     inputs: Vec<OwnedOperand>,
     outputs: Vec<OwnedOperand>,
+    precision: Precision,
     /// Roughly how many multiply-adds a launch takes.
     work: u64,
     /// For the device in use, once it has been asked for.
@@ -99,8 +102,8 @@ impl Spec {
         };
         let (inputs, outputs) =
             (spec.inputs.iter().map(own).collect(), spec.outputs.iter().map(own).collect());
-        let (prim, work) = (spec.prim.clone(), work(spec));
-        Spec { prim, inputs, outputs, work, kernel: None, steps: 0, is_orphan: false }
+        let (prim, precision, work) = (spec.prim.clone(), spec.precision, work(spec));
+        Spec { prim, inputs, outputs, precision, work, kernel: None, steps: 0, is_orphan: false }
     }
 
     /// The host memory that it keeps alive.
@@ -120,7 +123,7 @@ impl Spec {
             None => {
                 let [inputs, outputs] = [&self.inputs, &self.outputs].map(|all| borrow(all));
                 let spec = KernelSpec::new(&self.prim, &inputs, &outputs);
-                device.prepare(&spec)?
+                device.prepare(&KernelSpec { precision: self.precision, ..spec })?
             }
         };
         Ok(&**self.kernel.insert(kernel))
@@ -167,6 +170,8 @@ fn work(spec: &KernelSpec<'_>) -> u64 {
             conv.output_shape().count() as u64,
             conv.filter_shape().count() / conv.out_channels.max(1),
         ),
+        Prim::Attention(it) => (count(spec.outputs), 2 * it.keys),
+        Prim::MapReduce(_, _, axis) => (count(spec.outputs), axis.len),
         _ => (count(spec.outputs), 1),
     };
     results.saturating_mul(depth as u64)

@@ -11,7 +11,10 @@ impl fmt::Display for Prim {
         match self {
             Prim::Map(map) => write!(f, " {}, {} terms", map.shape, map.expr.terms.len()),
             Prim::Copy(pieces) => pieces.first().map_or(Ok(()), |p| write!(f, " {}", p.shape)),
-            Prim::Reduce(_, Axis { outer, len, inner }) => write!(f, " [{outer},{len},{inner}]"),
+            Prim::Reduce(_, axis) | Prim::MapReduce(_, _, axis) => {
+                let Axis { outer, len, inner } = axis;
+                write!(f, " [{outer},{len},{inner}]")
+            }
             Prim::MatMul(MatMul { batch, m, k, n, .. }) => write!(f, " {batch} {m}x{k}x{n}"),
             Prim::Conv(conv, _) | Prim::ConvInputGrad(conv) | Prim::ConvFilterGrad(conv) => {
                 let Conv { windows, .. } = conv;

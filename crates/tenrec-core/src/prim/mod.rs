@@ -35,6 +35,10 @@ pub enum Prim {
     Copy(Vec<Piece>),
     /// `[outer, len, inner] -> [outer, inner]`
     Reduce(ReduceOp, Axis),
+    /// `one input per view -> [outer, inner]`: the reduction of a map's float32 result.
+    ///
+    /// No op lowers to it. The optimiser makes it for GPUs, where it spares a pass.
+    MapReduce(Box<Map>, ReduceOp, Axis),
     /// `[outer, len, inner] -> [outer, len, inner]`
     Scan(Scan),
     /// `a, b, epilogue operands -> [batch.., m, n]`
@@ -122,6 +126,7 @@ impl Prim {
             Prim::Map(_) => "map",
             Prim::Copy(_) => "copy",
             Prim::Reduce(..) => "reduce",
+            Prim::MapReduce(..) => "map-reduce",
             Prim::Scan(_) => "scan",
             Prim::MatMul(_) => "matmul",
             Prim::Conv(..) => "conv",

@@ -55,6 +55,13 @@ impl KernelSpec<'_> {
                 let result = if gives_positions { I64 } else { dtype };
                 (smallvec![data(&along(axis, axis.len))], (result, count(&along(axis, 1))))
             }
+            Prim::MapReduce(ref map, op, axis) => {
+                let mapped = (check_map(map, self.inputs)?, count(&map.shape));
+                let gives_floats = !matches!(op, ReduceOp::ArgMax | ReduceOp::ArgMin);
+                let fits = mapped == (F32, count(&along(axis, axis.len))) && mapped.1 > 0;
+                ensure!(fits && gives_floats, Internal, "{op:?} on {axis:?} gets {mapped:?}");
+                (self.inputs.iter().map(given).collect(), (F32, count(&along(axis, 1))))
+            }
             Prim::Scan(scan) => {
                 let all = data(&along(scan.axis, scan.axis.len));
                 (smallvec![all], all)

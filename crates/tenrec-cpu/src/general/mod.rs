@@ -7,6 +7,7 @@ mod index;
 mod lanes;
 mod launch;
 mod map;
+mod map_reduce;
 mod normalize;
 mod number;
 mod pooling;
@@ -33,12 +34,15 @@ const GRAIN: usize = 16 * 1024;
 pub(crate) fn prepare(cpu: &Cpu, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>> {
     let cpu = cpu.clone();
     let dtype = match spec.prim {
-        Prim::Map(_) | Prim::Copy(_) | Prim::Random(_) => spec.outputs[0].dtype,
+        Prim::Map(_) | Prim::MapReduce(..) | Prim::Copy(_) | Prim::Random(_) => {
+            spec.outputs[0].dtype
+        }
         _ => spec.inputs[0].dtype,
     };
     ensure!(takes(spec.prim, dtype), Unimplemented, "{} does not take {dtype}", spec.prim.name());
     match *spec.prim {
         Prim::Map(ref map) => map::prepare(cpu, map, &|input| spec.inputs[input].dtype, dtype),
+        Prim::MapReduce(ref map, op, axis) => map_reduce::prepare(cpu, spec, map, op, axis),
         Prim::Copy(ref pieces) => Ok(copy::prepare(cpu, pieces, dtype)),
         Prim::Gather(ref gather) => index::gather(cpu, gather.clone(), dtype, spec.inputs[1].dtype),
         Prim::Scatter(ref scatter) => {

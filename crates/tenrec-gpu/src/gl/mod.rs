@@ -169,6 +169,7 @@ unsafe fn describe(gl: &glow::Context) -> (Info, u32) {
         workgroup_bytes: 0,
         workgroups: u32::MAX,
         loop_iterations: Info::LOOP_ITERATIONS,
+        features: Default::default(),
     };
     let class = if is_processor { Class::Software } else { Class::Other };
     (Info { api: Api::Gl, name, driver, class, memory: None, limits }, side)

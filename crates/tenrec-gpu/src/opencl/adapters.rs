@@ -9,7 +9,8 @@ use tenrec_core::{Result, bail};
 
 use super::OpenClDriver;
 use super::object::{Object, failure, number, text};
-use crate::{Adapter, Api, Class, Dialect, Info, Limits};
+use crate::driver::has_many_registers;
+use crate::{Adapter, Api, Class, Dialect, Features, Info, Limits};
 
 const NO_PLATFORM: i32 = -1001;
 /// `CL_DEVICE_HOST_UNIFIED_MEMORY`, which later versions deprecate and still answer.
@@ -73,6 +74,10 @@ pub(super) fn describe(device: &Object) -> Info {
             workgroup_bytes: number(device::CL_DEVICE_LOCAL_MEM_SIZE).min(1 << 20) as u32,
             workgroups: 65_535,
             loop_iterations: if class == Class::Software { 1 << 24 } else { Info::LOOP_ITERATIONS },
+            features: Features {
+                has_many_registers: has_many_registers(number(device::CL_DEVICE_VENDOR_ID) as u32),
+                ..Features::default()
+            },
         },
     }
 }

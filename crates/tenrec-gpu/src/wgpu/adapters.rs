@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tenrec_core::{Result, err};
 use wgpu::{Backend, Backends, DeviceType};
 
-use super::WgpuDriver;
-use crate::{Adapter, Api, Class, Dialect, Driver, Info, Limits};
+use super::{WgpuDriver, features};
+use crate::{Adapter, Api, Class, Dialect, Driver, Features, Info, Limits};
 
 const APPLE_VERSION: &str = "/System/Library/CoreServices/SystemVersion.plist";
 
@@ -27,7 +27,9 @@ fn enumerate(api: Api) -> Vec<wgpu::Adapter> {
 pub(crate) fn adapters(api: Api) -> Vec<Adapter> {
     let mut adapters = Vec::<Adapter>::new();
     for found in enumerate(api) {
-        let info = describe(&found.get_info(), &found.limits());
+        let offered =
+            features::describe(&found.get_info(), found.features(), features::matrices(&found));
+        let info = describe(&found.get_info(), &found.limits(), offered);
         let name = info.name.clone();
         let twins = adapters.iter().filter(|earlier| earlier.info.name == name).count();
         let renewed =
@@ -68,21 +70,27 @@ fn driver_version(adapter: &wgpu::AdapterInfo, apple_version: fn() -> Option<Str
 fn open(adapter: &wgpu::Adapter) -> Result<Arc<dyn Driver>> {
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("tenrec"),
-        required_features: adapter.features() & wgpu::Features::PIPELINE_CACHE,
+        required_features: features::wanted(adapter),
+        // SAFETY: cooperative matrices are the only one, and their indices are proved in range.
+        experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
         required_limits: adapter.limits(),
         memory_hints: wgpu::MemoryHints::MemoryUsage,
         ..Default::default()
     };
     let opened = pollster::block_on(adapter.request_device(&descriptor));
     let (device, queue) = opened.map_err(|error| err!(Unavailable, "{error}"))?;
-    let driver = WgpuDriver::new(device.clone(), queue);
+    let driver = WgpuDriver::with_matrices(device.clone(), queue, features::matrices(adapter));
     let loss = driver.0.loss.clone();
     device.set_device_lost_callback(move |_, reason| _ = loss.set(reason));
     device.on_uncaptured_error(Arc::new(|error| tracing::warn!(%error, "wgpu reports an error")));
     Ok(Arc::new(driver))
 }
 
-pub(super) fn describe(adapter: &wgpu::AdapterInfo, limits: &wgpu::Limits) -> Info {
+pub(super) fn describe(
+    adapter: &wgpu::AdapterInfo,
+    limits: &wgpu::Limits,
+    features: Features,
+) -> Info {
     let class = match adapter.device_type {
         DeviceType::DiscreteGpu => Class::Discrete,
         DeviceType::IntegratedGpu => Class::Integrated,
@@ -113,6 +121,7 @@ pub(super) fn describe(adapter: &wgpu::AdapterInfo, limits: &wgpu::Limits) -> In
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroups: limits.max_compute_workgroups_per_dimension,
             loop_iterations: Info::LOOP_ITERATIONS,
+            features,
         },
     }
 }

@@ -1,6 +1,7 @@
 //! Vulkan, Metal and Direct3D 12, through wgpu.
 
 mod adapters;
+mod features;
 mod groups;
 #[cfg(feature = "native")]
 mod shared;
@@ -16,6 +17,7 @@ use groups::{BindGroups, buffer_of};
 use parking_lot::Mutex;
 use staging::{Readback, Readbacks, Uploads};
 use tenrec_core::{Download, Error, Result, bail, err};
+use tenrec_kernels::Matrices;
 use wgpu::{BufferUsages as Usage, ErrorFilter};
 
 use crate::{Binding, Dispatch, Driver, Info, Resource, SerialRead, Source, resource_as};
@@ -57,7 +59,17 @@ struct Program {
 impl WgpuDriver {
     /// A driver on anybody's device. It sets none of the device's callbacks, and never destroys it.
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> WgpuDriver {
-        let info = adapters::describe(&device.adapter_info(), &device.limits());
+        WgpuDriver::with_matrices(device, queue, None)
+    }
+
+    /// Only an adapter says which cooperative matrices there are.
+    fn with_matrices(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        matrices: Option<Matrices>,
+    ) -> WgpuDriver {
+        let features = features::describe(&device.adapter_info(), device.features(), matrices);
+        let info = adapters::describe(&device.adapter_info(), &device.limits(), features);
         let (state, groups, loss) = Default::default();
         WgpuDriver(Arc::new(Context {
             device,
@@ -209,10 +221,12 @@ impl Context {
         let text = wgpu::ShaderSource::Wgsl(source.text[..].into());
         let checks = wgpu::ShaderRuntimeChecks {
             force_loop_bounding: false,
+            // Only on Metal do accesses to buffers depend on these checks too.
+            bounds_checks: !source.is_in_range || self.info.api == crate::Api::Metal,
             ..wgpu::ShaderRuntimeChecks::checked()
         };
         let descriptor = wgpu::ShaderModuleDescriptor { label, source: text };
-        // SAFETY: every loop of Tenrec's shaders ends.
+        // SAFETY: every loop of Tenrec's shaders ends, and unchecked indices are proved in range.
         let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
         let messages = pollster::block_on(module.get_compilation_info()).messages;
         log.extend(messages.into_iter().map(|message| message.message));

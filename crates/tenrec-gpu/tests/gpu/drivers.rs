@@ -32,6 +32,7 @@ fn adder(driver: &dyn Driver) -> Source {
         }
     };
     Source {
+        is_in_range: false,
         name: "add".into(),
         text: text.into(),
         inputs: 1,

@@ -7,7 +7,7 @@ use tenrec_core::prim::{Prim, Term, UnaryOp};
 use tenrec_core::{Code, Device};
 use tenrec_cpu::Cpu;
 use tenrec_gpu::testing::each_driver;
-use tenrec_gpu::{Adapter, Call, Fault, Faults, Gpu, Reference, Sample, Settings};
+use tenrec_gpu::{Adapter, Call, Fault, Faults, Gpu, Limits, Reference, Sample, Settings, Tile};
 
 use crate::{attempt, sample};
 
@@ -52,6 +52,24 @@ fn a_wrong_shader_is_found_once_and_avoided_from_its_first_use() {
         let mut updated = adapter.clone();
         updated.info.driver += " and a fix";
         attempt(&open(&updated, cache), &tanh).unwrap();
+    }
+}
+
+#[test]
+fn each_tile_is_checked_itself() {
+    let sample = sample("matmul-whole-blocks");
+    for adapter in each_driver() {
+        let limits = Limits { is_processor: false, ..adapter.info.limits.clone() };
+        let reference = Some(Arc::new(Reference::new(Arc::new(Cpu::new(Some(1))))));
+        let settings = Settings { reference, limits: Some(limits.clone()), ..Settings::default() };
+        let faults = Faults::default();
+        for tile in Tile::all(&limits) {
+            let settings = Settings { tile: Some(tile), ..settings.clone() };
+            let gpu = adapter.with_faults(&faults).open_later(&settings);
+            faults.inject(Some(Call::Read), 0, Fault::Corruption);
+            let error = attempt(&gpu, &sample).unwrap_err();
+            assert!(error.message().starts_with(&format!("product-{tile} is wrong")), "{error}");
+        }
     }
 }
 

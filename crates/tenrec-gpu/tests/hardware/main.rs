@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod division;
 mod firefox;
 mod first_use;
 mod mocked;

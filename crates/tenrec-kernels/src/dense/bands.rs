@@ -29,7 +29,7 @@ pub(super) fn multiply(frame: &Frame) {
             std::array::from_fn(|band| (task.row + frame.tiles_down() * band).min(frame.rows - 1));
         let sums = sums(frame, &task, &rows, Tile::QUAD);
         std::array::from_fn::<_, BANDS, _>(|band| {
-            frame.finished(&task, [rows[band], task.column], sums[band][0]).0
+            frame.finished(&task, [rows[band], task.column], sums[band][0].get()).0
         })
     });
 }

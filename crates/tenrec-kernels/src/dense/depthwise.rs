@@ -1,13 +1,19 @@
-//! A depthwise convolution of an image in one pass of fragments. It has so few terms that laying
-//! out its padding first, as a [`Product`](super::product::Product) does, nearly doubles its cost.
+//! A depthwise convolution of an image in one pass. An invocation takes four channels of a *strip*
+//! of neighbouring pixels, whose windows overlap, so it loads each pixel and weight only once.
 
 use tenrec_core::prim::{Conv, Window};
-use tenrec_shader::{Dialect, Kind, Val, each_quad, for_range, inputs, params, uint, var, when};
+use tenrec_shader::{
+    Dialect, Kind, Val, each_quad, for_range, group_index, inputs, local_id, params, select,
+    store_quad, uint, var, when, workgroup,
+};
 
 use super::finish::{Finish, Finisher, Steps};
 use super::shader::{accumulate, kind};
 use crate::index::Dims;
 use crate::{Limits, Planner, Program, Tensor, Work};
+
+const STRIP: usize = 4;
+const INVOCATIONS: usize = 64;
 
 /// Whether every position along the padded axis fits an `i32`, so that one in the padding cannot
 /// wrap to one in the image.
@@ -20,7 +26,8 @@ fn is_short(window: &Window) -> bool {
 pub(super) fn suits(conv: &Conv, limits: &Limits) -> bool {
     let [down, across] = &conv.windows[..] else { return false };
     let turns = down.size.saturating_mul(across.size.saturating_add(2));
-    limits.dialect == Dialect::Glsl
+    // A processor's wide vectors gain more from a product's tiles than a copy costs.
+    !(limits.is_processor && limits.dialect == Dialect::OpenCl)
         && [conv.in_channels, conv.out_channels] == [conv.groups; 2]
         && conv.groups.is_multiple_of(4)
         && conv.windows.iter().all(is_short)
@@ -35,13 +42,25 @@ pub(super) fn run(
     output: Tensor,
 ) -> Option<()> {
     let (windows, quads) = (&conv.windows, conv.groups / 4);
-    let mut words = vec![quads];
-    words.extend(Dims::params(&[conv.batch, windows[0].output, windows[1].output, quads]));
+    let Window { output: width, size, stride, dilation, .. } = windows[1];
+    // The quads that an invocation holds for one row of the window.
+    let held = stride.saturating_mul(STRIP - 1).saturating_add(2 * size);
+    let room = if plan.limits.features.has_many_registers { 20 } else { 13 };
+    let overlap = dilation == 1 && stride < size && held <= room && width >= STRIP;
+    let strip = (overlap
+        && plan.limits.dialect != Dialect::Glsl
+        && plan.limits.workgroup_invocations as usize >= INVOCATIONS)
+        .then_some([size, stride]);
+    let grid = [conv.batch, windows[0].output, width.div_ceil(strip.map_or(1, |_| STRIP)), quads];
+    let count: usize = grid.iter().product();
+    let mut words = vec![quads, count, windows[0].output, width];
+    words.extend(Dims::params(&grid));
     words.extend(windows.iter().flat_map(|w| [w.input, w.size, w.stride, w.dilation, w.pad]));
     words.extend(finish.params());
-    let program = Depthwise { kind: kind(output), steps: finish.steps() };
+    let program = Depthwise { kind: kind(output), steps: finish.steps(), strip };
+    let work = strip.map_or(Work::Quads(count), |_| Work::Groups(count.div_ceil(INVOCATIONS)));
     let operands = [&[image, filter], finish.operands].concat();
-    plan.pass(&program, &words, &operands, output, Work::Quads(output.count / 4))
+    plan.pass(&program, &words, &operands, output, work)
 }
 
 /// A [`Window`] inside a shader.
@@ -71,6 +90,8 @@ impl Slide {
 struct Depthwise {
     kind: Kind,
     steps: Steps,
+    /// The size and the stride of the window along a strip. Without one, it takes a single pixel.
+    strip: Option<[usize; 2]>,
 }
 
 impl Program for Depthwise {
@@ -79,25 +100,53 @@ impl Program for Depthwise {
     }
 
     fn record(&self) {
-        let ([image, filter], [quads], dims) = (inputs(), params(), Dims::param(4));
+        let ([image, filter], [quads, count, height, width], dims) =
+            (inputs(), params(), Dims::param(4));
         let (down, across) = (Slide::param(), Slide::param());
         let finisher = Finisher::declare(self.steps);
-        each_quad(|index| {
-            let at = dims.coordinates(index);
-            let (member, quad, zeros) = (at[0], at[3], uint(0).splat(4));
-            let sum = var(zeros.cast_bits(self.kind));
-            down.each_tap(at[1], |tap_row, y| {
-                let (row, taps) = ((member * down.input + y) * across.input, tap_row * across.size);
-                across.each_tap(at[2], |tap, x| {
-                    let pixel = var(zeros);
-                    when(y.lt(down.input) & x.lt(across.input), || {
-                        pixel.set(image.quad((row + x) * quads + quad));
+        let zeros = || var(uint(0).splat(4).cast_bits(self.kind));
+        let pixel = |at: &[Val], y: Val, x: Val| {
+            let is_inside = y.lt(down.input) & x.lt(across.input);
+            let position = ((at[0] * down.input + y) * across.input + x) * quads + at[3];
+            select(is_inside, image.quad(select(is_inside, position, 0)), 0).cast_bits(self.kind)
+        };
+        let weight = |at: &[Val], tap_row: Val, tap: Val| {
+            filter.quad((tap_row * across.size + tap) * quads + at[3]).cast_bits(self.kind)
+        };
+        let Some([size, stride]) = self.strip else {
+            return each_quad(|index| {
+                let (at, sum) = (dims.coordinates(index), zeros());
+                down.each_tap(at[1], |tap_row, y| {
+                    across.each_tap(at[2], |tap, x| {
+                        accumulate(sum, pixel(&at, y, x), weight(&at, tap_row, tap))
                     });
-                    let weight = filter.quad((taps + tap) * quads + quad);
-                    accumulate(sum, pixel.get().cast_bits(self.kind), weight.cast_bits(self.kind));
                 });
+                finisher.apply(sum.get(), at[3] * 4, index * 4)
             });
-            finisher.apply(sum.get(), quad * 4, index * 4)
+        };
+        workgroup([INVOCATIONS as u32, 1, 1]);
+        let index = group_index() * INVOCATIONS + local_id(0);
+        when(index.lt(count), || {
+            let (at, sums) = (dims.coordinates(index), [(); STRIP].map(|()| zeros()));
+            let (first, corner) = (at[2] * STRIP, at[2] * (STRIP * stride) - across.pad);
+            down.each_tap(at[1], |tap_row, y| {
+                let weights =
+                    Vec::from_iter((0..size as u32).map(|tap| weight(&at, tap_row, uint(tap))));
+                for x in 0..(STRIP - 1) * stride + size {
+                    let pixel = pixel(&at, y, corner + x);
+                    for (output, &sum) in sums.iter().enumerate() {
+                        let weight =
+                            x.checked_sub(output * stride).and_then(|tap| weights.get(tap));
+                        weight.into_iter().for_each(|&weight| accumulate(sum, pixel, weight));
+                    }
+                }
+            });
+            for (output, sum) in sums.iter().enumerate() {
+                let quad = ((at[0] * height + at[1]) * width + first + output) * quads + at[3];
+                when((first + output).lt(width), || {
+                    store_quad(quad, finisher.apply(sum.get(), at[3] * 4, quad * 4))
+                });
+            }
         });
     }
 }

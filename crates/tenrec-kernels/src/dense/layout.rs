@@ -3,6 +3,7 @@
 use tenrec_core::prim::{Strides, View};
 use tenrec_shader::{Val, each_quad, each_word, input, param, params, uint, var, when};
 
+use super::padding::Guard;
 use crate::index::{Dims, Divisor};
 use crate::{Planner, Program, Tensor, Work};
 
@@ -27,20 +28,29 @@ impl Extent {
         Extent { padded: len.next_multiple_of(4), ..Extent::plain(len, stride) }
     }
 
-    fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         self.before == 0 && self.padded <= self.len && (self.spacing == 1 || self.padded <= 1)
     }
 }
 
-/// An operand as the product reads it, with one stride for each [`Extent`].
+/// An operand as the product reads it, with one stride for each [`Extent`]. The offset wraps if the
+/// first position is padding.
+#[derive(Clone)]
 pub(super) struct Operand {
     pub tensor: Tensor,
     pub offset: usize,
     pub strides: Strides,
+    pub guard: Guard,
+}
+
+impl Operand {
+    pub fn new(tensor: Tensor, offset: usize, strides: Strides) -> Operand {
+        Operand { tensor, offset, strides, guard: Guard::default() }
+    }
 }
 
 /// Whether the last axis is made of whole aligned vectors.
-fn has_quads(offset: usize, extents: &[Extent]) -> bool {
+pub(super) fn has_quads(offset: usize, extents: &[Extent]) -> bool {
     extents.split_last().is_some_and(|(last, outer)| {
         (last.stride, last.before, last.spacing) == (1, 0, 1)
             && [offset, last.len, last.padded].iter().all(|size| size.is_multiple_of(4))
@@ -57,7 +67,7 @@ pub(super) fn arranged(
 ) -> Option<Operand> {
     if extents.iter().all(Extent::is_plain) && (!needs_quads || has_quads(offset, extents)) {
         let strides = extents.iter().map(|extent| extent.stride).collect();
-        return Some(Operand { tensor, offset, strides });
+        return Some(Operand::new(tensor, offset, strides));
     }
     copied(plan, (tensor, offset), extents)
 }
@@ -91,7 +101,7 @@ pub(super) fn copied(
     }
     let work = if program.in_quads { Work::Quads(count / 4) } else { Work::Words(count) };
     plan.pass(&program, &words, &[tensor], copy, work)?;
-    Some(Operand { tensor: copy, offset: 0, strides: View::dense(&shape).strides })
+    Some(Operand::new(copy, 0, View::dense(&shape).strides))
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

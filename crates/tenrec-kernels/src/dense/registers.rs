@@ -1,7 +1,7 @@
 //! Products in which each invocation works alone, on a tile of sums in its registers.
 
 use tenrec_shader::{
-    Dialect, Val, Var, break_if, each_quad, for_step, group_index, local_id, repeat, store,
+    Dialect, Val, Var, break_if, each_quad, for_step, group_index, local_id, repeat, select, store,
     store_quad, var, when, workgroup,
 };
 
@@ -51,7 +51,7 @@ pub(super) fn gather(frame: &Frame) {
     each_quad(|index| {
         let task = frame.task(index, Tile::QUAD.size(), false);
         let sum = sums(frame, &task, &[task.row], Tile::QUAD)[0][0];
-        frame.finished(&task, [task.row, task.column], sum).0
+        frame.finished(&task, [task.row, task.column], sum.get()).0
     });
 }
 
@@ -65,7 +65,7 @@ pub(super) fn tiled(frame: &Frame, tile: Tile) {
             when(row.lt(frame.rows), || {
                 for (vector, sum) in sums.into_iter().enumerate() {
                     let column = task.column + vector * tile.lanes;
-                    let (sum, at) = frame.finished(&task, [row, column], sum);
+                    let (sum, at) = frame.finished(&task, [row, column], sum.get());
                     if tile.is_wide() { store(at, sum) } else { store_quad(at >> 2, sum) }
                 }
             });
@@ -78,27 +78,31 @@ pub(super) fn tiled(frame: &Frame, tile: Tile) {
 pub(super) fn sums(frame: &Frame, task: &Task, rows: &[Val], tile: Tile) -> Vec<Vec<Var>> {
     let zeros = |_| (0..tile.vectors).map(|_| frame.zeros(tile.lanes)).collect();
     let sums: Vec<Vec<Var>> = rows.iter().map(zeros).collect();
-    let first_column =
-        |start| if frame.reads == Reads::Columns { start + task.column } else { start };
-    let starts: Vec<Val> =
+    let first_column = |[a, guard]: [Val; 2]| {
+        [if frame.reads == Reads::Columns { a + task.column } else { a }, guard]
+    };
+    let starts: Vec<[Val; 2]> =
         rows.iter().map(|&row| first_column(frame.row_start(task, row))).collect();
-    let [a_step, b_step] = frame.sum_walk.strides[frame.sum_walk.strides.len() - 1];
+    let [a_step, b_step, guard_step] = frame.sum_walk.step();
     let together = if frame.reads == Reads::Terms { 4 } else { 1 };
     let load = |from, at, lanes| vector_at(from, at, lanes).cast_bits(frame.kind);
-    let run = |[a, b]: [Val; 2], len: Val| {
+    let run = |[a, b, guard]: [Val; 3], len: Val| {
         for_step(0, len, together, |term| {
             let (a, b) = (a + term * a_step, task.origins[1] + b + term * b_step);
+            let guard = if frame.reads == Reads::Terms { guard } else { guard + term * guard_step };
             let row_of_b = |term: usize| -> Vec<Val> {
                 let at = |vector| b + b_step * term + vector * tile.lanes;
                 (0..tile.vectors).map(|vector| load(frame.b, at(vector), tile.lanes)).collect()
             };
             let factors: Vec<Vec<Val>> = (0..together).map(row_of_b).collect();
-            for (sums, &start) in sums.iter().zip(&starts) {
-                let at = start + a;
-                let terms = (frame.reads != Reads::Columns).then(|| load(frame.a, at, together));
+            for (sums, start) in sums.iter().zip(&starts) {
+                let (at, is_inside) = (start[0] + a, frame.is_inside(start[1] + guard));
+                let of_a =
+                    |at, lanes| select(is_inside, frame.load(frame.a, at, lanes, is_inside), 0);
+                let terms = (frame.reads != Reads::Columns).then(|| of_a(at, together));
                 for (term, factors) in factors.iter().enumerate() {
                     for (vector, (&sum, &factor)) in sums.iter().zip(factors).enumerate() {
-                        let own = || load(frame.a, at + vector * tile.lanes, tile.lanes);
+                        let own = || of_a(at + vector * tile.lanes, tile.lanes);
                         accumulate(sum, terms.map_or_else(own, |terms| terms.lane(term)), factor);
                     }
                 }

@@ -1,12 +1,17 @@
 //! What the shaders of a product share: their parameters, and the division into tasks.
 
 use tenrec_core::DType;
-use tenrec_shader::{Input, Kind, Val, Var, fma, inputs, param, params, uint, var};
+use tenrec_shader::{
+    Input, IntoVal, Kind, Val, Var, fma, group_index, inputs, param, params, select, store_quad,
+    uint, var, when,
+};
 
 use super::finish::{Finisher, Steps};
-use super::{bands, registers, workgroup};
+use super::padding::Test;
+use super::tiles::Tile;
+use super::{bands, broadcast, matrices, registers, workgroup};
 use crate::index::{Dims, Divisor};
-use crate::{Program, Tensor};
+use crate::{Matrices, Program, Tensor};
 
 /// How `a` is read.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,7 +30,9 @@ pub(super) enum Form {
     /// One vector in each of a fragment's outputs.
     Bands,
     Registers(registers::Tile),
-    Workgroup,
+    /// Invocations share what they load.
+    Shared(Tile),
+    Matrices(Matrices),
 }
 
 /// Wrapping arithmetic is the same with and without a sign.
@@ -53,28 +60,38 @@ pub(super) struct Multiply {
     pub steps: Steps,
     /// Whether there is one product in one slice, which spares each invocation two divisions.
     pub is_single: bool,
+    /// Whether `a` has padding.
+    pub is_guarded: bool,
+    /// Whether each block of terms is full, and lies along the last axis of the sums.
+    pub has_whole_blocks: bool,
 }
 
 /// A list of axes inside a shader.
 pub(super) struct Walk {
     dims: Dims,
-    /// Of `a` and `b`, along each axis.
-    pub strides: Vec<[Val; 2]>,
+    /// Of `a`, `b` and the guard, along each axis.
+    pub strides: Vec<[Val; 3]>,
 }
 
 impl Walk {
-    fn param(rank: usize) -> Walk {
-        Walk { dims: Dims::param(rank), strides: (0..rank).map(|_| params()).collect() }
+    fn param(rank: usize, is_guarded: bool) -> Walk {
+        let strides = |_| [param(), param(), if is_guarded { param() } else { uint(0) }];
+        Walk { dims: Dims::param(rank), strides: (0..rank).map(strides).collect() }
     }
 
-    /// How far into `a` and `b` the walk is after `steps`, and its position on the last axis.
-    pub fn after(&self, steps: Val) -> ([Val; 2], Val) {
+    /// The strides along the last axis.
+    pub fn step(&self) -> [Val; 3] {
+        self.strides[self.strides.len() - 1]
+    }
+
+    /// How far into `a`, `b` and the guard the walk is after `steps`, and its position on the last axis.
+    pub fn after(&self, steps: Val) -> ([Val; 3], Val) {
         let coordinates = self.dims.coordinates(steps);
         let offset = |operand: usize| {
             let axes = coordinates.iter().zip(&self.strides);
             axes.fold(uint(0), |sum, (&at, strides)| sum + at * strides[operand])
         };
-        ([offset(0), offset(1)], coordinates[coordinates.len() - 1])
+        ([0, 1, 2].map(offset), coordinates[coordinates.len() - 1])
     }
 }
 
@@ -93,6 +110,8 @@ pub(super) struct Frame {
     /// The length of the last axis of the sums.
     pub run: Val,
     pub finisher: Finisher,
+    pub has_whole_blocks: bool,
+    guard: Option<Test>,
     offsets: [Val; 2],
     terms: Val,
     span: Val,
@@ -120,13 +139,15 @@ impl Frame {
         let ([a, b], offsets, [rows, columns, terms, span, panel, tiles]) =
             (inputs(), params(), params());
         let grid = [(); 3].map(|()| Divisor::param());
-        let [batch_walk, row_walk, sum_walk] = program.ranks.map(Walk::param);
+        let [batch_walk, row_walk, sum_walk] =
+            program.ranks.map(|rank| Walk::param(rank, program.is_guarded));
+        let guard = program.is_guarded.then(Test::param);
         let (run, finisher) = (param(), Finisher::declare(program.steps));
-        let Multiply { kind, reads, is_single, .. } = *program;
+        let Multiply { kind, reads, is_single, has_whole_blocks, .. } = *program;
         #[rustfmt::skip]
         return Frame {
             a, b, kind, reads, rows, columns, tiles, row_walk, sum_walk, run, finisher,
-            offsets, terms, span, panel, grid, batch_walk, is_single,
+            has_whole_blocks, guard, offsets, terms, span, panel, grid, batch_walk, is_single,
         };
     }
 
@@ -139,7 +160,7 @@ impl Frame {
         let (matrix, major) = if self.is_single { (uint(0), rest) } else { outer.split(rest) };
         let (slice, member) = if self.is_single { (matrix, matrix) } else { members.split(matrix) };
         let (row, column) = if downwards { (minor, major) } else { (major, minor) };
-        let ([a, b], _) = self.batch_walk.after(member);
+        let ([a, b, _], _) = self.batch_walk.after(member);
         let first = slice * self.span;
         Task {
             row: row * height,
@@ -154,9 +175,25 @@ impl Frame {
         self.grid[1].value
     }
 
-    /// Where `a` starts for `row`. A row past the end stands for the last one.
-    pub fn row_start(&self, task: &Task, row: Val) -> Val {
-        task.origins[0] + self.row_walk.after(row.min(self.rows - 1)).0[0]
+    /// Where `a` and its guard start for `row`. A row past the end stands for the last one.
+    pub fn row_start(&self, task: &Task, row: Val) -> [Val; 2] {
+        let ([a, _, guard], _) = self.row_walk.after(row.min(self.rows - 1));
+        [task.origins[0] + a, self.guard.map_or(guard, |test| test.bias + guard)]
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.guard.is_some()
+    }
+
+    /// Whether `a` has an element there, and not padding.
+    pub fn is_inside(&self, guard: Val) -> Val {
+        self.guard.map_or(true.val(), |test| test.is_inside(guard))
+    }
+
+    /// The elements from `at` on if they exist, and otherwise the input's first. There is no
+    /// branch, so a device can start all its loads before it waits for one.
+    pub fn load(&self, from: Input, at: Val, lanes: usize, exist: Val) -> Val {
+        vector_at(from, select(exist, at, 0), lanes).cast_bits(self.kind)
     }
 
     pub fn zeros(&self, lanes: usize) -> Var {
@@ -164,19 +201,39 @@ impl Frame {
     }
 
     /// The finished `sum` of `row`, from `column` on, and its position in the output.
-    pub fn finished(&self, task: &Task, [row, column]: [Val; 2], sum: Var) -> (Val, Val) {
+    pub fn finished(&self, task: &Task, [row, column]: [Val; 2], sum: Val) -> (Val, Val) {
         let position = task.output + row * self.columns + column;
-        (self.finisher.apply(sum.get(), column, position), position)
+        (self.finisher.apply(sum, column, position), position)
+    }
+
+    /// Finishes and stores a quad of a workgroup's tile, if the output has it.
+    pub fn store(&self, task: &Task, [row, column]: [Val; 2], sum: Val) {
+        let (row, column) = (task.row + row, task.column + column);
+        when(group_index().lt(self.tiles) & row.lt(self.rows) & column.lt(self.columns), || {
+            let (sum, at) = self.finished(task, [row, column], sum);
+            store_quad(at >> 2, sum);
+        });
+    }
+
+    /// The workgroup's tile. A spare workgroup repeats the last, because it may not skip a barrier.
+    pub fn shared_task(&self, size: [usize; 2]) -> Task {
+        self.task(group_index().min(self.tiles - 1), size, false)
+    }
+
+    /// Where `b` starts for a quad of the tile's columns. One past the end stands for the last.
+    pub fn quad_start(&self, task: &Task, quad: Val) -> Val {
+        task.origins[1] + (quad * 4).min(self.columns - task.column - 4)
     }
 }
 
 impl Program for Multiply {
     fn name(&self) -> String {
         let form = match self.form {
-            Form::Gather => "gather",
-            Form::Bands => "bands",
-            Form::Registers(_) => "registers",
-            Form::Workgroup => "workgroup",
+            Form::Gather => "gather".into(),
+            Form::Bands => "bands".into(),
+            Form::Registers(_) => "registers".into(),
+            Form::Shared(tile) => tile.to_string(),
+            Form::Matrices(_) => "matrices".into(),
         };
         format!("product-{form}")
     }
@@ -187,7 +244,13 @@ impl Program for Multiply {
             Form::Gather => registers::gather(&frame),
             Form::Bands => bands::multiply(&frame),
             Form::Registers(tile) => registers::tiled(&frame, tile),
-            Form::Workgroup => workgroup::tiled(&frame),
+            // The browser's module leaves out what WebGPU's driver never offers.
+            Form::Shared(tile) if tile.broadcasts && !cfg!(target_family = "wasm") => {
+                broadcast::tiled(&frame, tile)
+            }
+            Form::Shared(tile) => workgroup::tiled(&frame, tile),
+            Form::Matrices(_) if cfg!(target_family = "wasm") => {}
+            Form::Matrices(shape) => matrices::tiled(&frame, shape),
         }
     }
 }

@@ -96,8 +96,8 @@ impl Rows {
         } else {
             Term::Unary(UnaryOp::Exp, x)
         });
-        let terms = formula.compute(plan, term)?;
-        let total = formula.read(sum.compute(plan, terms)?, by_row);
+        let totals = sum.compute_of(plan, formula, term)?;
+        let total = formula.read(totals, by_row);
         let spread = match self.norm {
             Norm::Softmax => Term::Unary(UnaryOp::Reciprocal, total),
             Norm::LogSoftmax => Term::Unary(UnaryOp::Log, total),
@@ -118,20 +118,23 @@ struct NormShader {
 }
 
 /// `exp(x)` for `x <= 0` or NaN.
-fn decay(x: Val) -> Val {
+pub(crate) fn decay(x: Val) -> Val {
     select(float::is_nan(x), x, math::exp_nonpositive(x))
 }
 
 impl NormShader {
     fn statistics(&self, team: &Team, x: Input, run: [Val; 2], epsilon: Val) -> [Val; 2] {
-        let (x, len) = ((x, DType::F32), (run[1] - run[0]).to(Kind::F32));
+        let len = (run[1] - run[0]).to(Kind::F32);
+        let fold = |fold, prepare: &dyn Fn(Val) -> Val| {
+            team.fold(DType::F32, run, fold, |quad| prepare(x.float_quad(quad)))
+        };
         if self.norm == Norm::Layer {
-            let mean = team.fold(x, run, Fold::Sum, |x| x) / len;
-            let variance = team.fold(x, run, Fold::Sum, |x| (x - mean) * (x - mean)) / len;
+            let mean = float::divide(fold(Fold::Sum, &|x| x), len);
+            let variance = fold(Fold::Sum, &|x| (x - mean) * (x - mean)) / len;
             return [mean, float::unary(UnaryOp::Rsqrt, variance + epsilon.as_float())];
         }
-        let peak = team.fold(x, run, Fold::Peak, |x| x);
-        let sum = team.fold(x, run, Fold::Sum, |x| decay(x - peak));
+        let peak = fold(Fold::Peak, &|x| x);
+        let sum = fold(Fold::Sum, &|x| decay(x - peak));
         let finish = if self.norm == Norm::Softmax { UnaryOp::Reciprocal } else { UnaryOp::Log };
         [peak, float::unary(finish, sum)]
     }

@@ -1,8 +1,8 @@
 //! The invocations that share one run of words, and read it a quad at a time.
 
 use tenrec_shader::{
-    Array, Input, Val, barrier, break_if, for_step, group_index, local_id, param, repeat, uint,
-    var, vector, when, workgroup,
+    Array, Val, barrier, break_if, for_step, group_index, local_id, param, repeat, uint, var,
+    vector, when, workgroup,
 };
 
 use super::Fold;
@@ -17,7 +17,7 @@ const WORKGROUP: usize = 128;
 /// alone.
 pub(super) fn team_size(plan: &Planner, len: usize) -> Option<usize> {
     let size = (len / 16).next_power_of_two().min(WORKGROUP);
-    (size > 1 && plan.cooperates(WORKGROUP as u32, 4 * WORKGROUP as u32)).then_some(size)
+    (size > 1 && plan.limits.cooperates(WORKGROUP as u32, 4 * WORKGROUP as u32)).then_some(size)
 }
 
 /// How many workgroups hold `teams` of this size.
@@ -56,17 +56,17 @@ impl Team {
         });
     }
 
-    /// Folds what `prepare` makes of a run of 32-bit elements. Every member gets the result.
+    /// Folds a run of 32-bit elements, which `load` gives by the quad. Every member gets the result.
     pub fn fold(
         &self,
-        (input, dtype): (Input, DType),
+        dtype: DType,
         run: [Val; 2],
         fold: Fold,
-        prepare: impl FnOnce(Val) -> Val,
+        load: impl FnOnce(Val) -> Val,
     ) -> Val {
         let totals = ItemVar::new(fold.start(dtype), 4);
         self.each_quad(run, |quad, inside| {
-            let x = Item::new(dtype, prepare(Item::from_words(dtype, |_| input.quad(quad)).val()));
+            let x = Item::new(dtype, load(quad));
             totals.set(fold.combine_if(inside, totals.get(), x));
         });
         let combine = |a, b| fold.combine(Item::new(dtype, a), Item::new(dtype, b)).val();

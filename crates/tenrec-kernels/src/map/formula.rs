@@ -1,9 +1,13 @@
 //! Expressions over tensors: building them, and dividing those with too many inputs for one pass.
 
-use tenrec_core::prim::{BinaryOp, Expr, Term, TermId, View};
+use tenrec_core::prim::{BinaryOp, Expr, Map, Term, TermId, View};
 use tenrec_core::{DType, Scalar, Shape};
 
+use super::Expression;
 use crate::{Planner, Tensor};
+
+/// This leaves room for the parameters of the kernel that takes them.
+const MOST_INLINED_PARAMS: usize = 160;
 
 /// Terms to evaluate at every index of `shape`.
 #[derive(Clone)]
@@ -16,6 +20,11 @@ pub(crate) struct Formula {
 impl Formula {
     pub fn new(shape: impl Into<Shape>) -> Formula {
         Formula { shape: shape.into(), inputs: Vec::new(), terms: Vec::new() }
+    }
+
+    pub fn of(map: &Map, inputs: &[Tensor]) -> Formula {
+        let inputs = inputs.iter().copied().zip(map.views.iter().cloned()).collect();
+        Formula { shape: map.shape.clone(), inputs, terms: map.expr.terms.clone() }
     }
 
     pub fn push(&mut self, term: Term) -> TermId {
@@ -83,6 +92,17 @@ impl Formula {
             .iter()
             .map(|(x, view)| if follows(x, view) { 1 } else { plan.bindings(*x) })
             .sum()
+    }
+
+    /// The term `result` for another kernel to compute as it reads, if one pass can.
+    pub fn inlined(&self, plan: &Planner, result: TermId) -> Option<Expression> {
+        let formula = self.pruned(result);
+        let bindings: usize = formula.inputs.iter().map(|(x, _)| plan.bindings(*x)).sum();
+        // A remainder has a loop, whose iterations would add to the kernel's own.
+        let loops =
+            |term: &Term| matches!(term, Term::Binary(BinaryOp::Mod | BinaryOp::FloorMod, ..));
+        let fits = bindings <= plan.limits.inputs && !formula.terms.iter().any(loops);
+        super::expression(formula).filter(|it| fits && it.params.len() < MOST_INLINED_PARAMS)
     }
 
     /// Computes the term `result` into a new temporary.

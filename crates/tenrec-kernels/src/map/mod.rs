@@ -3,11 +3,12 @@
 mod formula;
 mod shader;
 
-use tenrec_core::prim::{BinaryOp, CompareOp, Map, Term, View};
-use tenrec_core::{DType, Scalar, err};
+use tenrec_core::prim::{BinaryOp, CompareOp, Map, Term, TermId, View};
+use tenrec_core::{DType, Error, Scalar, err};
 
 pub(crate) use formula::Formula;
-use shader::{Access, MapShader};
+use shader::Access;
+pub(crate) use shader::MapShader;
 
 use crate::fold::{FAULT, reduce};
 use crate::index::{Dims, Strided};
@@ -20,23 +21,10 @@ pub(crate) fn checked(
     inputs: &[Tensor],
     output: Tensor,
 ) -> Option<()> {
-    let inputs = inputs.iter().copied().zip(map.views.iter().cloned()).collect();
-    let mut formula = Formula { shape: map.shape.clone(), inputs, terms: map.expr.terms.clone() };
+    let mut formula = Formula::of(map, inputs);
     formula.write(plan, formula.terms.len() - 1, output)?;
     let dtypes = formula.dtypes();
-    for &term in &map.expr.terms {
-        let (test, y, error) = match term {
-            Term::Binary(_, _, y) if !dtypes[y].is_integer() => continue,
-            Term::Binary(
-                BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Mod | BinaryOp::FloorMod,
-                _,
-                y,
-            ) => (CompareOp::Equal, y, err!("Integer division by zero")),
-            Term::Binary(BinaryOp::Pow, _, y) if !dtypes[y].is_unsigned() => {
-                (CompareOp::Less, y, err!("Integers to negative integer powers are not allowed"))
-            }
-            _ => continue,
-        };
+    for (test, y, error) in map.expr.terms.iter().filter_map(|&term| fault(term, &dtypes)) {
         if !matches!(formula.terms[y], Term::Constant(y) if is_positive(y.bytes())) {
             let zero = formula.integer(dtypes[y], 0);
             let test = formula.push(Term::Compare(test, y, zero));
@@ -49,6 +37,21 @@ pub(crate) fn checked(
     Some(())
 }
 
+/// The operand that makes `term` fail if it compares so with zero, and the error.
+pub(crate) fn fault(term: Term, dtypes: &[DType]) -> Option<(CompareOp, TermId, Error)> {
+    use BinaryOp::*;
+    match term {
+        Term::Binary(_, _, y) if !dtypes[y].is_integer() => None,
+        Term::Binary(Div | FloorDiv | Mod | FloorMod, _, y) => {
+            Some((CompareOp::Equal, y, err!("Integer division by zero")))
+        }
+        Term::Binary(Pow, _, y) if !dtypes[y].is_unsigned() => {
+            Some((CompareOp::Less, y, err!("Integers to negative integer powers are not allowed")))
+        }
+        _ => None,
+    }
+}
+
 /// Of a little-endian integer, taken as signed.
 fn is_positive(bytes: &[u8]) -> bool {
     bytes.iter().any(|&byte| byte != 0) && bytes[bytes.len() - 1] < 0x80
@@ -57,6 +60,7 @@ fn is_positive(bytes: &[u8]) -> bool {
 fn supports(terms: &[Term], dtypes: &[DType]) -> bool {
     terms.iter().all(|&term| match term {
         Term::Input(_) | Term::Constant(_) | Term::Select(..) => true,
+        _ if math::complex::takes(term, dtypes) => true,
         Term::Unary(op, x) => math::takes_unary(op, dtypes[x]),
         Term::Binary(op, x, _) => math::takes_binary(op, dtypes[x]),
         Term::Compare(_, x, _) => math::computes(dtypes[x]),
@@ -80,6 +84,19 @@ fn access(view: &View, shape: &[usize], in_rows: bool) -> Access {
 
 /// Computes the last term in one pass.
 fn single_pass(plan: &mut Planner, formula: Formula, output: Tensor) -> Option<()> {
+    let Expression { shader, params, inputs } = expression(formula)?;
+    let output = Tensor { dtype: shader.output, ..output };
+    plan.pass(&shader, &params, &inputs, output, Work::fours(output))
+}
+
+/// A formula as a shader takes it.
+pub(crate) struct Expression {
+    pub shader: MapShader,
+    pub params: Vec<usize>,
+    pub inputs: Vec<Tensor>,
+}
+
+fn expression(formula: Formula) -> Option<Expression> {
     let dtypes = formula.dtypes();
     supports(&formula.terms, &dtypes).then_some(())?;
     let (inputs, mut views): (Vec<Tensor>, Vec<View>) = formula.inputs.into_iter().unzip();
@@ -88,7 +105,7 @@ fn single_pass(plan: &mut Planner, formula: Formula, output: Tensor) -> Option<(
     let accesses: Vec<Access> = views.iter().map(|view| access(view, &shape, in_rows)).collect();
     let strided = accesses.iter().any(|access| access.is_strided());
 
-    let mut params = vec![output.count, 0];
+    let mut params = vec![formula.shape.count(), 0];
     params.extend(Dims::params(if strided { &shape } else { &[] }));
     for (view, access) in views.iter().zip(&accesses) {
         match access {
@@ -104,13 +121,12 @@ fn single_pass(plan: &mut Planner, formula: Formula, output: Tensor) -> Option<(
             *scalar = Scalar::from_bytes(scalar.dtype(), &[0; 16]);
         }
     }
-    let output = Tensor { dtype: *dtypes.last()?, ..output };
     let shader = MapShader {
         terms,
         inputs: inputs.iter().map(|input| input.dtype).zip(accesses).collect(),
-        output: output.dtype,
+        output: *dtypes.last()?,
         rank: if strided { shape.rank() } else { 0 },
         in_rows: in_rows || !strided,
     };
-    plan.pass(&shader, &params, &inputs, output, Work::fours(output))
+    Some(Expression { shader, params, inputs })
 }

@@ -11,7 +11,7 @@ use crate::math;
 
 /// Where an input has the four elements of a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Access {
+pub(crate) enum Access {
     /// Where the output has them.
     Dense,
     /// In one place for all groups.
@@ -31,7 +31,7 @@ impl Access {
 
 /// Parameters: the count, a zero, the dims, each input's view or offset, and the constants.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct MapShader {
+pub(crate) struct MapShader {
     /// The constants are zeros that stand for parameters.
     pub terms: Vec<Term>,
     pub inputs: Vec<(DType, Access)>,
@@ -64,18 +64,21 @@ impl Program for MapShader {
     }
 
     fn record(&self) {
-        let (count, zero, dims) = (param(), param(), Dims::param(self.rank));
-        each_four(self.output, |group| {
-            let first = group * 4;
-            let flat = if self.in_rows { first } else { (first + vector(0..4)).min(count - 1) };
-            let coordinates = if self.rank > 0 { dims.coordinates(flat) } else { Vec::new() };
-            let load = |&(dtype, access)| self.load(dtype, access, [group, count], &coordinates);
-            evaluate(&self.terms, &self.inputs.iter().map(load).collect::<Vec<_>>(), zero)
-        });
+        each_four(self.output, |group| self.four(group));
     }
 }
 
 impl MapShader {
+    /// Elements `4 * group..4 * group + 4`. It takes the shader's next inputs and parameters.
+    pub fn four(&self, group: Val) -> Item {
+        let (count, zero, dims) = (param(), param(), Dims::param(self.rank));
+        let first = group * 4;
+        let flat = if self.in_rows { first } else { (first + vector(0..4)).min(count - 1) };
+        let coordinates = if self.rank > 0 { dims.coordinates(flat) } else { Vec::new() };
+        let load = |&(dtype, access)| self.load(dtype, access, [group, count], &coordinates);
+        evaluate(&self.terms, &self.inputs.iter().map(load).collect::<Vec<_>>(), zero)
+    }
+
     fn load(&self, dtype: DType, access: Access, [group, count]: [Val; 2], at: &[Val]) -> Item {
         let input = input();
         match access {

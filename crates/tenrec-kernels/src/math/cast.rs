@@ -2,17 +2,19 @@
 
 use tenrec_core::DType;
 use tenrec_core::prim::CompareOp;
-use tenrec_shader::{Kind, Val, select, uint};
+use tenrec_shader::{Kind, Val, float, select, uint};
 
 use super::float::{decompose, is_nan, is_negative, is_zero, magnitude};
-use super::{compare, integer, wide};
+use super::{compare, complex, integer, wide};
 use crate::item::Item;
 
-/// Between any two types that [`computes`](super::computes).
+/// Between any two types that [`computes`](super::computes), or `float32` and `complex64`.
 pub fn cast(x: Item, to: DType) -> Item {
     use DType::*;
     match (x.dtype, to) {
         (from, to) if from == to => x,
+        (F32, C64) => complex::new(x.val(), float(0.0)),
+        (C64, _) => Item::new(to, x.val().as_float()),
         (F32, Bool) => Item::new(to, !is_zero(x.val())),
         (_, Bool) => Item::new(to, compare(CompareOp::NotEqual, x, Item::zero(x.dtype))),
         (Bool, _) => cast(Item::new(U32, x.val().to(Kind::U32)), to),

@@ -3,7 +3,9 @@
 use std::f32::consts::SQRT_2;
 
 use tenrec_core::prim::{BinaryOp, UnaryOp};
-use tenrec_shader::{IntoVal, Kind, Val, break_if, float, fma, repeat, select, var};
+use tenrec_shader::{
+    IntoVal, Kind, Val, break_if, float, fma, is_swiftshader, repeat, select, var,
+};
 
 use super::{exponential as exps, special, trigonometry as angles};
 
@@ -144,12 +146,10 @@ pub fn binary(op: BinaryOp, x: Val, y: Val) -> Val {
         Add => x + y,
         Sub => x - y,
         Mul => x * y,
-        Div => x / y,
+        Div => divide(x, y),
         FloorDiv => {
-            // A GPU's quotient may fall just short of a whole number that is exact.
-            let (quotient, nearest) = (x / y, (x / y).round());
-            let exact = (nearest * y).eq(x) & (quotient - nearest).abs().lt(nearest.abs() * 4e-7);
-            select(is_finite(quotient), select(exact, nearest, quotient.floor()), quotient)
+            let quotient = divide(x, y);
+            select(is_finite(quotient), quotient.floor(), quotient)
         }
         Mod => remainder(x, y),
         FloorMod => {
@@ -162,6 +162,31 @@ pub fn binary(op: BinaryOp, x: Val, y: Val) -> Val {
         Atan2 => nan_if(!ordered(x, y), angles::atan2(x, y)),
         And | Or | Xor | LeftShift | RightShift | Complex => unreachable!("{op:?} of floats"),
     }
+}
+
+/// Correctly rounded. Hardware multiplies by a reciprocal, and so makes `41 / 41` less than 1. Its
+/// quotient of the mantissas is corrected by the remainder, which wrapping integers give exactly.
+pub fn divide(x: Val, y: Val) -> Val {
+    if is_swiftshader() {
+        return x / y;
+    }
+    let [(dividend, high), (divisor, low)] =
+        [x, y].map(|it| (((it.bits() & 0x7f_ffff) | 0x80_0000).as_int(), magnitude(it) >> 23));
+    let is_less = dividend.lt(divisor);
+    let (dividend, reciprocal) =
+        (select(is_less, dividend * 2, dividend), 1.0 / divisor.to(Kind::F32));
+    let guess = (dividend.to(Kind::F32) * reciprocal * 8_388_608.0).to(Kind::I32);
+    let rest = |quotient: Val| (dividend << 23) - quotient * divisor;
+    let near = guess + (rest(guess).to(Kind::F32) * reciprocal).round().to(Kind::I32);
+    let twice = rest(near) * 2;
+    let mantissa = near + twice.gt(divisor).to(Kind::I32) - twice.lt(-divisor).to(Kind::I32);
+    // Less one, which the mantissa's leading bit adds.
+    let exponent = high - low + 126 - is_less.to(Kind::U32);
+    let exact = ((exponent << 23) + mantissa.bits()) | ((x.bits() ^ y.bits()) & SIGN_BIT);
+    let are_normal = exponent.max(high - 1).max(low - 1).lt(254);
+    // The reciprocal of a huge number is zero.
+    let unusual = select(is_inf(x) & is_finite(y), times_sign(x, y), x / y);
+    select(are_normal, exact.as_float(), unusual)
 }
 
 /// The whole numbers `(m, e)` with `|x| = m * 2^(e - 150)`.

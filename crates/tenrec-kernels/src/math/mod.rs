@@ -5,6 +5,7 @@
 //! below the normal range may be flushed to zero. Everything takes scalars and vectors alike.
 
 mod cast;
+pub mod complex;
 mod exponential;
 pub mod float;
 mod integer;
@@ -32,6 +33,7 @@ pub fn unary(op: UnaryOp, x: Item) -> Item {
     match x.dtype {
         DType::F32 => Item::new(op.result(x.dtype), float::unary(op, x.val())),
         DType::Bool => x.map(|x| !x),
+        DType::C64 => complex::unary(op, x),
         _ => integer::unary(op, x),
     }
 }
@@ -49,6 +51,8 @@ pub fn takes_unary(op: UnaryOp, dtype: DType) -> bool {
 /// An integer division by zero or negative power gives some number, and must be checked apart.
 pub fn binary(op: BinaryOp, x: Item, y: Item) -> Item {
     match (x.dtype, op) {
+        (_, BinaryOp::Complex) => complex::new(x.val(), y.val()),
+        (DType::C64, _) => complex::binary(op, x, y),
         (DType::F32, _) => x.map(|x| float::binary(op, x, y.val())),
         (DType::Bool, BinaryOp::And | BinaryOp::Min) => x.map(|x| x & y.val()),
         (DType::Bool, BinaryOp::Or | BinaryOp::Max) => x.map(|x| x | y.val()),

@@ -8,6 +8,7 @@ use super::geometry::{Geometry, Pixel};
 use crate::fold::Fold;
 use crate::item::{Item, ItemVar};
 use crate::lanes::Lanes;
+use crate::math::float::divide;
 use crate::{Program, math};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -112,7 +113,7 @@ impl Task<'_> {
         });
         match kind {
             PoolKind::Average => total.get().map(|sum| {
-                sum / select(self.is_last, self.geometry.population(&self.pixel.at), 1.0)
+                divide(sum, select(self.is_last, self.geometry.population(&self.pixel.at), 1.0))
             }),
             _ => total.get(),
         }
@@ -177,7 +178,7 @@ impl Task<'_> {
                     let won = |winners| lanes.load(winners, DType::U32, position).val().eq(own);
                     let share = match kind {
                         PoolKind::Average => {
-                            share.map(|share| share / geometry.population(&window.at))
+                            share.map(|share| divide(share, geometry.population(&window.at)))
                         }
                         _ => share,
                     };

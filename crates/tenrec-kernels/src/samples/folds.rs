@@ -1,7 +1,7 @@
 //! Reductions, scans, normalisations and weighted sums, along short and long axes.
 
 use tenrec_core::DType::{self, Bool, F32, I32, I64, U8};
-use tenrec_core::prim::{Axis, Prim, ReduceOp, Scan, ScanOp};
+use tenrec_core::prim::{Axis, BinaryOp, Expr, Map, Prim, ReduceOp, Scan, ScanOp, Term, View};
 
 use super::{Sample, noise, numbers};
 
@@ -103,5 +103,33 @@ pub(super) fn add(samples: &mut Vec<Sample>) {
             inputs,
             (F32, 2 * size * inner),
         ));
+    }
+}
+
+/// Reductions of the squared distances from one number for each column.
+pub(super) fn add_fused(samples: &mut Vec<Sample>) {
+    use ReduceOp::*;
+    for (op, shape) in [
+        (Mean, [5, 203, 1]),
+        (Sum, [1, 17_001, 1]),
+        (Max, [3, 5, 1]),
+        (Mean, [2, 300, 4]),
+        (Min, [2, 7, 3]),
+    ] {
+        let (axis, name) = along(F32, shape);
+        let inputs = vec![
+            noise(F32, shape.iter().product(), -1.0, 4.0),
+            noise(F32, axis.outer * axis.inner, 0.0, 1.0),
+        ];
+        let views = vec![View::dense(&shape), View::broadcast(&[axis.outer, 1, axis.inner], 3)];
+        let terms = vec![
+            Term::Input(0),
+            Term::Input(1),
+            Term::Binary(BinaryOp::Sub, 0, 1),
+            Term::Binary(BinaryOp::Mul, 2, 2),
+        ];
+        let map = Box::new(Map { shape: shape.into(), views, expr: Expr { terms } });
+        let (prim, output) = (Prim::MapReduce(map, op, axis), (F32, axis.outer * axis.inner));
+        samples.push(Sample::new(format!("{op:?}-{name}"), prim, inputs, output));
     }
 }

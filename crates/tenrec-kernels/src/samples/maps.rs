@@ -1,7 +1,7 @@
 //! Every elementwise op at its edge cases, and every way to read an input.
 
 use tenrec_core::prim::{BinaryOp, CompareOp, Expr, Map, Prim, Term, UnaryOp, View};
-use tenrec_core::{DType, Scalar, Value};
+use tenrec_core::{DType, Precision, Scalar, Value};
 
 use super::{Sample, noise, numbers};
 use crate::math;
@@ -47,6 +47,7 @@ fn sample(name: String, shape: &[usize], inputs: Vec<(Value, View)>, ops: &[Term
         prim: Prim::Map(Map { shape: shape.into(), views, expr }),
         inputs,
         tolerance: 4e-6,
+        precision: Precision::Float32,
     }
 }
 
@@ -83,8 +84,8 @@ pub(super) fn add(samples: &mut Vec<Sample>) {
         let right = match op {
             Div | FloorDiv | Mod | FloorMod if dtype != F32 => INTEGERS.to_vec(),
             Pow if dtype != F32 => vec![0.0, 1.0, 5.0, 70.0],
-            // The quotients of others may lie within a rounding of a whole number.
-            FloorDiv => vec![0.0, 1.0, -2.0, 0.5, INFINITY, f64::NAN],
+            // Others have quotients below the normal range, which may be flushed before the floor.
+            FloorDiv => vec![0.0, 1.0, -2.0, 0.5, 0.3, -13.25, INFINITY, f64::NAN],
             _ => edges(dtype),
         };
         if math::takes_binary(op, dtype) {
@@ -112,8 +113,41 @@ pub(super) fn add(samples: &mut Vec<Sample>) {
         samples.push(of_each("to-float32".into(), other, Term::Cast(F32, 0)));
     }
     samples.push(of_each("to-int64".into(), I16, Term::Cast(I64, 0)));
+    add_complex(samples);
     add_identities(samples);
     add_views(samples);
+}
+
+fn add_complex(samples: &mut Vec<Sample>) {
+    use Term::{Binary, Cast, Unary};
+    use {BinaryOp::*, UnaryOp::*};
+    let edges = [0.0, 1.0, -3.0, 1e-30, -1e30, INFINITY, f64::NAN];
+    let sides = [edges.map(|x| [x; 7]).concat(), edges.repeat(7)];
+    let inputs = sides.iter().map(|side| (numbers(DType::F32, side), View::dense(&[1])));
+    samples.push(sample(
+        "complex-abs".into(),
+        &[49],
+        inputs.collect(),
+        &[Binary(Complex, 0, 1), Unary(Abs, 2)],
+    ));
+
+    // Small whole numbers, since complex results must be exact.
+    let parts = noise(DType::I32, 22, -9.0, 9.0).to_f64s().expect("numbers");
+    let parts = numbers(DType::F32, &parts);
+    let z = Value::from_bytes(DType::C64, [11], parts.bytes().expect("bytes")).expect("pairs");
+    let terms = [
+        Unary(Conj, 0),
+        Unary(Imag, 0),
+        Cast(DType::C64, 2),
+        Binary(Add, 1, 3),
+        Binary(Mul, 4, 0),
+        Unary(Real, 5),
+        Binary(Sub, 6, 2),
+        Unary(Abs, 7),
+        Unary(Abs, 2),
+        Binary(Complex, 8, 9),
+    ];
+    samples.push(sample("complex-arithmetic".into(), &[11], vec![(z, View::dense(&[1]))], &terms));
 }
 
 /// What is an identity for real numbers, but not for floats.

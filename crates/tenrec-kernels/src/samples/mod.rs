@@ -1,5 +1,6 @@
 //! Small launches that together reach every kind of shader, to compare a device with the CPU.
 
+mod attention;
 mod folds;
 mod maps;
 mod moves;
@@ -8,7 +9,7 @@ mod pools;
 mod products;
 
 use tenrec_core::prim::Prim;
-use tenrec_core::{DType, KernelSpec, Operand, Value};
+use tenrec_core::{DType, KernelSpec, Operand, Precision, Value};
 
 /// A primitive with its inputs.
 #[derive(Clone)]
@@ -22,20 +23,36 @@ pub struct Sample {
     pub outputs: Vec<(DType, usize)>,
     /// A `float32` may be off by `tolerance * (1 + |expected|)`. Other types must be exact.
     pub tolerance: f32,
+    /// Under a reduced one the second input is constant.
+    pub precision: Precision,
 }
 
 impl Sample {
     /// With one output, and the tolerance of a short sum.
     fn new(details: String, prim: Prim, inputs: Vec<Value>, output: (DType, usize)) -> Sample {
         let name = format!("{}-{details}", prim.name()).to_lowercase();
-        Sample { name, prim, inputs, outputs: vec![output], tolerance: 1e-5 }
+        Sample {
+            name,
+            prim,
+            inputs,
+            outputs: vec![output],
+            tolerance: 1e-5,
+            precision: Precision::Float32,
+        }
     }
 
     pub fn with_spec<T>(&self, visit: impl FnOnce(&KernelSpec<'_>) -> T) -> T {
         let operand = |dtype, count| Operand { dtype, count, constant: None };
-        let inputs: Vec<_> = self.inputs.iter().map(|x| operand(x.dtype(), x.count())).collect();
+        let mut inputs: Vec<_> =
+            self.inputs.iter().map(|x| operand(x.dtype(), x.count())).collect();
+        if self.precision != Precision::Float32 {
+            inputs[1].constant = Some(&self.inputs[1]);
+        }
         let outputs: Vec<_> = self.outputs.iter().map(|&(dtype, n)| operand(dtype, n)).collect();
-        visit(&KernelSpec::new(&self.prim, &inputs, &outputs))
+        visit(&KernelSpec {
+            precision: self.precision,
+            ..KernelSpec::new(&self.prim, &inputs, &outputs)
+        })
     }
 
     /// Describes the first element of output `index` at which two devices' bytes disagree.
@@ -70,6 +87,11 @@ pub fn samples() -> Vec<Sample> {
     moves::add(&mut samples);
     products::add(&mut samples);
     pixels::add(&mut samples);
+    if !cfg!(target_family = "wasm") {
+        attention::add(&mut samples);
+        folds::add_fused(&mut samples);
+        products::add_rounded(&mut samples);
+    }
     samples
 }
 

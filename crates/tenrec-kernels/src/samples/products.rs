@@ -2,8 +2,10 @@
 
 use tenrec_core::DType::{self, F32, I32};
 use tenrec_core::prim::{Activation, Conv, Epilogue, MatMul, Prim, UnaryOp, View, Window};
+use tenrec_core::{Precision, Shape};
 
-use super::{Sample, noise};
+use super::{Sample, noise, numbers};
+use crate::Problem;
 
 const PLAIN: Epilogue = Epilogue::NONE;
 const GELU: Epilogue =
@@ -28,7 +30,14 @@ fn sample(name: &str, dtype: DType, prim: Prim, [a, b, channels, output]: [usize
     let values =
         (0..).zip(counts).map(|(i, count)| noise(dtype, count, -size, size + 0.01 * f64::from(i)));
     let (name, outputs) = (format!("{}-{name}", prim.name()), vec![(dtype, output)]);
-    Sample { name, prim, inputs: values.collect(), outputs, tolerance: 1e-4 }
+    Sample {
+        name,
+        prim,
+        inputs: values.collect(),
+        outputs,
+        tolerance: 1e-4,
+        precision: Precision::Float32,
+    }
 }
 
 fn matmuls(samples: &mut Vec<Sample>) {
@@ -44,6 +53,8 @@ fn matmuls(samples: &mut Vec<Sample>) {
         ("bands", F32, [41, 32, 52], [[1, 2]; 2], [false; 2], FULL),
         ("bands-sliced", F32, [5, 1030, 27], [[1, 1]; 2], [true, false], GELU),
         ("nothing", F32, [5, 0, 3], [[1, 1]; 2], [false; 2], FULL),
+        ("whole-blocks", F32, [19, 520, 44], [[1, 1]; 2], [false; 2], FULL),
+        ("integer-tiles", I32, [33, 12, 20], [[1, 1]; 2], [false; 2], PLAIN),
         ("integers", I32, [9, 6, 7], [[1, 1]; 2], [false; 2], PLAIN),
     ];
     for (name, dtype, [m, k, n], batches, transposed, epilogue) in cases {
@@ -76,6 +87,9 @@ fn convolutions(samples: &mut Vec<Sample>) {
         ("volume", vec![[3, 2, 1, 1, 1], strided, same], [1, 2, 4], PLAIN),
         ("grouped", vec![same, strided], [3, 2, 4], LEAKY),
         ("depthwise", vec![same, strided], [16, 1, 1], LEAKY),
+        ("phases", vec![[7, 3, 2, 1, 1], [11, 5, 3, 1, 4]], [1, 8, 8], PLAIN),
+        ("depthwise-strips", vec![strided, [7, 5, 1, 1, 2]], [4, 1, 1], FULL),
+        ("depthwise-strided", vec![same, [13, 3, 2, 1, 1]], [8, 1, 1], GELU),
         ("depthwise-dilated", vec![strided, dilated], [8, 1, 1], PLAIN),
         ("depthwise-multiplied", vec![dilated, same], [5, 1, 3], FULL),
     ];
@@ -90,6 +104,42 @@ fn convolutions(samples: &mut Vec<Sample>) {
             sample(name, F32, Prim::ConvInputGrad(conv.clone()), [y, w, 0, x]),
             sample(name, F32, Prim::ConvFilterGrad(conv), [x, y, 0, w]),
         ]);
+    }
+}
+
+/// Whole numbers lose nothing in bfloat16 or float16, but these are out of float16's range.
+pub(super) fn add_rounded(samples: &mut Vec<Sample>) {
+    let (a, b) = (View::dense(&[70, 532]), View::dense(&[35, 532]).permuted(&[1, 0]));
+    let matmul = MatMul { batch: Shape::scalar(), m: 70, k: 532, n: 35, a, b, epilogue: PLAIN };
+    let window = Window { input: 6, output: 6, size: 3, stride: 1, dilation: 1, pad: 1 };
+    let conv =
+        Conv { batch: 2, windows: vec![window; 2], in_channels: 16, out_channels: 68, groups: 1 };
+    let cases = [
+        (Prim::MatMul(matmul), [70 * 532, 532 * 35, 35, 70 * 35], 532),
+        (Prim::Conv(conv, LEAKY), [72 * 16, 144 * 68, 68, 72 * 68], 36 * 16),
+    ];
+    for (prim, sizes, example) in cases {
+        let mut sample = sample("rounded", F32, prim, sizes);
+        let scaled = |count, power: &dyn Fn(usize) -> i32| {
+            let whole = noise(I32, count, -15.0, 15.0).to_f64s().expect("numbers");
+            numbers(
+                F32,
+                &Vec::from_iter(whole.iter().enumerate().map(|(at, x)| x * 2f64.powi(power(at)))),
+            )
+        };
+        sample.inputs[0] = scaled(sizes[0], &|at| [30, 70][at / example % 2]);
+        sample.inputs[1] = scaled(sizes[1], &|_| -40).stamped();
+        samples.push(Sample { precision: Precision::BFloat16, ..sample });
+    }
+}
+
+impl Problem {
+    /// A matmul of its sizes.
+    pub fn sample(self) -> Sample {
+        let Problem { batch, rows: m, terms: k, columns: n } = self;
+        let (a, b) = (View::dense(&[batch, m, k]), View::dense(&[batch, k, n]));
+        let prim = Prim::MatMul(MatMul { batch: [batch].into(), m, k, n, a, b, epilogue: PLAIN });
+        sample("timed", F32, prim, [batch * m * k, batch * k * n, n, batch * m * n])
     }
 }
 

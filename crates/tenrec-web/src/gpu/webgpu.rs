@@ -105,6 +105,7 @@ impl WebGpuDriver {
             workgroup_bytes: limit("maxComputeWorkgroupStorageSize") as u32,
             workgroups: limit("maxComputeWorkgroupsPerDimension") as u32,
             loop_iterations: Info::LOOP_ITERATIONS,
+            features: Default::default(),
         };
         let class = if limits.is_processor { Class::Software } else { Class::Other };
         let (name, driver) = ("the browser's GPU".into(), String::new());
