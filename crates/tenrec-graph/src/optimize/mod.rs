@@ -18,6 +18,7 @@ mod halves;
 mod idioms;
 mod layer_norm;
 mod leaky;
+mod producers;
 mod quantized;
 mod ramps;
 mod slicing;
@@ -30,6 +31,7 @@ pub use bands::{Band, Banded};
 pub use concatenation::concatenate_in_place;
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
+pub use producers::fuse_into_reductions;
 pub use stages::{Sliced, Stage, recurrent_slices, stages};
 use tenrec_core::prim::Prim;
 use tenrec_core::{Program, Result, SlotId, Step};
@@ -42,12 +44,13 @@ pub type Supports<'a> = &'a dyn Fn(&Program, &Step) -> bool;
 type Pass = fn(&mut Program, &Dataflow) -> Result<()>;
 
 /// Makes `program` cheaper without changing what it writes to `results`, beyond rounding. Without
-/// `supports`, it makes no such step.
+/// `supports`, it makes no such step, and without `has_narrow` only attention.
 pub fn optimize(
     program: &mut Program,
     results: &[SlotId],
     folder: &mut Folder<'_>,
     supports: Option<Supports<'_>>,
+    has_narrow: bool,
 ) -> Result<()> {
     let flow = |program: &mut Program| {
         remove_dead_steps(program, results);
@@ -59,8 +62,9 @@ pub fn optimize(
     };
     // The browser's module has neither attention nor bfloat16, and does without their passes.
     let natively = supports.filter(|_| !cfg!(target_family = "wasm"));
+    let narrow = supports.filter(|_| has_narrow);
     let first = flow(program);
-    let integer_weights = supports.map(|_| quantized::weights(program, &first)).unwrap_or_default();
+    let integer_weights = narrow.map(|_| quantized::weights(program, &first)).unwrap_or_default();
     folder.fold_constants(program, &first, &integer_weights)?;
     elementary::inline_scalars(program);
     // The passes that match one operation per step come before `fuse_maps`.
@@ -90,7 +94,7 @@ pub fn optimize(
     }
     run(program, fuse::fuse_maps)?;
     let last = flow(program);
-    if let Some(supports) = natively {
+    if let Some(supports) = natively.filter(|_| has_narrow) {
         halves::pass_between_products(program, &last, supports);
     }
     Ok(())

@@ -60,12 +60,14 @@ impl Plan {
                 let planner = Planner { program, labels, backend, in_bfloat16: &in_bfloat16 };
                 planner.with_spec(step, |spec| backend.target.device.supports(spec))
             };
+            let (program, is_cpu) = (&mut emitter.program, backend.target.uses_host_memory);
+            let fuses = !backend.rounds_as_variable && !tenrec_cpu::IS_COMPACT;
             // Only the CPU has narrow kernels.
-            let has_narrow = backend.target.uses_host_memory && !tenrec_cpu::IS_COMPACT;
-            let supports = (has_narrow && !backend.rounds_as_variable).then_some(&supports as _);
-            optimize::optimize(&mut emitter.program, &results, &mut folder, supports)?;
-            if backend.target.uses_host_memory && !cfg!(target_family = "wasm") {
-                optimize::concatenate_in_place(&mut emitter.program, &results)?;
+            optimize::optimize(program, &results, &mut folder, fuses.then_some(&supports), is_cpu)?;
+            match is_cpu {
+                _ if cfg!(target_family = "wasm") => {}
+                true => optimize::concatenate_in_place(program, &results)?,
+                false => optimize::fuse_into_reductions(program, &results, &supports),
             }
         }
         let plan =
