@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 use tenrec_core::{Code, DType, Error, Result, Value, bail, ensure};
 
+use crate::op::Lowering;
 use crate::{ArgDef, ArgType, AttrValue, Attrs, FunctionRef, OpDef, Run};
 
 /// More tensors than any real op takes or gives, and few enough to allocate.
@@ -192,6 +193,13 @@ impl OpDef {
 }
 
 impl Call {
+    /// The same call as primitives, if it is of a host op that has a lowering for data on a GPU.
+    pub fn on_device(&self) -> Option<Call> {
+        let lower = self.op.lower_on_device.filter(|_| matches!(self.run, Run::Host(_)))?;
+        let roles = (0..self.inputs.len()).map(|input| self.op.role(self.input_name(input)));
+        Some(Call { run: Run::Lower(Lowering::Any(lower)), roles: roles.collect(), ..self.clone() })
+    }
+
     /// The positions of the input tensors that belong to one argument.
     pub fn input_span(&self, name: &str) -> Result<Range<usize>> {
         span(&self.op.signature().inputs, name, &self.attrs)

@@ -74,6 +74,7 @@ pub struct Op {
     pub(crate) infer: Option<InferFn>,
     pub(crate) lower: Option<Lowering>,
     pub(crate) host: Option<HostFn>,
+    pub(crate) lower_on_device: Option<LowerFn>,
     pub flow: Option<Flow>,
     pub(crate) host_inputs: &'static [&'static str],
     pub(crate) shape_inputs: &'static [&'static str],
@@ -95,6 +96,7 @@ impl Op {
             infer: None,
             lower: None,
             host: None,
+            lower_on_device: None,
             flow: None,
             host_inputs: &[],
             shape_inputs: &[],
@@ -127,6 +129,15 @@ impl Op {
     /// variant or compact number. Few need both, since primitives can move and select such elements.
     pub(crate) const fn host(self, host: HostFn) -> Op {
         Op { host: Some(host), ..self }
+    }
+
+    /// What a host op does instead when its data is on a GPU, to spare reading that back. If it
+    /// fails, the host function runs. The browser's module has no room for it.
+    pub(crate) const fn lower_on_device(self, lower: LowerFn) -> Op {
+        Op {
+            lower_on_device: if cfg!(target_family = "wasm") { None } else { Some(lower) },
+            ..self
+        }
     }
 
     pub(crate) const fn flow(self, flow: Flow) -> Op {

@@ -60,6 +60,7 @@ impl Task<'_> {
             return bring(inputs, values, readers).await;
         };
         let site = self.engine.site(scope, op, self.attrs, values)?.clone();
+        let site = site.lowered_for(scope, values).unwrap_or(&site);
         let (roles, cpu) = (site.call.roles.iter(), self.engine.cpu());
         let readers = roles.clone().map(|role| (*role == InputRole::Host).then(|| cpu.clone()));
         bring(inputs, values, readers.collect()).await?;

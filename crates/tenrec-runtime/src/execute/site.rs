@@ -29,6 +29,8 @@ pub(crate) struct Site {
     pub only_assigns: bool,
     /// The functions that a control-flow op runs.
     pub callees: Vec<LazyFunction>,
+    /// See [`Call::on_device`].
+    on_device: Option<Arc<Site>>,
     /// The stamps of the weights that a host function last got, and what it made of them.
     derived: ArcSwapOption<(Key, Values)>,
 }
@@ -52,6 +54,7 @@ impl Site {
             (SITES.fetch_add(1, Ordering::Relaxed), control::callees(&call, sources)?);
         let changes_resources = call.may_change_resources();
         let only_assigns = call.op.name == "AssignVariableOp" && !keeps_shape(&call);
+        let on_device = call.on_device().map(|call| Site::new(label.clone(), call)).transpose()?;
         Ok(Arc::new(Site {
             id,
             label,
@@ -59,6 +62,7 @@ impl Site {
             changes_resources,
             only_assigns,
             callees,
+            on_device,
             derived: ArcSwapOption::empty(),
         }))
     }
@@ -68,6 +72,9 @@ impl Site {
         let is_remote =
             |(input, role): (&Value, &InputRole)| *role == InputRole::Host && !input.is_on_host();
         if inputs.iter().zip(&site.call.roles).any(is_remote) {
+            if let Some(lowered) = site.lowered_for(scope, &inputs) {
+                return Site::run_later(lowered.clone(), scope, inputs);
+            }
             let (site, roles) = (site.clone(), site.call.roles.clone());
             let inputs = to_host(inputs, move |position| roles[position] == InputRole::Host);
             return inputs.then(move |inputs| Site::run_later(site, scope, inputs));
@@ -81,6 +88,15 @@ impl Site {
             Run::Host(_) => Outcome::Ready(site.on_host(scope, inputs)),
             Run::Flow(flow) => control::run(site, flow, scope, inputs),
         }
+    }
+
+    /// The site that does a host op's work on the GPU that has its data, if there is one.
+    pub fn lowered_for(&self, scope: Scope<'_>, inputs: &[Value]) -> Option<&Arc<Site>> {
+        let site = self.on_device.as_ref().filter(|_| !scope.target.uses_host_memory)?;
+        let remote = inputs.iter().zip(&site.call.roles).filter(|(input, _)| !input.is_on_host());
+        let mut roles = remote.map(|(_, role)| role).peekable();
+        let spares_reads = roles.peek().is_some() && roles.all(|role| *role == InputRole::Data);
+        (spares_reads && site.plan(scope, inputs).is_ok()).then_some(site)
     }
 
     #[cold]

@@ -4,6 +4,7 @@ mod embedded;
 mod gl_host;
 mod hosts;
 mod owned;
+mod resident;
 mod variables;
 
 use tenrec::{Context, Model, Tensor, internal};

@@ -8,6 +8,7 @@ mod crop;
 mod draw;
 mod resize;
 mod suppression;
+mod suppression_steps;
 mod taps;
 mod warp;
 mod wav;

@@ -37,7 +37,9 @@ pub(super) const OPS: &[Op] = &[
          score_threshold: T_threshold -> selected_indices: int32, valid_outputs: int32",
         "T: {float16, float32} = float32; T_threshold: {float16, float32} = float32; \
          pad_to_max_output_size: bool = false",
-    ),
+    )
+    .reads_on_host(&["max_output_size", "iou_threshold", "score_threshold"])
+    .lower_on_device(super::suppression_steps::lower),
     suppression(
         "NonMaxSuppressionV5",
         "boxes: T, scores: T, max_output_size: int32, iou_threshold: T, score_threshold: T, \
@@ -202,7 +204,7 @@ impl Rules {
     }
 }
 
-fn check_iou_threshold(threshold: f32) -> Result<()> {
+pub(super) fn check_iou_threshold(threshold: f32) -> Result<()> {
     let is_ratio = (0.0..=1.0).contains(&threshold);
     ensure!(is_ratio, "'iou_threshold' must be in [0, 1], but is {threshold}");
     Ok(())
@@ -220,7 +222,7 @@ fn takes_overlaps(call: &Call) -> bool {
     call.input_name(0) == "overlaps"
 }
 
-fn is_padded(attrs: &Attrs) -> bool {
+pub(super) fn is_padded(attrs: &Attrs) -> bool {
     attrs.bool("pad_to_max_output_size").unwrap_or(false)
 }
 

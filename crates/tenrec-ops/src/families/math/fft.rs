@@ -5,7 +5,7 @@ use rustfft::{FftDirection, FftNum};
 use tenrec_core::{Element, Threads};
 
 use super::cast::check_precision;
-use super::fft_plans;
+use super::{fft_plans, fft_products};
 use crate::prelude::*;
 
 const REAL_TYPES: &str = "Treal: {float32, float64} = float32; Tcomplex: {complexes} = complex64";
@@ -17,23 +17,30 @@ const fn complex<const RANK: usize>(name: &'static str) -> Op {
 }
 
 const fn forward<const RANK: usize>(name: &'static str) -> Op {
-    complex::<RANK>(name).host(|cx| transform(cx, RANK, FftDirection::Forward))
+    complex::<RANK>(name)
+        .host(|cx| transform(cx, RANK, FftDirection::Forward))
+        .lower_on_device(|cx| fft_products::lower(cx, RANK, FftDirection::Forward))
 }
 
 const fn inverse<const RANK: usize>(name: &'static str) -> Op {
-    complex::<RANK>(name).host(|cx| transform(cx, RANK, FftDirection::Inverse))
+    complex::<RANK>(name)
+        .host(|cx| transform(cx, RANK, FftDirection::Inverse))
+        .lower_on_device(|cx| fft_products::lower(cx, RANK, FftDirection::Inverse))
 }
 
 const fn from_real<const RANK: usize>(name: &'static str) -> Op {
     Op::new(name, "input: Treal, fft_length: int32 -> output: Tcomplex", REAL_TYPES)
         .infer(|cx| real_shape(cx, RANK))
+        .reads_on_host(&["fft_length"])
         .host(|cx| transform(cx, RANK, FftDirection::Forward))
+        .lower_on_device(|cx| fft_products::lower(cx, RANK, FftDirection::Forward))
 }
 
 const fn to_real<const RANK: usize>(name: &'static str) -> Op {
     let arguments = "input: Tcomplex, fft_length: int32 -> output: Treal";
     Op { arguments, ..from_real::<RANK>(name) }
         .host(|cx| transform(cx, RANK, FftDirection::Inverse))
+        .lower_on_device(|cx| fft_products::lower(cx, RANK, FftDirection::Inverse))
 }
 
 pub(super) const OPS: &[Op] = &[
@@ -52,7 +59,7 @@ pub(super) const OPS: &[Op] = &[
 ];
 
 /// The spectrum of real numbers is symmetric, so only this much of its last axis is stored.
-fn spectrum_len(len: usize) -> usize {
+pub(super) fn spectrum_len(len: usize) -> usize {
     if len == 0 { 0 } else { len / 2 + 1 }
 }
 

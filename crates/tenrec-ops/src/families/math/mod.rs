@@ -20,6 +20,7 @@ mod fft;
 #[cfg(feature = "special")]
 mod fft_axes;
 mod fft_plans;
+mod fft_products;
 pub(crate) mod formula;
 mod gamma;
 mod histogram;
