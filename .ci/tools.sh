@@ -24,6 +24,18 @@ debian_packages() {
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Unpacks the Debian packages that follow into the folder $1, without installing them.
+debian_files() {
+  local root=$1 sudo=
+  shift
+  [ ! -d "$root" ] || return 0
+  [ "$(id -u)" = 0 ] || sudo=sudo
+  $sudo apt-get update -qq
+  mkdir -p "$root.partial"
+  (cd "$root.partial" && apt-get download -qq "$@" && for file in *.deb; do dpkg -x "$file" .; done && rm ./*.deb)
+  mv "$root.partial" "$root"
+}
+
 # Prints a Python in the environment $1, with the packages that follow.
 python_with() {
   local root=$cache/$1

@@ -45,7 +45,7 @@ pub(super) fn run(
     let Window { output: width, size, stride, dilation, .. } = windows[1];
     // The quads that an invocation holds for one row of the window.
     let held = stride.saturating_mul(STRIP - 1).saturating_add(2 * size);
-    let room = if plan.limits.features.has_many_registers { 20 } else { 13 };
+    let room = if plan.limits.features.has_many_registers { 20 } else { 12 };
     let overlap = dilation == 1 && stride < size && held <= room && width >= STRIP;
     let strip = (overlap
         && plan.limits.dialect != Dialect::Glsl
