@@ -3,6 +3,7 @@
 mod binary;
 mod check;
 mod dist;
+mod gpu_kit;
 mod licences;
 mod node;
 mod target;
@@ -10,7 +11,7 @@ mod target;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use target::Target;
+use target::{System, Target};
 use xshell::{Shell, cmd};
 
 const USAGE: &str = "\
@@ -22,6 +23,9 @@ usage: cargo xtask TASK
   check-dist [--target T]
                      Install those outside the checkout, and run a model through each
   check-crates       Package the crates, and install the command line and the wheel from the last commit
+  gpu-kit [--target T] [--no-build]
+                     Write target/tenrec-gpu-kit.tar.xz, which checks and times Tenrec on a GPU
+  check-gpu-kit      Run that outside the checkout, at its small size
   cross T COMMAND..  Run a command in which Cargo builds for T, and runs tests under its emulator";
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -43,6 +47,15 @@ fn main() -> Result<()> {
         }
         ["check-dist", options @ ..] => check::packages(&sh, &target_of(&sh, options, &[])?),
         ["check-crates"] => check::crates(&sh),
+        ["gpu-kit", options @ ..] => {
+            let target = target_of(&sh, options, &["--no-build"])?;
+            ensure!(target.system == System::Glibc, "the kit is for Linux with glibc");
+            if !options.contains(&"--no-build") {
+                gpu_kit::build(&sh, &target)?;
+            }
+            gpu_kit::pack(&sh, &target)
+        }
+        ["check-gpu-kit"] => gpu_kit::check(&sh),
         ["cross", triple, program, arguments @ ..] => {
             Target::new(&sh, Some(triple), true)?.configure(&sh)?;
             Ok(cmd!(sh, "{program} {arguments...}").quiet().run()?)
