@@ -152,6 +152,7 @@ for (const device of ['webgl2', 'webgpu']) {
 scenario('takes the best hardware, and says when there is none', inPage, 'prefersHardware', 'auto');
 scenario("the manual's model sees a seven", inPage, 'classifiesAsInTheManual', 'wasm');
 scenario("multiplies large matrices whatever the page's colour masks", inPage, 'multipliesUnderMasks', 'webgl2');
+scenario('outlives a texture that the browser refuses', inPage, 'outlivesARefusedTexture', 'webgl2');
 scenario('shares a context as in the manual', inPage, 'sharesAsInTheManual', 'webgl2');
 
 test('the demo trains on through the loss of its context', LIMIT, () => {

@@ -168,6 +168,21 @@ export async function reopensItsOwn(tf, device) {
   same([losses, tenrec.currentDevice()], [['reopened'], device]);
 }
 
+/** Firefox refuses a texture with an error, and keeps the context. */
+export async function outlivesARefusedTexture(tf, device) {
+  await start(tf, { device });
+  const [webgl, run, losses] = [WebGL2RenderingContext.prototype, layer(tf), []];
+  const { texStorage2D, getError } = webgl;
+  tenrec.onDeviceLost((loss) => losses.push(loss.reason));
+  webgl.texStorage2D = function () {
+    webgl.texStorage2D = texStorage2D;
+    this.getError = () => (this.getError = getError) && this.OUT_OF_MEMORY;
+  };
+  close(await run(input(300)).data(), predict(input(300)));
+  await nextTask();
+  same([losses, tenrec.currentDevice()], [['OpenGL has run out of memory'], device]);
+}
+
 export async function readsNothingBackInFrames(tf, device) {
   let reads = 0;
   const count = () => void (reads += 1);
