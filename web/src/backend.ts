@@ -2,6 +2,7 @@
 
 import type * as tf from '@tensorflow/tfjs-core';
 
+import { DataTable } from './data-table.js';
 import type { Gpu } from './gpu/gpu.js';
 import type { Kernel, Kernels } from './kernels/kernel.js';
 import { toInt32 } from './narrowing.js';
@@ -29,7 +30,7 @@ export function registerKernels(tf: Tf, backendName: string, kernels: Kernels): 
 }
 
 export class Backend implements tf.KernelBackend {
-  private readonly data = new Map<DataId, Data>();
+  private readonly data = new DataTable<Data>();
   private isDisposed = false;
 
   constructor(
