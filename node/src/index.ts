@@ -4,6 +4,7 @@ import * as tf from '@tensorflow/tfjs';
 
 import type { Model } from '../../web/src/model.js';
 import type { LoadOptions, ModelSource } from '../../web/src/model-files.js';
+import { fuseAdam } from './adam.js';
 import { ProgbarLogger, tensorBoard } from './callbacks.js';
 import { decodeBmp, decodeGif, decodeImage, decodeJpeg, decodePng, encodeJpeg, encodePng } from './image.js';
 import { fileSystem, nodeFileSystemRouter } from './io/file_system.js';
@@ -40,6 +41,7 @@ export const node = {
 
 registerKernels(tf, NAME, kernels);
 shortenGraphModels(tf);
+fuseAdam();
 tf.registerBackend(NAME, () => new NodeJSKernelBackend(), PRIORITY);
 // It takes effect at once, since the back end is made synchronously.
 void tf.setBackend(NAME);

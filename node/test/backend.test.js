@@ -58,6 +58,25 @@ test("training agrees with TensorFlow.js's own back end, and leaves no tensor be
   tf.test_util.expectArraysClose(losses[1], losses[0], 1e-5);
 });
 
+test("Adam agrees with TensorFlow.js's own back end, with a changing rate and a missing gradient", async (context) => {
+  context.mock.method(console, 'warn', () => {});
+  const states = [];
+  for (const backend of ['cpu', 'tensorflow']) {
+    await tf.setBackend(backend);
+    const adam = tf.train.adam(0.1, 0.8, 0.95, 1e-3);
+    const shapes = [[], [0], [5], [5], [40, 33]];
+    const variables = shapes.map((shape, i) => tf.variable(tf.randomNormal(shape, 0, 1, 'float32', i + 1)));
+    for (let step = 0; step < 6; step++) {
+      const gradients = variables.map((x, i) => ({ name: x.name, tensor: step === 3 && i === 2 ? null : x.sin().add(step) }));
+      adam.applyGradients(gradients);
+      adam.learningRate /= 2;
+    }
+    const state = [...variables, ...(await adam.getWeights()).map(({ tensor }) => tensor)];
+    states.push(state.flatMap((x) => [...x.dataSync()]));
+  }
+  tf.test_util.expectArraysClose(states[1], states[0], 1e-5);
+});
+
 test("TensorFlow's own ops run on tensors, and through the binding", () => {
   const backend = tf.backend();
   const { binding } = backend;
