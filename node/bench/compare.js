@@ -1,4 +1,4 @@
-// Times this package beside tfjs-node, each in processes of its own that take turns.
+// Times this package beside tfjs-node, each in a process of its own.
 //
 //   node bench/compare.js TFJS_NODE [WORKLOAD..]
 //
@@ -9,7 +9,8 @@ const path = require('node:path');
 
 const { names, prepare } = require('./workloads.js');
 
-const ROUNDS = 2;
+/** tfjs-node as it comes, and two settings that are often faster on small ops. */
+const SETTINGS = [{}, { TF_ENABLE_ONEDNN_OPTS: '0' }, { TF_NUM_INTRAOP_THREADS: '1', TF_NUM_INTEROP_THREADS: '1' }];
 const [WARM_UP_MS, TIMED_MS] = [1000, 700];
 
 const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
@@ -32,13 +33,17 @@ async function measure(folder, name) {
   console.log(median(await repeat(work, TIMED_MS)));
 }
 
+function time(folder, name, setting) {
+  const options = { stdio: 'pipe', env: { ...process.env, ...setting } };
+  return Number(execFileSync(process.execPath, [__filename, '--one', folder, name], options));
+}
+
 function compare(peer, given) {
-  const time = (folder, name) => Number(execFileSync(process.execPath, [__filename, '--one', folder, name], { stdio: 'pipe' }));
-  console.log('| Workload | tfjs-node, ms | Tenrec, ms | Times as fast |\n|---|--:|--:|--:|');
+  console.log('| Workload | Tenrec, ms | Ratio to tfjs-node | To its best setting |\n|---|--:|--:|--:|');
   for (const name of given.flatMap((each) => (each === 'fit' ? names : [each]))) {
-    const rounds = Array.from({ length: ROUNDS }, () => [peer, path.join(__dirname, '..')].map((folder) => time(folder, name)));
-    const [theirs, ours] = [0, 1].map((side) => Math.min(...rounds.map((round) => round[side])));
-    console.log(`| ${name} | ${theirs.toFixed(2)} | ${ours.toFixed(2)} | ${(theirs / ours).toFixed(2)} |`);
+    const [ours, theirs] = [time(path.join(__dirname, '..'), name), SETTINGS.map((setting) => time(peer, name, setting))];
+    const ratios = [theirs[0], Math.min(...theirs)].map((other) => (other / ours).toFixed(1));
+    console.log(`| ${name} | ${ours.toFixed(2)} | ${ratios.join(' | ')} |`);
   }
 }
 
