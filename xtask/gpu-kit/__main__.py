@@ -143,7 +143,8 @@ def examine(runner: Runner, devices: list[str]) -> Report:
         facts["Note"] = "There are only software devices, whose times say nothing of a GPU's."
 
     print(f"checking {', '.join(devices)}", flush=True)
-    jobs = [(device, name) for name in ("doctor", "ops", "training") for device in devices]
+    # The shortest first, in case the driver compiles slowly.
+    jobs = [(device, name) for name in ("training", "ops", "doctor") for device in devices]
     checker = runner.sharing(0.4)
     # These are not timed, and mostly compile.
     with ThreadPoolExecutor(machine["devices"][0]["threads"]) as pool:
