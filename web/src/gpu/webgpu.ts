@@ -12,6 +12,8 @@ import { type Context, type Exported, isSoftware } from './context.js';
 import { unpack } from './pixels.js';
 import type { Snapshot } from './snapshot.js';
 
+/** Before each request for a device, while the browser's GPU process may be starting again. */
+const RESTART_PAUSES_MS = [0, 100, 400, 1500];
 const WANTED_LIMITS = [
   'maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage', 'maxComputeWorkgroupStorageSize',
 ] as const;
@@ -87,10 +89,19 @@ export class WebGpu implements Context {
       // The attempt may have crashed the browser's GPU process, which then fails requests until it is back.
       await Promise.race([context.device.queue.onSubmittedWorkDone().catch(() => {}), context.device.lost]);
       context.close();
-      return await WebGpu.open();
+      return await WebGpu.openAgain();
     } catch {
       return undefined;
     }
+  }
+
+  private static async openAgain(): Promise<WebGpu | undefined> {
+    for (const pause of RESTART_PAUSES_MS) {
+      await new Promise((resolve) => setTimeout(resolve, pause));
+      const context = await WebGpu.open();
+      if (context) return context;
+    }
+    return undefined;
   }
 
   loss(): string | undefined {
