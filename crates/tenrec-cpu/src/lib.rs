@@ -90,6 +90,7 @@ impl Device for Cpu {
     fn supports(&self, spec: &KernelSpec<'_>) -> bool {
         match spec.prim {
             Prim::Attention(_) => HAS_ATTENTION,
+            Prim::MapReduce(map, _, axis) => general::map_reduce::pays(map, *axis),
             _ => dense::supports(self, spec),
         }
     }

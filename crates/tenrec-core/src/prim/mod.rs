@@ -37,7 +37,7 @@ pub enum Prim {
     Reduce(ReduceOp, Axis),
     /// `one input per view -> [outer, inner]`: the reduction of a map's float32 result.
     ///
-    /// No op lowers to it. The optimiser makes it for GPUs, where it spares a pass.
+    /// No op lowers to it. The optimiser makes it, for devices that support it.
     MapReduce(Box<Map>, ReduceOp, Axis),
     /// `[outer, len, inner] -> [outer, len, inner]`
     Scan(Scan),

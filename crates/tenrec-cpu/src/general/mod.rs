@@ -7,7 +7,7 @@ mod index;
 mod lanes;
 mod launch;
 mod map;
-mod map_reduce;
+pub(crate) mod map_reduce;
 mod normalize;
 mod number;
 mod pooling;

@@ -1,4 +1,4 @@
-//! Moving a map into the reduction that reads it, so that a GPU never stores the map's result.
+//! Moving a map into the reduction that reads it, so that the map's result is never stored.
 
 use tenrec_core::prim::{Prim, ReduceOp};
 use tenrec_core::{DType, Program, SlotId, Step};

@@ -64,10 +64,13 @@ impl Plan {
             let fuses = !backend.rounds_as_variable && !tenrec_cpu::IS_COMPACT;
             // Only the CPU has narrow kernels.
             optimize::optimize(program, &results, &mut folder, fuses.then_some(&supports), is_cpu)?;
-            match is_cpu {
-                _ if cfg!(target_family = "wasm") => {}
-                true => optimize::concatenate_in_place(program, &results)?,
-                false => optimize::fuse_into_reductions(program, &results, &supports),
+            if !cfg!(target_family = "wasm") {
+                if is_cpu {
+                    optimize::concatenate_in_place(program, &results)?;
+                }
+                if fuses {
+                    optimize::fuse_into_reductions(program, &results, &supports);
+                }
             }
         }
         let plan =

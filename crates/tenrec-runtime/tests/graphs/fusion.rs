@@ -258,6 +258,26 @@ fn layer_norm_is_found_over_the_last_axis() {
 }
 
 #[test]
+fn a_large_map_that_is_only_reduced_is_never_stored() {
+    let cases: [(&[usize], &[i32], &[usize]); 4] = [
+        (&[2, 96, 64, 12], &[1, 2], &[2, 1, 1, 12]),
+        (&[6, 40, 50, 8], &[0, 1, 2], &[8]),
+        (&[3, 90_000], &[1], &[3, 1]),
+        (&[300, 256], &[0, 1], &[256]),
+    ];
+    for (shape, axes, centres) in cases {
+        for op in ["Mean", "Max"] {
+            let found = kernels(shape, |b, x, rng| {
+                let backwards = b.by("ReverseV2", x, vector(&[0]));
+                let squares = b.by("SquaredDifference", backwards, noise(rng, centres));
+                b.by(op, squares, vector(axes))
+            });
+            assert_eq!(found, ["map-reduce"], "{shape:?}");
+        }
+    }
+}
+
+#[test]
 fn slices_and_transposes_are_read_in_place() {
     let found = kernels(&[4, 8], |b, x, _| {
         let axis = b.constant(scalar(1));
