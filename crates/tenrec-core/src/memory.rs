@@ -1,6 +1,7 @@
 //! Shared host memory whose allocation can fail without aborting the process.
 
 use std::alloc::{self, Layout};
+use std::any::Any;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering, fence};
@@ -68,7 +69,7 @@ struct Header {
     len: usize,
     layout: Layout,
     /// Keeps borrowed memory alive, and releases it when dropped.
-    lender: Option<Box<dyn Send + Sync>>,
+    lender: Option<Box<dyn Any + Send + Sync>>,
     _charge: Charge,
 }
 
@@ -133,7 +134,7 @@ impl HostBuffer {
     pub unsafe fn borrowed(
         data: *mut u8,
         len: usize,
-        lender: Box<dyn Send + Sync>,
+        lender: Box<dyn Any + Send + Sync>,
     ) -> Result<HostBuffer> {
         let mut buffer = HostBuffer::allocate(0, false)?;
         // SAFETY: nobody else has the new header yet.
@@ -163,6 +164,11 @@ impl HostBuffer {
         let part =
             unsafe { HostBuffer::borrowed(part.as_ptr().cast_mut(), part.len(), Box::new(whole)) };
         part.ok().filter(|part| part.promise(Promise::Frozen))
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn lender_as<T: Any>(&self) -> Option<&T> {
+        self.header().lender.as_ref()?.downcast_ref()
     }
 
     #[inline]

@@ -34,11 +34,8 @@ impl Precision {
 
     /// What `TENREC_PRECISION` says, or else float32.
     pub fn from_env() -> Result<Precision> {
-        const NAME: &str = "TENREC_PRECISION";
-        match std::env::var_os(NAME).filter(|text| !text.is_empty()) {
-            Some(text) => text.to_string_lossy().parse().map_err(|error: Error| error.within(NAME)),
-            None => Ok(Precision::Float32),
-        }
+        let given = crate::environment::variable("TENREC_PRECISION", str::parse)?;
+        Ok(given.unwrap_or(Precision::Float32))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The user's settings, and the devices that they select.
 
+use tenrec_core::environment::{switch, variable};
 use tenrec_core::{Result, bail, err};
 
 use crate::discovery::has_found_hardware;
@@ -21,21 +22,6 @@ pub struct Environment {
     /// `TENREC_GPU_SHADERS`: software devices get the shaders that hardware gets, to test those.
     pub has_gpu_shaders: bool,
     pub saved: Saved,
-}
-
-fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
-    let text = std::env::var_os(name).unwrap_or_default();
-    let text = text.to_string_lossy();
-    let given = Some(text.trim()).filter(|text| !text.is_empty());
-    given.map(parse).transpose().map_err(|error| error.within(name))
-}
-
-fn switch(text: &str) -> Result<bool> {
-    match &text.to_lowercase()[..] {
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "0" | "false" | "no" | "off" => Ok(false),
-        _ => bail!("'{text}' is neither 1 nor 0"),
-    }
 }
 
 fn apis(text: &str) -> Result<Vec<Api>> {

@@ -95,6 +95,7 @@ impl Weights {
             return Ok(weights);
         }
         let weights = Arc::new(make()?);
+        constant.page_out();
         if let Some(key) = key {
             let mut cache = cache();
             if cache.len() == cache.capacity() {

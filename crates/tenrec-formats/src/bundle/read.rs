@@ -6,8 +6,10 @@ use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tenrec_core::environment::{switch, variable};
 use tenrec_core::{
-    Bytes, DType, Result, Shape, Value, check_cancellation, ensure, err, try_filled,
+    Buffer, Bytes, DType, HostBuffer, Result, Shape, Value, check_cancellation, ensure, err,
+    try_filled,
 };
 use tenrec_fs::Location;
 use tenrec_ops::Checkpoint;
@@ -20,6 +22,9 @@ use crate::file::{self, about, damaged};
 /// A tensor is read in pieces that are still in the cache when their checksum is taken.
 const PIECE_SIZE: usize = 256 << 10;
 
+/// Smaller tensors are always read, since a process can have only so many mappings.
+const MIN_MAPPED_SIZE: usize = 128 << 10;
+
 /// Shards past this many are opened when they are needed, since a process has few descriptors.
 const MAX_EARLY_SHARDS: usize = 128;
 
@@ -30,6 +35,8 @@ pub struct Bundle {
     prefix: Location,
     pub(super) shards: i32,
     pub(super) entries: Arc<Table>,
+    /// Whether the user has promised that nothing overwrites its files.
+    pub(super) is_mapped: bool,
     /// The shards that have been opened, with their lengths.
     files: Arc<Mutex<BTreeMap<i32, (File, u64)>>>,
 }
@@ -39,6 +46,7 @@ impl Bundle {
     pub fn open(prefix: impl Into<Location>) -> Result<Bundle> {
         let prefix = prefix.into();
         let index = index_file(&prefix);
+        let is_mapped = variable("TENREC_MAP_WEIGHTS", switch)?.unwrap_or(false);
         loop {
             let (file, _) = file::open(index.clone())?;
             let bundle = Bundle::parse(&prefix, &file).map_err(about(index.path()))?;
@@ -48,7 +56,7 @@ impl Bundle {
                 .lock()
                 .extend(shards.flat_map(|(it, id)| Some((id, file::open(it).ok()?))));
             if !index.has_lost(&file) {
-                return Ok(bundle);
+                return Ok(Bundle { is_mapped, ..bundle });
             }
             check_cancellation()?;
         }
@@ -60,7 +68,7 @@ impl Bundle {
         let header: BundleHeaderProto = header.and_then(decode).map_err(damaged)?;
         ensure!(header.endianness == 0, Unimplemented, "it is big-endian");
         let (prefix, entries, files) = (prefix.clone(), Arc::new(entries), Arc::default());
-        Ok(Bundle { prefix, shards: header.num_shards, entries, files })
+        Ok(Bundle { prefix, shards: header.num_shards, entries, is_mapped: false, files })
     }
 
     /// The names of the tensors, in order.
@@ -100,7 +108,8 @@ impl Bundle {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(place) => place.insert(file::open(shard())?),
         };
-        read_tensor(file, *length, entry).map_err(|error| error.within(shard().path().display()))
+        let value = read_tensor(file, *length, entry, self.is_mapped);
+        value.map_err(|error| error.within(shard().path().display()))
     }
 }
 
@@ -115,7 +124,12 @@ fn describe(entry: &BundleEntryProto) -> Result<(DType, Shape)> {
     Ok((dtype_from_number(entry.dtype)?, shape))
 }
 
-fn read_tensor(file: &mut File, length: u64, entry: &BundleEntryProto) -> Result<Value> {
+fn read_tensor(
+    file: &mut File,
+    length: u64,
+    entry: &BundleEntryProto,
+    is_mapped: bool,
+) -> Result<Value> {
     let (dtype, shape) = describe(entry)?;
     // Negative numbers become too large for any file.
     let (offset, size) = (entry.offset as u64, entry.size as u64);
@@ -135,12 +149,18 @@ fn read_tensor(file: &mut File, length: u64, entry: &BundleEntryProto) -> Result
         ensure!(!dtype.is_opaque(), Unimplemented, "a {dtype} tensor cannot be restored");
         let fits = shape.count().checked_mul(dtype.size()) == Some(size);
         ensure!(fits, DataLoss, "{size} bytes do not hold a {dtype}{shape}");
-        let (mut value, mut crc) = (Value::zeros(dtype, shape)?, 0);
-        for piece in value.bytes_mut()?.chunks_mut(PIECE_SIZE) {
-            file.read_exact(piece)?;
-            crc = crc32c::crc32c_append(crc, piece);
-        }
-        (value, crc)
+        let maps = is_mapped && size >= MIN_MAPPED_SIZE && offset % dtype.size() as u64 == 0;
+        // SAFETY: the bytes are there and aligned, and the user keeps them as they are.
+        let mapped = maps.then(|| unsafe { HostBuffer::mapped(file, offset, size) }).flatten();
+        let (buffer, crc) = match mapped.transpose()? {
+            Some(buffer) => {
+                let crc = crc32c::crc32c(buffer.bytes());
+                buffer.page_out();
+                (buffer, crc)
+            }
+            None => read_numbers(file, size)?,
+        };
+        (Value::from_buffer(dtype, shape, Buffer::Host(buffer))?, crc)
     };
     ensure!(
         masked(crc) == entry.crc32c,
@@ -148,6 +168,15 @@ fn read_tensor(file: &mut File, length: u64, entry: &BundleEntryProto) -> Result
         "the file is corrupt: a checksum does not match"
     );
     Ok(value)
+}
+
+fn read_numbers(file: &mut File, size: usize) -> Result<(HostBuffer, u32)> {
+    let (mut buffer, mut crc) = (HostBuffer::zeroed(size)?, 0);
+    for piece in buffer.bytes_mut().unwrap_or_default().chunks_mut(PIECE_SIZE) {
+        file.read_exact(piece)?;
+        crc = crc32c::crc32c_append(crc, piece);
+    }
+    Ok((buffer, crc))
 }
 
 /// The lengths as varints, a checksum of the lengths, and then the strings.

@@ -45,6 +45,37 @@ fn saved_tensors_are_restored() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn mapped_tensors_are_verified_and_outlive_a_save_to_their_prefix() {
+    let folder = tempfile::tempdir().unwrap();
+    let prefix = folder.path().join("ckpt");
+    let large = |first| Value::vector(&Vec::from_iter(first..first + 50_000)).unwrap();
+    // The single byte leaves the last tensor misaligned.
+    save(&prefix, &[("a", large(0)), ("b", Value::scalar(1u8).unwrap()), ("c", large(1))]);
+    let read = |key| {
+        let mut bundle = Bundle::open(&prefix).unwrap();
+        bundle.is_mapped = true;
+        bundle.tensor(key)
+    };
+    let mappings = || {
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        maps.matches(folder.path().to_str().unwrap()).count()
+    };
+    let (mut a, c) = (read("a").unwrap(), read("c").unwrap());
+    assert_eq!(mappings(), 1);
+
+    save(&prefix, &[("a", large(2))]);
+    a.page_out();
+    assert!((&a, &c) == (&large(0), &large(1)));
+    a.as_mut_slice::<i32>().unwrap()[0] = 7;
+    assert_eq!(mappings(), 0);
+
+    let shard = folder.path().join("ckpt.data-00000-of-00001");
+    fs::write(&shard, large(3).bytes().unwrap()).unwrap();
+    assert_eq!(read("a").unwrap_err().code(), Code::DataLoss);
+}
+
+#[test]
 fn merging_moves_the_shards() {
     let folder = tempfile::tempdir().unwrap();
     let parts = ["temp/a", "temp/b"].map(|name| folder.path().join(name));

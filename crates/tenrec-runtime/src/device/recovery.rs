@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenrec_core::environment::variable;
 use tenrec_core::{Device, Result, bail, err};
 use tenrec_cpu::Cpu;
 use tenrec_gpu::{Adapter, Gpu};
@@ -21,24 +22,24 @@ pub(super) struct RecoveryOptions {
     threads: Option<usize>,
 }
 
-fn variable(name: &str) -> Option<String> {
-    let text = std::env::var_os(name)?.to_string_lossy().trim().to_lowercase();
-    Some(text).filter(|text| !text.is_empty())
+fn fails_fast(text: &str) -> Result<bool> {
+    match &text.to_lowercase()[..] {
+        "recover" => Ok(false),
+        "fail" => Ok(true),
+        _ => bail!("'{text}' is neither recover nor fail"),
+    }
 }
 
 impl RecoveryOptions {
     /// Without `fail_fast`, the environment decides. `threads` is for the CPU that may take over.
     pub fn read(fail_fast: Option<bool>, threads: Option<usize>) -> Result<RecoveryOptions> {
         let mut settings = Settings::default();
-        if let Some(text) = variable("TENREC_LOSS_RETRIES") {
-            let wrong = |_| err!("TENREC_LOSS_RETRIES: '{text}' is not a count such as 3");
-            settings.retries = text.parse().map_err(wrong)?;
-        }
-        settings.fail_fast = match (fail_fast, variable("TENREC_ON_LOSS").as_deref()) {
-            (Some(fail_fast), _) => fail_fast,
-            (None, None | Some("recover")) => false,
-            (None, Some("fail")) => true,
-            (None, Some(text)) => bail!("TENREC_ON_LOSS: '{text}' is neither recover nor fail"),
+        let count =
+            |text: &str| text.parse().map_err(|_| err!("'{text}' is not a count such as 3"));
+        settings.retries = variable("TENREC_LOSS_RETRIES", count)?.unwrap_or(settings.retries);
+        settings.fail_fast = match fail_fast {
+            Some(fail_fast) => fail_fast,
+            None => variable("TENREC_ON_LOSS", fails_fast)?.unwrap_or(false),
         };
         Ok(RecoveryOptions { settings, threads })
     }

@@ -97,6 +97,7 @@ impl Target {
             }
             copy => copy,
         };
+        bytes.page_out();
         version.inspect(|version| self.copies.insert(version, copy.clone()));
         Ok(copy)
     }

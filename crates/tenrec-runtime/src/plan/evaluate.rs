@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use tenrec_core::{
-    Buffer, KernelSpec, Operand, Program, Result, Slot, SlotId, Step, Value, Values,
+    Buffer, HostBuffer, KernelSpec, Operand, Program, Result, Slot, SlotId, Step, Value, Values,
     check_cancellation, err,
 };
 use tenrec_graph::compile::Label;
@@ -66,6 +66,7 @@ impl Backend<'_> {
         check_cancellation()?;
         // SAFETY: the regions match the spec, and the outputs are new.
         unsafe { kernel.launch(inputs, outputs) }?;
+        buffers.iter().filter_map(Buffer::on_host).for_each(HostBuffer::page_out);
         let value = |(&slot, buffer): (&SlotId, &Buffer)| {
             let Slot { dtype, count, .. } = program.slots[slot];
             Value::from_buffer(dtype, [count].into(), buffer.clone())
