@@ -31,6 +31,10 @@ const ALIASING_FLOATS: isize = 1024;
 /// where it lies about as fast as a packed copy, which would double a large model's memory.
 const LARGE_FLOATS: usize = 1_000_000;
 
+/// That takes panels this wide. A row of a narrower one is a single cache line, and such lines
+/// evict each other: the product then takes up to three times as long.
+const STREAMED_WIDTH: usize = 64;
+
 /// The rows of such a constant in one block. More would evict each other from the second cache.
 const STREAMED_DEPTH: usize = 128;
 
@@ -152,7 +156,8 @@ impl Blocking {
         let is_readable = b.columns.stride() == 1 && b.rows.is_line();
         let floats_of_b = k.saturating_mul(n);
         let is_streamed = (known == Known::Constant && is_readable && floats_of_b >= LARGE_FLOATS)
-            && (2 * height + 1..=BLOCK_ROWS).contains(&m);
+            && (2 * height + 1..=BLOCK_ROWS).contains(&m)
+            && panels.stride(0) >= STREAMED_WIDTH;
         let packing = match known != Known::Never && k > 0 {
             true if is_streamed => Packing::InPlace,
             true => Packing::Once,
