@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use tenrec::internal;
-use tenrec_core::{Bytes, HostBuffer, Result, Shape, Values, err};
+use tenrec_core::{Result, Shape, Values, err};
 use tenrec_formats::tflite::{self, Entry, Granularity, Tensor};
 
 use crate::arrays::{descriptor, to_array, to_value};
@@ -63,7 +63,7 @@ impl LiteModel {
     #[new]
     fn new(py: Python<'_>, content: &[u8], threads: Option<NonZeroUsize>) -> PyResult<LiteModel> {
         detached(py, || {
-            let content = Bytes::from_owner(HostBuffer::copy_of(content)?);
+            let content = tflite::copy_of(content)?;
             let tflite::LiteModel { file, entries, signatures, reset, missing } =
                 tflite::translate(&content, &|_| Ok(None))?;
             let context = settings(None, threads).build()?;

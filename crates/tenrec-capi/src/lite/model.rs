@@ -1,6 +1,6 @@
 //! `TfLiteModel`: a file that was found sound. Each interpreter translates it, with its own ops.
 
-use tenrec_core::{Bytes, HostBuffer};
+use tenrec_core::Bytes;
 use tenrec_formats::tflite;
 
 use super::{Report, Reporter};
@@ -21,7 +21,7 @@ pub unsafe extern "C" fn TfLiteModelCreateWithErrorReporter(
     user_data: *mut c_void,
 ) -> *mut TfLiteModel {
     Reporter(report, user_data).create(|| {
-        let content = Bytes::from_owner(HostBuffer::copy_of(bytes(data, size, "the model")?)?);
+        let content = tflite::copy_of(bytes(data, size, "the model")?)?;
         tflite::verify(&content).map(|()| TfLiteModel(content))
     })
 }

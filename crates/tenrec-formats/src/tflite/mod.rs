@@ -83,6 +83,11 @@ pub fn read_file(path: &Path) -> Result<Bytes> {
     read(file, length).map_err(file::about(path))
 }
 
+/// A copy of a model that a program holds in memory.
+pub fn copy_of(content: &[u8]) -> Result<Bytes> {
+    read(content, content.len() as u64)
+}
+
 /// Reads into a tensor's kind of memory, which is aligned and takes far fewer page faults.
 pub(crate) fn read(mut file: impl Read, length: u64) -> Result<Bytes> {
     let mut content = HostBuffer::zeroed(length.try_into().unwrap_or(usize::MAX))?;
