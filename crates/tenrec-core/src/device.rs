@@ -42,6 +42,11 @@ pub trait Device: Any + Send + Sync {
     /// Chooses or compiles a kernel, and packs constant operands for it.
     fn prepare(&self, spec: &KernelSpec<'_>) -> Result<Box<dyn Kernel>>;
 
+    /// The most threads of the host that its kernels use.
+    fn threads(&self) -> usize {
+        1
+    }
+
     /// Calls `task` for each index below `tasks`, on several threads if the device has them. The
     /// kernels that the tasks launch share those threads.
     fn side_by_side(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {

@@ -11,6 +11,7 @@ mod parallel;
 mod pool;
 mod simd;
 
+use tenrec_core::environment::{switch, variable};
 use tenrec_core::prim::Prim;
 use tenrec_core::{Buffer, Device, FlushDenormals, HostBuffer, Kernel, KernelSpec, Region, Result};
 
@@ -41,8 +42,7 @@ impl Cpu {
     pub fn new(threads: Option<usize>) -> Cpu {
         let setting = || std::env::var("TENREC_THREADS").ok()?.parse().ok().filter(|&n| n > 0);
         let threads = threads.or_else(setting).unwrap_or_else(pool::cores);
-        let winograd = std::env::var("TENREC_WINOGRAD").unwrap_or_default().to_lowercase();
-        let uses_winograd = !["0", "false", "no", "off"].contains(&winograd.trim());
+        let uses_winograd = !matches!(variable("TENREC_WINOGRAD", switch), Ok(Some(false)));
         Cpu { threads: threads.clamp(1, pool::MAX_THREADS), isa: Isa::detect(), uses_winograd }
     }
 
@@ -58,10 +58,6 @@ impl Cpu {
             .into_iter()
             .flat_map(|isa| [1, 3].map(|threads| Cpu { threads, isa, uses_winograd: true }))
             .collect()
-    }
-
-    pub fn threads(&self) -> usize {
-        self.threads
     }
 }
 
@@ -93,6 +89,10 @@ impl Device for Cpu {
             Prim::MapReduce(map, _, axis) => general::map_reduce::pays(map, *axis),
             _ => dense::supports(self, spec),
         }
+    }
+
+    fn threads(&self) -> usize {
+        self.threads
     }
 
     fn side_by_side(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenrec_core::{Slot, SlotId};
 
-use super::Stage;
+use super::{Fork, Stage};
 
 /// A multiple of every cache line.
 const ALIGNMENT: usize = 256;
@@ -54,21 +54,36 @@ impl Occupied {
     }
 }
 
-/// Places what `steps` write. `is_result` picks the slots that outlive them.
-pub fn lay_out(slots: &[Slot], steps: &[Stage<'_>], is_result: impl Fn(SlotId) -> bool) -> Arena {
+/// Places what `steps` write. `is_result` picks the slots that outlive them. No memory passes from
+/// one branch of a fork to another.
+pub fn lay_out(
+    slots: &[Slot],
+    steps: &[Stage<'_>],
+    forks: &[Fork],
+    is_result: impl Fn(SlotId) -> bool,
+) -> Arena {
     let mut last_use = FxHashMap::default();
     for (index, step) in steps.iter().enumerate() {
         last_use.extend(step.inputs().iter().chain(step.outputs()).map(|&slot| (slot, index)));
     }
     let (mut arena, mut occupied) = (Arena::default(), Occupied::new());
+    let (mut forks, mut fork_end) = (forks.iter().peekable(), 0);
+    let (mut shared, mut freed) = (FxHashSet::default(), Vec::new());
     for (index, step) in steps.iter().enumerate() {
+        if index >= fork_end {
+            freed.drain(..).for_each(|offset| occupied.free(offset));
+            shared.clear();
+        }
+        if let Some(fork) = forks.next_if(|fork| fork.stages.start == index) {
+            (shared, fork_end) = (fork.shared(steps), fork.stages.end);
+        }
         let dies = |slot: SlotId| last_use[&slot] == index && !is_result(slot);
         let mut inherited = None;
         for (position, &output) in step.outputs().iter().enumerate() {
-            let mut spare =
-                step.inputs().iter().copied().filter(|&input| {
-                    position == 0 && dies(input) && can_overwrite(slots, step, input)
-                });
+            let mut spare = step.inputs().iter().copied().filter(|&input| {
+                let is_own = dies(input) && !shared.contains(&input);
+                position == 0 && is_own && can_overwrite(slots, step, input)
+            });
             if is_result(output) {
                 let donor = spare.find(|input| !arena.offsets.contains_key(input));
                 arena.donors.extend(donor.map(|donor| (output, donor)));
@@ -82,12 +97,9 @@ pub fn lay_out(slots: &[Slot], steps: &[Stage<'_>], is_result: impl Fn(SlotId) -
             arena.offsets.insert(output, offset);
             arena.byte_len = arena.byte_len.max(offset.saturating_add(len));
         }
-        let freed = step.inputs().iter().chain(step.outputs()).filter(|&&slot| dies(slot));
-        for offset in freed.filter_map(|slot| arena.offsets.get(slot)) {
-            if Some(*offset) != inherited {
-                occupied.free(*offset);
-            }
-        }
+        let dead = step.inputs().iter().chain(step.outputs()).filter(|&&slot| dies(slot));
+        let offsets = dead.filter_map(|slot| arena.offsets.get(slot).copied());
+        freed.extend(offsets.filter(|&offset| Some(offset) != inherited));
     }
     arena
 }

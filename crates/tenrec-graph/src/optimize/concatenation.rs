@@ -19,7 +19,7 @@ struct Link {
 }
 
 /// Only for a device that lets a copy overwrite its input.
-pub fn concatenate_in_place(program: &mut Program, results: &[SlotId]) -> Result<()> {
+pub(super) fn concatenate_in_place(program: &mut Program, results: &[SlotId]) -> Result<()> {
     if program.steps.iter().filter(|it| parts(program, it).is_some()).count() < FEWEST_LINKS {
         return Ok(());
     }

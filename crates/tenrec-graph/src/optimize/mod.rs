@@ -13,6 +13,7 @@ mod dilation;
 mod elementary;
 mod epilogue;
 mod fold;
+mod forks;
 mod fuse;
 mod halves;
 mod idioms;
@@ -28,10 +29,9 @@ mod widen;
 
 pub use arena::{Arena, lay_out};
 pub use bands::{Band, Banded};
-pub use concatenation::concatenate_in_place;
 use dataflow::{Dataflow, remove_dead_steps};
 pub use fold::{FoldCache, Folder};
-pub use producers::fuse_into_reductions;
+pub use forks::{Fork, forks};
 pub use stages::{Sliced, Stage, recurrent_slices, stages};
 use tenrec_core::prim::Prim;
 use tenrec_core::{Program, Result, SlotId, Step};
@@ -44,13 +44,13 @@ pub type Supports<'a> = &'a dyn Fn(&Program, &Step) -> bool;
 type Pass = fn(&mut Program, &Dataflow) -> Result<()>;
 
 /// Makes `program` cheaper without changing what it writes to `results`, beyond rounding. Without
-/// `supports`, it makes no such step, and without `has_narrow` only attention.
+/// `supports`, it makes no such step. Only the CPU has narrow operands, and overwrites inputs.
 pub fn optimize(
     program: &mut Program,
     results: &[SlotId],
     folder: &mut Folder<'_>,
     supports: Option<Supports<'_>>,
-    has_narrow: bool,
+    is_cpu: bool,
 ) -> Result<()> {
     let flow = |program: &mut Program| {
         remove_dead_steps(program, results);
@@ -60,9 +60,9 @@ pub fn optimize(
         let flow = flow(program);
         if program.steps.len() > 1 { pass(program, &flow) } else { Ok(()) }
     };
-    // The browser's module has neither attention nor bfloat16, and does without their passes.
-    let natively = supports.filter(|_| !cfg!(target_family = "wasm"));
-    let narrow = supports.filter(|_| has_narrow);
+    // To stay small, the browser's module does without some passes.
+    let is_native = !cfg!(target_family = "wasm");
+    let (natively, narrow) = (supports.filter(|_| is_native), supports.filter(|_| is_cpu));
     let first = flow(program);
     let integer_weights = narrow.map(|_| quantized::weights(program, &first)).unwrap_or_default();
     folder.fold_constants(program, &first, &integer_weights)?;
@@ -94,8 +94,14 @@ pub fn optimize(
     }
     run(program, fuse::fuse_maps)?;
     let last = flow(program);
-    if let Some(supports) = natively.filter(|_| has_narrow) {
+    if let Some(supports) = natively.filter(|_| is_cpu) {
         halves::pass_between_products(program, &last, supports);
+    }
+    if is_native && is_cpu {
+        concatenation::concatenate_in_place(program, results)?;
+    }
+    if let Some(supports) = natively {
+        producers::fuse_into_reductions(program, results, supports);
     }
     Ok(())
 }

@@ -6,7 +6,11 @@ use tenrec_core::{DType, Program, SlotId, Step};
 use super::Supports;
 use super::dataflow::{Dataflow, credit, remove_dead_steps};
 
-pub fn fuse_into_reductions(program: &mut Program, results: &[SlotId], supports: Supports<'_>) {
+pub(super) fn fuse_into_reductions(
+    program: &mut Program,
+    results: &[SlotId],
+    supports: Supports<'_>,
+) {
     let flow = Dataflow::of(program, results);
     for index in 0..program.steps.len() {
         if let Some(fused) = fused(program, &flow, index).filter(|it| supports(program, it)) {

@@ -9,7 +9,7 @@ use tenrec_core::{
     KernelSpec, Operand, Precision, Program, Result, Shape, Slot, SlotId, Step, err,
 };
 use tenrec_graph::compile::Label;
-use tenrec_graph::optimize::{self, Banded, FoldCache, Folder, Sliced, Stage};
+use tenrec_graph::optimize::{self, Banded, FoldCache, Folder, Fork, Sliced, Stage};
 use tenrec_ops::{Emitter, Val};
 
 use super::bands::Bands;
@@ -62,16 +62,7 @@ impl Plan {
             };
             let (program, is_cpu) = (&mut emitter.program, backend.target.uses_host_memory);
             let fuses = !backend.rounds_as_variable && !tenrec_cpu::IS_COMPACT;
-            // Only the CPU has narrow kernels.
             optimize::optimize(program, &results, &mut folder, fuses.then_some(&supports), is_cpu)?;
-            if !cfg!(target_family = "wasm") {
-                if is_cpu {
-                    optimize::concatenate_in_place(program, &results)?;
-                }
-                if fuses {
-                    optimize::fuse_into_reductions(program, &results, &supports);
-                }
-            }
         }
         let plan =
             Planner { program: &emitter.program, labels, backend, in_bfloat16: &in_bfloat16 }
@@ -139,7 +130,8 @@ impl<'a> Planner<'a> {
                     true => self.stages(ours, |slot| outlive.contains(&slot)),
                     false => ours.iter().map(Stage::Step).collect(),
                 };
-            routines.push(self.routine(&stages, !run[0], &outlive, &mut registers)?);
+            let forks = self.forks(&stages, !run[0]);
+            routines.push(self.routine(&stages, forks, !run[0], &outlive, &mut registers)?);
             rest = later;
         }
         let output = |(slot, shape): (SlotId, Shape)| match &slots[slot].constant {
@@ -174,6 +166,15 @@ impl<'a> Planner<'a> {
         {
             Some(Some(sliced)) => vec![Stage::Sliced(sliced)],
             _ => optimize::stages(slots, steps, is_result),
+        }
+    }
+
+    fn forks(&self, stages: &[Stage<'_>], is_fallback: bool) -> Vec<Fork> {
+        let Backend { target, optimize, reverses_branches, .. } = self.backend;
+        // The browser's module does without them, to stay small.
+        match optimize && !reverses_branches && !is_fallback && !cfg!(target_family = "wasm") {
+            true => optimize::forks(&self.program.slots, stages, target.device.threads()),
+            false => Vec::new(),
         }
     }
 
@@ -213,6 +214,7 @@ impl<'a> Planner<'a> {
     fn routine(
         &self,
         stages: &[Stage<'_>],
+        forks: Vec<Fork>,
         is_fallback: bool,
         outlive: &FxHashSet<SlotId>,
         registers: &mut Registers,
@@ -220,7 +222,7 @@ impl<'a> Planner<'a> {
         let slots = &self.program.slots;
         let target = if is_fallback { self.backend.cpu } else { self.backend.target };
         let arena = match target.uses_host_memory {
-            true => optimize::lay_out(slots, stages, |slot| outlive.contains(&slot)),
+            true => optimize::lay_out(slots, stages, &forks, |slot| outlive.contains(&slot)),
             false => Default::default(),
         };
         let mut temporaries = 0;
@@ -283,6 +285,7 @@ impl<'a> Planner<'a> {
             });
         }
         routine.find_dependencies();
+        routine.set_forks(forks)?;
         if self.backend.reverses_branches && target.uses_host_memory {
             routine.reverse_branches();
         }
@@ -317,7 +320,7 @@ impl<'a> Planner<'a> {
         let (planner, outlive) =
             (Planner { program: body, ..*self }, outputs.iter().copied().collect());
         let lens = operands.iter().map(|&slot| body.slots[slot].byte_len()).collect();
-        Ok((planner.routine(&stages, false, &outlive, &mut registers)?, lens))
+        Ok((planner.routine(&stages, Vec::new(), false, &outlive, &mut registers)?, lens))
     }
 }
 
@@ -333,6 +336,7 @@ impl Routine {
             arena_len,
             results: vec![],
             launches: vec![],
+            forks: vec![],
         }
     }
 

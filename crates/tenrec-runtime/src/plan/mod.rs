@@ -3,6 +3,7 @@
 mod bands;
 mod build;
 mod evaluate;
+mod forks;
 mod opaque;
 mod order;
 mod precisions;

@@ -8,6 +8,7 @@ use tenrec_core::{
     Buffer, DType, Error, HostBuffer, Kernel, Region, Result, check_cancellation, ensure, err,
 };
 use tenrec_graph::compile::Label;
+use tenrec_graph::optimize::Fork;
 
 use super::bands::Bands;
 use super::slices::Slices;
@@ -82,6 +83,7 @@ pub(super) struct Routine {
     pub arena_len: usize,
     pub results: Vec<ResultBuffer>,
     pub launches: Vec<Launch>,
+    pub forks: Vec<Fork>,
 }
 
 impl Routine {
@@ -169,6 +171,7 @@ impl Routine {
             _ => outside(place),
         };
         match self.target.uses_host_memory {
+            true if !self.forks.is_empty() => self.launch_with_forks(&region, profile),
             true => self.launches.iter().try_for_each(|step| self.launch(step, region, profile)),
             false => self.launch_with_temporaries(region, profile),
         }
@@ -197,13 +200,12 @@ impl Routine {
     }
 
     #[inline]
-    fn launch<'a>(
+    pub fn launch<'a>(
         &self,
         launch: &Launch,
         region: impl Fn(Place) -> Option<Region<'a>>,
         profile: &Profile,
     ) -> Result<()> {
-        check_cancellation()?;
         let nowhere = Region::Host { data: std::ptr::null_mut(), len: 0 };
         let (mut few, mut many) = ([nowhere; 6], Vec::new());
         let regions = few.get_mut(..launch.operands.len()).unwrap_or_else(|| {
@@ -211,8 +213,20 @@ impl Routine {
             &mut many
         });
         for (to, &place) in regions.iter_mut().zip(&launch.operands) {
-            *to = region(place).ok_or_else(|| err!(Internal, "an operand has no memory"))?;
+            *to = locate(&region, place)?;
         }
+        self.launch_on(launch, regions, profile)
+    }
+
+    /// `regions` are where the launch's operands lie.
+    #[inline]
+    pub fn launch_on(
+        &self,
+        launch: &Launch,
+        regions: &[Region<'_>],
+        profile: &Profile,
+    ) -> Result<()> {
+        check_cancellation()?;
         let kernel = match &launch.body {
             Body::Kernel(kernel) => kernel,
             Body::Slices(slices) => return slices.launch(regions, launch.input_count, profile),
@@ -236,6 +250,14 @@ impl Routine {
     fn blame(&self, launch: &Launch, error: Error) -> Error {
         blame(&launch.nodes, &self.target, error)
     }
+}
+
+#[inline]
+pub(super) fn locate<'a>(
+    region: impl Fn(Place) -> Option<Region<'a>>,
+    place: Place,
+) -> Result<Region<'a>> {
+    region(place).ok_or_else(|| err!(Internal, "an operand has no memory"))
 }
 
 /// Adds to a kernel's error which nodes it was working for, and where.

@@ -19,12 +19,16 @@ pub(super) struct Slices {
 /// Operands in host memory.
 pub(super) struct Operands<'a>(pub &'a [Region<'a>]);
 
-// SAFETY: slices read the inputs, and write only their own parts of the outputs.
+// SAFETY: slices and branches write only what is their own.
 unsafe impl Sync for Operands<'_> {}
 
 impl<'a> Operands<'a> {
     pub fn get(&self, index: usize) -> Region<'a> {
         self.0[index]
+    }
+
+    pub fn part(&self, start: usize, len: usize) -> &[Region<'a>] {
+        &self.0[start..][..len]
     }
 }
 

@@ -21,6 +21,27 @@ fn ints(numbers: impl IntoIterator<Item = usize>) -> Value {
 }
 
 impl Generator {
+    /// With one input, whose four axes have lengths in `dims`.
+    fn start(seed: u64, dims: std::ops::Range<usize>) -> (Generator, [(Wire, Value); 1]) {
+        let (mut b, mut rng) = (Builder::default(), Rng::with_seed(seed));
+        let (wire, shape) =
+            (b.placeholder(DType::F32), Vec::from_iter((0..4).map(|_| rng.usize(dims.clone()))));
+        let feeds = [(wire, noise(&mut rng, &shape))];
+        (Generator { b, rng, nodes: vec![Node { wire, shape }] }, feeds)
+    }
+
+    fn grow(&mut self, count: usize) {
+        for _ in 0..count {
+            let input = self.pick();
+            let node = match self.rng.u8(..10) {
+                0..5 => self.arithmetic(input),
+                5..8 => self.rearrangement(input),
+                _ => self.product(input),
+            };
+            self.nodes.push(node);
+        }
+    }
+
     /// Mostly the newest node, so that chains form, and sometimes any, so that they branch.
     fn pick(&mut self) -> Node {
         let newest = self.nodes.len() - 1;
@@ -130,23 +151,29 @@ impl Generator {
 }
 
 #[test]
+fn branches_that_run_side_by_side_give_the_bits_of_one_thread() {
+    for seed in 0..100 {
+        let (mut g, feeds) = Generator::start(seed, 7..12);
+        g.grow(2);
+        let trunk = g.nodes.clone();
+        let towers = [(); 5].map(|()| {
+            g.nodes = trunk.clone();
+            g.grow(5);
+            g.nodes[7].wire
+        });
+        let [alone, together] = [1, 4].map(|threads| {
+            let session = g.b.start(Options { threads: Some(threads), ..Options::default() });
+            session.run(&feeds, &towers, &[]).unwrap()
+        });
+        assert_eq!(alone, together, "seed {seed}");
+    }
+}
+
+#[test]
 fn neither_optimising_nor_the_order_of_branches_changes_a_result() {
     for seed in 0..400 {
-        let mut g =
-            Generator { b: Builder::default(), rng: Rng::with_seed(seed), nodes: Vec::new() };
-        let (x, shape) =
-            (g.b.placeholder(DType::F32), Vec::from_iter((0..4).map(|_| g.rng.usize(1..6))));
-        let feeds = [(x, noise(&mut g.rng, &shape))];
-        g.nodes.push(Node { wire: x, shape });
-        for _ in 0..14 {
-            let input = g.pick();
-            let node = match g.rng.u8(..10) {
-                0..5 => g.arithmetic(input),
-                5..8 => g.rearrangement(input),
-                _ => g.product(input),
-            };
-            g.nodes.push(node);
-        }
+        let (mut g, feeds) = Generator::start(seed, 1..6);
+        g.grow(14);
         let fetches = [g.nodes[14].wire, g.nodes[g.rng.usize(..14)].wire];
         let [fused, plain] = [true, false].map(|optimize| {
             g.b.start(Options { optimize, ..Options::default() })
