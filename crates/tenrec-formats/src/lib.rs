@@ -50,6 +50,8 @@ pub use function_def::{callers_resolved, function_from_def, function_to_def, lib
 pub use graph_def::{VERSIONS, graph_from_def, graph_to_def, node_to_def};
 pub use limits::check_encoded_graph;
 pub use load::load;
+#[cfg(feature = "tflite")]
+pub use load::load_content;
 pub use model::{DEFAULT_SIGNATURE, Endpoint, Format, ModelFile, SetupRun, SignatureDef};
 pub use npy::{NPY_MAGIC, npy_kind, write_npy};
 pub use op_def::{op_to_def, op_to_kernel_def};

@@ -24,6 +24,18 @@ pub fn load(path: impl AsRef<Path>, tags: Option<&[&str]>) -> Result<ModelFile> 
     Ok(ModelFile { path, ..model })
 }
 
+/// Reads a `.tflite` file, or a `model.json` with its weight files, that is already in memory.
+#[cfg(feature = "tflite")]
+pub fn load_content(
+    content: &tenrec_core::Bytes,
+    read_file: tfjs::ReadFile<'_>,
+) -> Result<ModelFile> {
+    match crate::tflite::has_identifier(content) {
+        true => crate::tflite::parse(content),
+        false => tfjs::parse(content, read_file),
+    }
+}
+
 fn parse(
     mut file: BufReader<File>,
     size: u64,

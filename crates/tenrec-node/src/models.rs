@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use napi::bindgen_prelude::{AsyncTask, External, ExternalRef};
 use serde_json::{Map, Value as Json, json};
 use tenrec_core::{Bytes, Result, ensure, err};
-use tenrec_formats::{ModelFile, refuse_lfs_pointer, tfjs, tflite};
+use tenrec_formats::{ModelFile, load_content, refuse_lfs_pointer};
 use tenrec_js::Model;
 use tenrec_proto::{self as proto, MetaInfoDef, SavedModel, TensorInfo, decode};
 
@@ -82,11 +82,7 @@ impl Addon {
             let file = files.get(name).ok_or_else(|| err!(NotFound, "there is no file {name}"))?;
             Ok(Bytes::copy_from_slice(file))
         };
-        let content = Bytes::copy_from_slice(content);
-        let file = match tflite::has_identifier(&content) {
-            true => tflite::parse(&content)?,
-            false => tfjs::parse(&content, &read)?,
-        };
+        let file = load_content(&Bytes::copy_from_slice(content), &read)?;
         Model::new(file, &self.context).map(Held::new)
     }
 

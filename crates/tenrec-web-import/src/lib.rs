@@ -11,7 +11,7 @@
 use std::cell::RefCell;
 
 use tenrec_core::{Bytes, Result, bail, err};
-use tenrec_formats::{tfjs, tflite};
+use tenrec_formats::{load_content, tfjs};
 
 thread_local! {
     /// The model's own file, then the name and the content of each weight file.
@@ -50,8 +50,5 @@ fn graph_of(parts: &[Bytes]) -> Result<Vec<u8>> {
         let found = files.as_chunks().0.iter().find(|[other, _]| other == name);
         Ok(found.ok_or_else(|| err!(NotFound, "there is no file {name}"))?[1].clone())
     };
-    tfjs::encode_translated(match tflite::has_identifier(content) {
-        true => tflite::parse(content)?,
-        false => tfjs::parse(content, &read_file)?,
-    })
+    tfjs::encode_translated(load_content(content, &read_file)?)
 }
