@@ -119,8 +119,8 @@ impl Exact {
         }
         let [given, padded] =
             if given == padded { [from.len().max(1); 2] } else { [given, padded] };
-        for (to, from) in to.as_chunks_mut().0.chunks_mut(padded).zip(from.chunks(given)) {
-            to.iter_mut().zip(from).for_each(|(to, &x)| *to = u16::from(x).to_ne_bytes());
+        for (to, from) in bytemuck::cast_slice_mut(to).chunks_mut(padded).zip(from.chunks(given)) {
+            to.iter_mut().zip(from).for_each(|(to, &x)| *to = u16::from(x));
         }
     }
 }
