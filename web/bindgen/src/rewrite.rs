@@ -68,6 +68,7 @@ impl Rewriter<'_> {
                         StandIn::Madd => code.f32x4_relaxed_madd(),
                         StandIn::Laneselect => code.i32x4_relaxed_laneselect(),
                         StandIn::Dot => code.i32x4_relaxed_dot_i8x16_i7x16_add_s(),
+                        StandIn::Dot16 => code.i32x4_dot_i16x8_s().i32x4_add(),
                     };
                 }
                 Operator::V128Const { value }

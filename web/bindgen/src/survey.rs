@@ -10,6 +10,7 @@ pub enum StandIn {
     Madd,
     Laneselect,
     Dot,
+    Dot16,
 }
 
 impl StandIn {
@@ -18,6 +19,7 @@ impl StandIn {
             "madd" => Some(StandIn::Madd),
             "laneselect" => Some(StandIn::Laneselect),
             "dot" => Some(StandIn::Dot),
+            "dot16" => Some(StandIn::Dot16),
             _ => None,
         }
     }

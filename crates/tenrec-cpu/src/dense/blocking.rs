@@ -11,12 +11,17 @@ use super::pack::Panels;
 use super::tile::tallest;
 use crate::Cpu;
 use crate::parallel::split;
+use crate::simd::HAS_PREFETCH;
 
 /// The floats of a block of one panel, which every tile of a strip rereads from the first cache.
 const PANEL_FLOATS: usize = 8192;
 
 /// The rows of a block of `a`, which every panel rereads from the second cache.
 const BLOCK_ROWS: usize = 144;
+
+/// The same for sums up to this depth, where wasm takes as long to start a strip as for a few tiles.
+const SHALLOW_DEPTH: usize = 256;
+const SHALLOW_ROWS: usize = if cfg!(target_family = "wasm") { 2 * BLOCK_ROWS } else { BLOCK_ROWS };
 
 /// Bounds the output that a task revisits for each block of its sums.
 const TASK_ROWS: usize = 1024;
@@ -36,7 +41,7 @@ const LARGE_FLOATS: usize = 1_000_000;
 const STREAMED_WIDTH: usize = 64;
 
 /// The rows of such a constant in one block. More would evict each other from the second cache.
-const STREAMED_DEPTH: usize = 128;
+const STREAMED_DEPTH: usize = if HAS_PREFETCH { 128 } else { 256 };
 
 /// An operand up to this size may stay in the second cache.
 pub(super) const CACHED_FLOATS: usize = 1 << 18;
@@ -159,7 +164,9 @@ impl Blocking {
             && (2 * height + 1..=BLOCK_ROWS).contains(&m)
             && panels.stride(0) >= STREAMED_WIDTH;
         let packing = match known != Known::Never && k > 0 {
-            true if is_streamed => Packing::InPlace,
+            true if is_streamed && HAS_PREFETCH => Packing::InPlace,
+            // Without prefetches, each narrow row of a panel would be waited for.
+            true if is_streamed => Packing::PerTask,
             true => Packing::Once,
             false if is_readable && (m <= 2 * height || footprint <= PANEL_FLOATS) => {
                 Packing::InPlace
@@ -194,16 +201,18 @@ impl Blocking {
         // A single row is bound by its loads.
         let work =
             [m.max(2), k + STORE_COST, vectors].into_iter().fold(batch, usize::saturating_mul);
+        let block_rows = if k <= SHALLOW_DEPTH { SHALLOW_ROWS } else { BLOCK_ROWS };
         let mut blocking = Blocking {
             cpu: cpu.limited(work, GRAIN),
             panels,
             packing,
             copies_a: is_scattered || is_aliased,
-            prefetches: is_streamed
-                || packing != Packing::InPlace && (m > height || floats_of_b > CACHED_FLOATS),
+            prefetches: HAS_PREFETCH
+                && (is_streamed
+                    || packing != Packing::InPlace && (m > height || floats_of_b > CACHED_FLOATS)),
             prefetches_output: is_output_large,
             alternates,
-            block: [BLOCK_ROWS.next_multiple_of(height), depth],
+            block: [block_rows.next_multiple_of(height), depth],
             slices: if may_slice { (k / SLICE_DEPTH).clamp(1, MOST_SLICES) } else { 1 },
             parts: [1; 2],
             height,

@@ -7,6 +7,9 @@ use crate::simd::{Isa, Simd};
 
 /// An [`Epilogue`] with its operands.
 #[derive(Clone, Copy)]
+// With the bounds in the first 16 bytes, V8 would share their addresses' sums with a tile's inner
+// loop, and spill them in every turn.
+#[repr(C)]
 pub(super) struct Finish<'a> {
     /// The scales, the biases and the slopes.
     pub by_channel: [Option<&'a [f32]>; 3],

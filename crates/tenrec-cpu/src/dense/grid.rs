@@ -73,6 +73,18 @@ impl Grid {
         self.axes[0].1
     }
 
+    /// A length such that `range` is whole runs of so many adjacent offsets.
+    #[inline]
+    pub(super) fn adjacent(&self, range: &Range<usize>) -> usize {
+        let ends = [self.run(), range.start, range.end];
+        let divides = |size: &usize| ends.iter().all(|end| end % size == 0);
+        match (self.stride(), self.is_line()) {
+            (1, true) => range.len(),
+            (1, false) => [4, 3].into_iter().find(divides).unwrap_or(1),
+            _ => 1,
+        }
+    }
+
     /// Whether all offsets are one [`stride`](Self::stride) apart.
     #[inline]
     pub(super) fn is_line(&self) -> bool {
@@ -145,13 +157,31 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn new(grid: &Grid) -> Table {
         const MOST_KEPT: usize = 4096;
-        let kept = if grid.len() <= MOST_KEPT { 0..grid.len() } else { 0..0 };
+        const KEPT_OF_LINE: usize = 512;
+        let kept = match grid.len() {
+            len @ ..=MOST_KEPT => 0..len,
+            _ if grid.is_line() => 0..KEPT_OF_LINE,
+            _ => 0..0,
+        };
         Table { kept: grid.offsets(kept, &mut Offsets::new()).into(), grid: grid.clone() }
     }
 
     #[inline]
     pub(super) fn get<'a>(&'a self, range: Range<usize>, buffer: &'a mut Offsets) -> &'a [isize] {
         self.kept.get(range.clone()).unwrap_or_else(|| self.grid.offsets(range, buffer))
+    }
+
+    /// The offsets of `range` as an origin and the rest, which a line need not compute.
+    #[inline]
+    pub(super) fn relative<'a>(
+        &'a self,
+        range: Range<usize>,
+        buffer: &'a mut Offsets,
+    ) -> (isize, &'a [isize]) {
+        match self.kept.get(..range.len()).filter(|_| self.grid.is_line()) {
+            Some(kept) => (range.start as isize * self.grid.stride(), kept),
+            None => (0, self.get(range, buffer)),
+        }
     }
 }
 

@@ -18,6 +18,13 @@ pub(super) const MAX_WIDTH: usize = 4;
 /// the loads of several steps first.
 const UNROLL: usize = if cfg!(target_arch = "wasm32") { 1 } else { 4 };
 
+/// Whether tiles have loops for groups of [adjacent](Strip::adjacent) columns. A wasm engine computes
+/// each address with an instruction of its own, unless it is a constant away from another. Tests run
+/// those loops on the vectors that are most like wasm's.
+const fn uses_groups<V: Simd>() -> bool {
+    cfg!(any(test, all(target_arch = "wasm32", feature = "relaxed-simd"))) && V::LANES == 4
+}
+
 /// The floats in a cache line.
 pub(super) const LINE: usize = 16;
 
@@ -34,6 +41,8 @@ pub(super) struct Strip<'a> {
     pub a: *const f32,
     pub a_rows: &'a [isize],
     pub a_columns: &'a [isize],
+    /// The columns come in whole runs of this many that are adjacent in `a`.
+    pub adjacent: usize,
     /// A row for each of `a_columns`, readable in whole vectors.
     pub b: *const f32,
     pub b_stride: isize,
@@ -79,6 +88,8 @@ pub(super) trait Multiply<V: Simd> {
     const CODE_SHIFT: u8 = 0;
     /// Whether its tiles can write bfloat16, and for integers also codes.
     const IS_NARROW: bool = true;
+    /// The registers that it needs beside its operands.
+    const TEMPORARIES: usize = 0;
 
     /// All lanes of `a` are the same.
     fn multiply_add(a: V, b: V, sum: V) -> V;
@@ -96,11 +107,19 @@ impl<V: Simd> Multiply<V> for Float32 {
     }
 }
 
-/// For each width and height, a function that computes a number of such tiles.
-pub(super) type TileTable = [[unsafe fn(Isa, &Strip<'_>, &mut Progress, usize); 8]; MAX_WIDTH];
+/// Computes a number of tiles of one shape.
+type Tiles = unsafe fn(Isa, &Strip<'_>, &mut Progress, usize);
 
-/// The [`TileTable`] of a function that is generic in height and width, and perhaps in a type.
-macro_rules! tile_table {
+pub(super) struct TileTable {
+    /// By width and height.
+    pub shapes: [[Tiles; 8]; MAX_WIDTH],
+    /// See [`Multiply::TEMPORARIES`].
+    pub temporaries: usize,
+}
+
+/// The [shapes](TileTable::shapes) of a function that is generic in height and width, and perhaps in
+/// a type.
+macro_rules! tile_shapes {
     ($function:ident $(, $type:ty)?) => {{
         macro_rules! heights {
             ($width:literal) => {[
@@ -113,14 +132,16 @@ macro_rules! tile_table {
         [heights!(1), heights!(2), heights!(3), heights!(4)]
     }};
 }
-pub(super) use tile_table;
+pub(super) use tile_shapes;
 
-pub(super) static FLOAT32_TILES: TileTable = tile_table!(float32_tiles);
+pub(super) static FLOAT32_TILES: TileTable =
+    TileTable { shapes: tile_shapes!(float32_tiles), temporaries: 0 };
 
 /// How a number of rows is cut into tiles of nearly equal height, since a low tile is a slow one.
 #[derive(Clone, Copy)]
 pub(super) struct Tiling {
     isa: Isa,
+    heights: &'static [Tiles; 8],
     pub width: usize,
     height: usize,
     tiles: usize,
@@ -130,15 +151,16 @@ pub(super) struct Tiling {
 
 impl Tiling {
     #[inline]
-    pub(super) fn new(isa: Isa, rows: usize, width: usize) -> Tiling {
-        let tiles = rows.div_ceil(tallest(isa.registers(), width));
-        Tiling { isa, width, height: rows / tiles, tiles, taller: rows % tiles }
+    pub(super) fn new(isa: Isa, table: &'static TileTable, rows: usize, width: usize) -> Tiling {
+        let tiles = rows.div_ceil(tallest(isa.registers() - table.temporaries, width));
+        let heights = &table.shapes[width - 1];
+        Tiling { isa, heights, width, height: rows / tiles, tiles, taller: rows % tiles }
     }
 
     /// # Safety
     /// The strip must have this tiling's rows and width, and all that it addresses must be valid.
     #[inline]
-    pub(super) unsafe fn multiply(&self, table: &TileTable, strip: &Strip<'_>) {
+    pub(super) unsafe fn multiply(&self, strip: &Strip<'_>) {
         let (ahead, ahead_step) = match strip.prefetch {
             Prefetch::Rows(start, stride) => (start, stride),
             Prefetch::Run(start, 0) => (start, 0),
@@ -149,7 +171,7 @@ impl Tiling {
             }
         };
         let mut progress = Progress { row: 0, ahead, ahead_step };
-        let heights = &table[self.width - 1];
+        let heights = self.heights;
         // SAFETY: the tiles cover the strip's rows exactly.
         unsafe {
             if self.taller > 0 {
@@ -181,18 +203,42 @@ pub(super) unsafe fn tiles<V: Simd, M: Multiply<V>, const R: usize, const W: usi
     progress: &mut Progress,
     count: usize,
 ) {
-    if const { R <= tallest(V::REGISTERS, W) } {
-        let mut own = *progress;
-        for _ in 0..count {
-            // SAFETY: the caller vouches for the strip, which has `R` more rows.
-            unsafe { tile::<V, M, R, W>(isa, strip, &mut own) }
-        }
-        *progress = own;
+    if const { R > tallest(V::REGISTERS, W) } {
+        return;
     }
+    let mut own = *progress;
+    macro_rules! repeat {
+        ($group:literal, $is_line:literal) => {
+            for _ in 0..count {
+                // SAFETY: the caller vouches for the strip, which has `R` more rows.
+                unsafe { tile::<V, M, R, W, $group, $is_line>(isa, strip, &mut own) }
+            }
+        };
+    }
+    // Smaller tiles are too rare for more code.
+    if const { uses_groups::<V>() && R * W >= 8 } {
+        let (run, depth) = (strip.adjacent, strip.a_columns.len());
+        match depth > 0 && strip.b_stride == (W * V::LANES) as isize {
+            true if run % 4 == 0 && run == depth => repeat!(4, true),
+            true if run % 4 == 0 => repeat!(4, false),
+            true if run % 3 == 0 => repeat!(3, false),
+            _ => repeat!(1, false),
+        }
+    } else {
+        repeat!(1, false)
+    }
+    *progress = own;
 }
 
 #[inline(always)]
-unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
+unsafe fn tile<
+    V: Simd,
+    M: Multiply<V>,
+    const R: usize,
+    const W: usize,
+    const GROUP: usize,
+    const IS_LINE: bool,
+>(
     isa: Isa,
     strip: &Strip<'_>,
     progress: &mut Progress,
@@ -201,15 +247,17 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
     unsafe {
         let first = progress.row;
         progress.row += R;
-        let mut rows = [strip.a; R];
-        for (row, start) in rows.iter_mut().enumerate() {
-            *start = start.wrapping_offset(*strip.a_rows.get_unchecked(first + row));
+        let own = |rows: &[isize]| &*rows.as_ptr().add(first).cast::<[isize; R]>();
+        let column = if GROUP == 1 { 0 } else { *strip.a_columns.get_unchecked(0) };
+        let mut rows = [strip.a.wrapping_offset(column); R];
+        for (start, &offset) in rows.iter_mut().zip(own(strip.a_rows)) {
+            *start = start.wrapping_offset(offset);
         }
 
         if strip.prefetches_output {
             let residual = strip.finish.and_then(|finish| finish.residual).map(<[f32]>::as_ptr);
-            for row in 0..R {
-                let at = strip.start + strip.out_rows.get_unchecked(first + row);
+            for row in own(strip.out_rows) {
+                let at = strip.start + row;
                 for line in (0..W * V::LANES).step_by(LINE) {
                     prefetch(strip.out.wrapping_offset(at).wrapping_add(line));
                     if let Some(residual) = residual {
@@ -219,24 +267,10 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
             }
         }
 
-        let mut sums = [[V::zero(); W]; R];
-        let (mut b, b_stride, mut ahead) = (strip.b, strip.b_stride, progress.ahead);
-        let (groups, rest) = strip.a_columns.as_chunks::<UNROLL>();
-        for group in groups {
-            for line in 0..(W * V::LANES).div_ceil(LINE) {
-                prefetch(ahead.wrapping_add(line * LINE));
-            }
-            ahead = ahead.wrapping_offset(progress.ahead_step);
-            for &column in group {
-                step::<V, M, R, W>(&mut sums, &rows, column, b);
-                b = b.wrapping_offset(b_stride);
-            }
-        }
-        for &column in rest {
-            step::<V, M, R, W>(&mut sums, &rows, column, b);
-            b = b.wrapping_offset(b_stride);
-        }
-        progress.ahead = ahead;
+        let mut sums = match GROUP {
+            1 => sum_columns::<V, M, R, W>(strip, &rows, progress),
+            _ => sum_groups::<V, M, R, W, GROUP, IS_LINE>(strip, rows),
+        };
         if M::IS_INTEGER {
             let shift = (!strip.accumulate).then_some(M::CODE_SHIFT);
             strip.dequantize.apply(&mut sums, first, strip.channel, shift);
@@ -251,8 +285,8 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
             return store_ragged(isa, strip, first, &spilled);
         }
         let mut at = [strip.start; R];
-        for (row, at) in at.iter_mut().enumerate() {
-            *at += strip.out_rows.get_unchecked(first + row);
+        for (at, offset) in at.iter_mut().zip(own(strip.out_rows)) {
+            *at += offset;
         }
         if strip.accumulate {
             for (sums, &at) in sums.iter_mut().zip(&at) {
@@ -280,10 +314,89 @@ unsafe fn tile<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
 }
 
 #[inline(always)]
+unsafe fn sum_columns<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
+    strip: &Strip<'_>,
+    rows: &[*const f32; R],
+    progress: &mut Progress,
+) -> [[V; W]; R] {
+    let mut sums = [[V::zero(); W]; R];
+    let (mut b, b_stride, mut ahead) = (strip.b, strip.b_stride, progress.ahead);
+    let (chunks, rest) = strip.a_columns.as_chunks::<UNROLL>();
+    // SAFETY: the caller vouches for all that the strip addresses.
+    unsafe {
+        for chunk in chunks {
+            for line in 0..(W * V::LANES).div_ceil(LINE) {
+                prefetch(ahead.wrapping_add(line * LINE));
+            }
+            ahead = ahead.wrapping_offset(progress.ahead_step);
+            for &column in chunk {
+                step::<V, M, R, W>(&mut sums, rows, (column, 0), b);
+                b = b.wrapping_offset(b_stride);
+            }
+        }
+        for &column in rest {
+            step::<V, M, R, W>(&mut sums, rows, (column, 0), b);
+            b = b.wrapping_offset(b_stride);
+        }
+    }
+    progress.ahead = ahead;
+    sums
+}
+
+/// The columns must be one or more groups of `GROUP` adjacent ones, and `b` dense. `IS_LINE` says that
+/// the groups are adjacent too. The `rows` start at the first column.
+///
+/// An engine has barely enough general registers for this loop, and one that it spills costs a tenth
+/// of the speed. So the rows move along, and `b` is the only counter.
+#[inline(always)]
+unsafe fn sum_groups<
+    V: Simd,
+    M: Multiply<V>,
+    const R: usize,
+    const W: usize,
+    const GROUP: usize,
+    const IS_LINE: bool,
+>(
+    strip: &Strip<'_>,
+    mut rows: [*const f32; R],
+) -> [[V; W]; R] {
+    let (mut sums, stride) = ([[V::zero(); W]; R], W * V::LANES);
+    let (mut b, mut column) = (strip.b, strip.a_columns.as_ptr());
+    let end = b.wrapping_add(strip.a_columns.len() * stride);
+    // SAFETY: the caller vouches for each group's elements of `a` and rows of `b`.
+    unsafe {
+        loop {
+            // For wasm the compiler would keep a loop.
+            macro_rules! unrolled {
+                ($($index:literal)*) => {$(if const { $index < GROUP } {
+                    step::<V, M, R, W>(&mut sums, &rows, (0, $index), b.add($index * stride));
+                })*};
+            }
+            unrolled!(0 1 2 3);
+            // LLVM would rewrite addresses with a known step so that loads lose their constant
+            // offsets, and would keep each column for the next turn.
+            let group = std::ptr::read_volatile(const { &GROUP });
+            if IS_LINE {
+                rows = rows.map(|row| row.wrapping_add(group));
+            }
+            b = b.wrapping_add(group * stride);
+            if b == end {
+                return sums;
+            }
+            if !IS_LINE {
+                let distance = column.add(GROUP).read_volatile() - column.read_volatile();
+                rows = rows.map(|row| row.wrapping_offset(distance));
+                column = column.add(GROUP);
+            }
+        }
+    }
+}
+
+#[inline(always)]
 unsafe fn step<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
     sums: &mut [[V; W]; R],
     rows: &[*const f32; R],
-    column: isize,
+    (column, index): (isize, usize),
     b: *const f32,
 ) {
     let mut factors = [V::zero(); W];
@@ -293,7 +406,7 @@ unsafe fn step<V: Simd, M: Multiply<V>, const R: usize, const W: usize>(
     }
     for (sums, row) in sums.iter_mut().zip(rows) {
         // SAFETY: a row's offset plus a column's is an element of `a`.
-        let a = V::splat(unsafe { row.wrapping_offset(column).read_unaligned() });
+        let a = V::splat(unsafe { row.wrapping_offset(column).add(index).read_unaligned() });
         for (sum, &factor) in sums.iter_mut().zip(&factors) {
             *sum = M::multiply_add(a, factor, *sum).settled();
         }

@@ -452,6 +452,9 @@ impl Isa {
     }
 }
 
+/// Whether [`prefetch`] does anything.
+pub(crate) const HAS_PREFETCH: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
 /// Asks for the line at `address` in the second-level cache. Any address will do.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {

@@ -4,6 +4,9 @@
 //! The compiler must not know of relaxed SIMD: it would also relax each minimum and maximum, which
 //! then lose NaN on x86.
 
+// Without the feature there are no integer kernels.
+#![cfg_attr(not(feature = "relaxed-simd"), expect(dead_code))]
+
 use std::arch::wasm32::*;
 use std::hint::black_box;
 use std::sync::OnceLock;
@@ -29,6 +32,20 @@ stand_ins! {
     /// Adds four products of bytes to each lane. Until it is replaced it takes two of 16 bits
     /// instead, and so is never [exact](exact_shift).
     fn dot(signed, either, sums) { i32x4_add(sums, i32x4_dot_i16x8(signed, either)) }
+
+    /// Adds two products of 16 bits to each lane. That is plain SIMD, but the compiler keeps only
+    /// calls in their order, and an engine spills registers in any other.
+    fn dot16(sums, a, b) { i32x4_add(sums, i32x4_dot_i16x8(a, b)) }
+}
+
+/// Whether [`madd`] is one instruction, which shows in its rounding.
+pub(crate) fn fuses() -> bool {
+    static FUSES: OnceLock<bool> = OnceLock::new();
+    *FUSES.get_or_init(|| {
+        let [a, b, c] =
+            black_box([1.0 + f32::EPSILON, 1.0 - f32::EPSILON, -1.0].map(|x| f32x4_splat(x)));
+        f32x4_extract_lane::<0>(madd(a, b, c)) != 0.0
+    })
 }
 
 /// What must be taken off a code for [`dot`] to be exact, if anything will do.

@@ -10,11 +10,10 @@ pub(crate) struct Vector(v128);
 operators!(Vector: Add add f32x4_add, Sub sub f32x4_sub, Mul mul f32x4_mul, Div div f32x4_div,
     BitAnd bitand v128_and, BitOr bitor v128_or, BitXor bitxor v128_xor);
 
-/// How many a tile may fill here. Where a product is a step of its own, it needs some too. An engine
-/// with an exact dot product also fuses floats' products.
+/// How many a tile may fill here. Where a product is a step of its own, it needs some too.
 #[inline]
 pub(super) fn registers() -> usize {
-    if !crate::IS_COMPACT && relaxed::exact_shift().is_some() { Vector::REGISTERS } else { 12 }
+    if !crate::IS_COMPACT && relaxed::fuses() { Vector::REGISTERS } else { 12 }
 }
 
 /// The int32 lanes as bytes.

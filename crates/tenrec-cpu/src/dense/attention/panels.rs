@@ -328,6 +328,7 @@ unsafe fn multiply(
         a: a.as_ptr(),
         a_rows,
         a_columns,
+        adjacent: 1,
         b: b.as_ptr(),
         b_stride: columns as isize,
         columns,
@@ -343,6 +344,6 @@ unsafe fn multiply(
     };
     // SAFETY: as the caller promises.
     unsafe {
-        Tiling::new(isa, a_rows.len(), columns / isa.lanes()).multiply(&FLOAT32_TILES, &strip)
+        Tiling::new(isa, &FLOAT32_TILES, a_rows.len(), columns / isa.lanes()).multiply(&strip)
     }
 }

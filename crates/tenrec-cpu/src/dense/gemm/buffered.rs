@@ -71,7 +71,7 @@ impl Gemm {
                 for (part, (a_rows, c_rows)) in
                     a_rows.chunks(each).zip(c_rows.chunks(each)).enumerate()
                 {
-                    let tiling = Tiling::new(isa, a_rows.len(), panels.width(panel));
+                    let tiling = Tiling::new(isa, self.tiles, a_rows.len(), panels.width(panel));
                     for depth in blocks(0..k, blocking.block[1]) {
                         // Each part fetches its share of the next panel.
                         let share =
@@ -81,6 +81,7 @@ impl Gemm {
                             a: a.wrapping_offset(product.a.origin(task.batch)),
                             a_rows,
                             a_columns: &a_columns[depth.clone()],
+                            adjacent: product.a.columns.adjacent(&depth),
                             b: start_of(panel).wrapping_add(depth.start * stride),
                             b_stride: stride as isize,
                             columns: columns.len(),
@@ -98,7 +99,7 @@ impl Gemm {
                             prefetch: Prefetch::Run(ahead, share),
                         };
                         // SAFETY: the strip lies inside the task's part, and fits the buffer.
-                        unsafe { tiling.multiply(self.tiles, &strip) };
+                        unsafe { tiling.multiply(&strip) };
                     }
                     let start = product.c.origin(task.batch) + columns.start as isize;
                     // SAFETY: these rows and columns are the task's.

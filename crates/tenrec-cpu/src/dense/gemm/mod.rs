@@ -304,8 +304,8 @@ impl Gemm {
                     unsafe { a.gather(cpu.isa, rows.clone(), source.depth.clone(), to, a_stride) };
                     Block { origin: to, rows: &row_buffer[..rows.len()], columns, dequantize }
                 } else {
-                    let rows = self.a_rows.get(rows.clone(), &mut row_buffer);
-                    Block { origin: a.origin, rows, columns, dequantize }
+                    let (first, rows) = self.a_rows.relative(rows.clone(), &mut row_buffer);
+                    Block { origin: a.origin.wrapping_offset(first), rows, columns, dequantize }
                 };
                 // SAFETY: the block is a part of the task.
                 unsafe { self.run_block(&source, rows, &block, out, finish) };
@@ -325,14 +325,17 @@ impl Gemm {
         finish: &Finish<'_>,
     ) {
         let (isa, panels) = (self.blocking.cpu.isa, &self.blocking.panels);
-        let (origin, is_last) = (self.product.c.origin(task.batch), depth.end == task.depth.end);
         let mut buffer = Offsets::new();
-        let out_rows = self.c_rows.get(rows.clone(), &mut buffer);
-        let mut tiling = Tiling::new(isa, rows.len(), panels.width(task.panels.start));
+        let (first, out_rows) = self.c_rows.relative(rows.clone(), &mut buffer);
+        let (origin, is_last) =
+            (self.product.c.origin(task.batch) + first, depth.end == task.depth.end);
+        let columns = &self.product.a.columns;
+        let adjacent = if self.blocking.copies_a { depth.len() } else { columns.adjacent(depth) };
+        let mut tiling = Tiling::new(isa, self.tiles, rows.len(), panels.width(task.panels.start));
         for (forwards, backwards) in task.panels.clone().zip(task.panels.clone().rev()) {
             let panel = if task.is_backwards { backwards } else { forwards };
             if panels.width(panel) != tiling.width {
-                tiling = Tiling::new(isa, rows.len(), panels.width(panel));
+                tiling = Tiling::new(isa, self.tiles, rows.len(), panels.width(panel));
             }
             let (b, b_stride) = source.locate(panel, depth.start);
             let columns = panels.columns(panel..panel + 1);
@@ -340,6 +343,7 @@ impl Gemm {
                 a: a.origin,
                 a_rows: a.rows,
                 a_columns: a.columns,
+                adjacent,
                 b,
                 b_stride,
                 columns: columns.len(),
@@ -354,7 +358,7 @@ impl Gemm {
                 prefetch: source.prefetch(&rows, panel),
             };
             // SAFETY: the strip lies inside the task's part of the product.
-            unsafe { tiling.multiply(self.tiles, &strip) };
+            unsafe { tiling.multiply(&strip) };
         }
         if is_last {
             let columns = panels.columns(task.panels.clone());

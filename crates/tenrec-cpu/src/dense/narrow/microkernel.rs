@@ -10,7 +10,7 @@ use super::activations::{self, Floats, Range};
 use super::depthwise::{self, Interleave, SumRow};
 use crate::dense::dequantize::Affine;
 use crate::dense::lower::Matrices;
-use crate::dense::tile::{self, Multiply, Progress, Strip, TileTable, tile_table};
+use crate::dense::tile::{self, Multiply, Progress, Strip, TileTable, tile_shapes};
 use crate::simd::{Isa, Simd, with_simd};
 
 /// A dot product of words. Integer activations are codes from 0 to 255, and weights from -128 to 127.
@@ -69,7 +69,7 @@ impl Microkernel {
             code_shift: D::CODE_SHIFT,
             gain,
             is_available,
-            tiles: tile_table!(tiles, D),
+            tiles: TileTable { shapes: tile_shapes!(tiles, D), temporaries: D::TEMPORARIES },
             range: |floats| {
                 D::enter(
                     #[inline(always)]

@@ -25,6 +25,7 @@ struct Words<const PER_WORD: usize, const SHIFT: u8>;
 impl<const PER_WORD: usize, const SHIFT: u8> Multiply<Baseline> for Words<PER_WORD, SHIFT> {
     const IS_INTEGER: bool = true;
     const CODE_SHIFT: u8 = SHIFT;
+    const TEMPORARIES: usize = if PER_WORD == 4 { 0 } else { 1 };
 
     #[inline(always)]
     fn multiply_add(a: Baseline, b: Baseline, sum: Baseline) -> Baseline {
@@ -33,7 +34,7 @@ impl<const PER_WORD: usize, const SHIFT: u8> Multiply<Baseline> for Words<PER_WO
             let (codes, weights, sum) = (transmute(a), transmute(b), transmute(sum));
             transmute(match PER_WORD {
                 4 => relaxed::dot(weights, v128_xor(codes, u8x16_splat(SHIFT)), sum),
-                _ => i32x4_add(sum, i32x4_dot_i16x8(codes, weights)),
+                _ => relaxed::dot16(sum, codes, weights),
             })
         }
     }
@@ -44,7 +45,7 @@ impl<const PER_WORD: usize, const SHIFT: u8> Dot for Words<PER_WORD, SHIFT> {
     const PER_WORD: usize = PER_WORD;
     const SHAPES: Option<&[[usize; 2]]> = Some(match PER_WORD {
         4 => &[[6, 2], [5, 2], [4, 2], [3, 3]],
-        _ => &[[4, 2], [3, 2], [2, 3]],
+        _ => &[[5, 2], [4, 2], [3, 2], [3, 3], [2, 3]],
     });
     const INTERLEAVE: Option<Interleave> = Some(interleave::<PER_WORD>);
 

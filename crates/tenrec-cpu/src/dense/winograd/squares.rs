@@ -175,7 +175,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
             unsafe { transforms::input::<V, F, IN, OUT>(images, input.as_ptr(), zeros, corner, to) }
         });
         for panel in panels.clone() {
-            let tiling = Tiling::new(isa, count, self.panels.width(panel));
+            let tiling = Tiling::new(isa, &FLOAT32_TILES, count, self.panels.width(panel));
             let stride = self.panels.stride(panel);
             let mut b = weights[self.panels.packed_len(0..panel, self.depth())..].as_ptr();
             for point in 0..IN * IN {
@@ -184,6 +184,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
                     a: patches.wrapping_add(point * in_stride),
                     a_rows: &self.in_rows,
                     a_columns: &self.channels,
+                    adjacent: ins,
                     b,
                     b_stride: stride as isize,
                     columns: stride,
@@ -208,7 +209,7 @@ impl<F: Formula<IN, OUT>, const IN: usize, const OUT: usize> Winograd<F, IN, OUT
                     }
                 }
                 // SAFETY: the strip is one point of the patches, the weights and the sums.
-                unsafe { tiling.multiply(&FLOAT32_TILES, &strip) };
+                unsafe { tiling.multiply(&strip) };
                 b = next;
             }
             let channels = self.panels.columns(panel..panel + 1);
