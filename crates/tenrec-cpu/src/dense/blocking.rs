@@ -162,7 +162,7 @@ impl Blocking {
         let floats_of_b = k.saturating_mul(n);
         let is_streamed = (known == Known::Constant && is_readable && floats_of_b >= LARGE_FLOATS)
             && (2 * height + 1..=BLOCK_ROWS).contains(&m)
-            && panels.stride(0) >= STREAMED_WIDTH;
+            && (panels.stride(0) >= STREAMED_WIDTH || !HAS_PREFETCH);
         let packing = match known != Known::Never && k > 0 {
             true if is_streamed && HAS_PREFETCH => Packing::InPlace,
             // Without prefetches, each narrow row of a panel would be waited for.
