@@ -21,7 +21,8 @@ impl HostBuffer {
             let mapping = memmap2::MmapOptions::new().offset(offset).len(len).map(file);
             let lend =
                 |it: memmap2::Mmap| HostBuffer::borrowed(it.as_ptr().cast_mut(), len, Box::new(it));
-            mapping.map_err(Into::into).and_then(lend)
+            // The pages are read-only, so a client that may write must get a copy.
+            mapping.map_err(Into::into).and_then(lend).and_then(HostBuffer::frozen)
         })
     }
 

@@ -44,9 +44,13 @@ pub struct Bundle {
 impl Bundle {
     /// Reads `PREFIX.index`. A shard that is missing is an error only when it is needed.
     pub fn open(prefix: impl Into<Location>) -> Result<Bundle> {
-        let prefix = prefix.into();
-        let index = index_file(&prefix);
         let is_mapped = variable("TENREC_MAP_WEIGHTS", switch)?.unwrap_or(false);
+        Ok(Bundle { is_mapped, ..Bundle::unmapped(prefix.into())? })
+    }
+
+    /// The same without the user's setting, which must not get in the way of a save.
+    pub(super) fn unmapped(prefix: Location) -> Result<Bundle> {
+        let index = index_file(&prefix);
         loop {
             let (file, _) = file::open(index.clone())?;
             let bundle = Bundle::parse(&prefix, &file).map_err(about(index.path()))?;
@@ -56,7 +60,7 @@ impl Bundle {
                 .lock()
                 .extend(shards.flat_map(|(it, id)| Some((id, file::open(it).ok()?))));
             if !index.has_lost(&file) {
-                return Ok(Bundle { is_mapped, ..bundle });
+                return Ok(bundle);
             }
             check_cancellation()?;
         }

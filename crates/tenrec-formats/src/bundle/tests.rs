@@ -63,6 +63,8 @@ fn mapped_tensors_are_verified_and_outlive_a_save_to_their_prefix() {
     };
     let (mut a, c) = (read("a").unwrap(), read("c").unwrap());
     assert_eq!(mappings(), 1);
+    let clients = a.clone().exposed().unwrap();
+    assert_ne!(clients.bytes().unwrap().as_ptr(), a.bytes().unwrap().as_ptr());
 
     save(&prefix, &[("a", large(2))]);
     a.page_out();

@@ -53,7 +53,7 @@ pub fn write_bundle(prefix: impl Into<Location>, tensors: &[SavedTensor<'_>]) ->
 
 /// How many shards the bundle at `prefix` has, which is 0 without one.
 fn shards_at(prefix: &Location) -> i32 {
-    Bundle::open(prefix.clone()).map_or(0, |bundle| bundle.shards)
+    Bundle::unmapped(prefix.clone()).map_or(0, |bundle| bundle.shards)
 }
 
 /// Replaces the bundle at `prefix` in one step by one of `count` shards: those in `contents`, and
@@ -150,7 +150,7 @@ pub(crate) fn merge_bundles(
     sweep(prefix);
     let (mut entries, mut shards, mut counts) = (Entries::new(), Vec::new(), Vec::new());
     for source in sources {
-        let (bundle, first_shard) = (Bundle::open(source.clone())?, shards.len() as i32);
+        let (bundle, first_shard) = (Bundle::unmapped(source.clone())?, shards.len() as i32);
         for shard in shard_files(source, bundle.shards) {
             file::open(shard.clone())?;
             shards.push(shard);
