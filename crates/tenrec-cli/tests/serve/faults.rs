@@ -68,6 +68,33 @@ fn a_bad_request_fails_alone_in_its_batch_and_a_full_queue_refuses() {
 }
 
 #[test]
+fn without_batching_the_queue_is_bounded_too() {
+    let folder = Folder::new();
+    let server = folder.serve(&[ONE_RUNNER, "--max_queued_requests=2"]);
+    let busy = occupy(&server);
+    let waiting = [(); 2].map(|()| server.begin_post("m:predict", ONE));
+    await_queued(&server, 2);
+    assert_refused(server.post("m:predict", ONE), 503, "queue is full");
+    drop(busy);
+    assert_eq!(waiting.map(|socket| response(socket).0), [200; 2]);
+}
+
+#[test]
+fn a_model_reads_only_its_own_files() {
+    let folder = Folder::new();
+    folder.write("m/1/assets/words", "own");
+    folder.write("other", "foreign");
+    let server = folder.serve(&[]);
+    let read = |name| {
+        let request = serde_json::json!({"signature_name": "read", "inputs": folder.path(name)});
+        server.post("m:predict", &request.to_string())
+    };
+    assert_eq!(read("m/1/assets/words"), (200, r#"{"outputs":"own"}"#.into()));
+    assert_refused(read("other"), 403, "other");
+    assert_refused(read("m/1/../../other"), 403, "other");
+}
+
+#[test]
 fn deadlines_and_dropped_calls_stop_the_work() {
     let folder = Folder::new();
     let server = folder.serve(&[ONE_RUNNER, "--rest_api_timeout_in_ms=200"]);

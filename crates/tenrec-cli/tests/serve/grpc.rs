@@ -67,7 +67,7 @@ fn every_method_answers() {
             grpc.call(&prediction("GetModelMetadata"), &model).await.unwrap();
         let signatures: SignatureDefMap =
             decode(reply.metadata["signature_def"].value.clone()).unwrap();
-        assert_eq!(signatures.signature_def.len(), 6);
+        assert_eq!(signatures.signature_def.len(), 7);
         let reply: GetModelStatusResponse =
             grpc.call("/tensorflow.serving.ModelService/GetModelStatus", &model).await.unwrap();
         assert_eq!(

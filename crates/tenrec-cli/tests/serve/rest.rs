@@ -6,6 +6,13 @@ use serde_json::json;
 
 use crate::rig::*;
 
+fn post_gzipped(folder: &Folder, server: &Server, body: &str) -> (u16, String) {
+    folder.write("body", body);
+    let packed = Command::new("gzip").arg("-c").arg(folder.path("body")).output().unwrap().stdout;
+    let headers = format!("Content-Encoding: gzip\r\nContent-Length: {}\r\n", packed.len());
+    response(server.begin("POST /v1/models/m:predict", &headers, &packed))
+}
+
 #[test]
 fn predictions_come_in_rows_and_in_columns() {
     let (folder, big) = (Folder::new(), format!("[{}1.0]", "1.0,".repeat(50_000)));
@@ -30,11 +37,7 @@ fn predictions_come_in_rows_and_in_columns() {
     ] {
         assert_eq!(server.post("m:predict", request), (200, reply.into()));
     }
-    folder.write("body", ONE);
-    let packed = Command::new("gzip").arg("-c").arg(folder.path("body")).output().unwrap().stdout;
-    let headers = format!("Content-Encoding: gzip\r\nContent-Length: {}\r\n", packed.len());
-    let reply = response(server.begin("POST /v1/models/m:predict", &headers, &packed));
-    assert_eq!(reply.1, r#"{"predictions":[[1.0]]}"#);
+    assert_eq!(post_gzipped(&folder, &server, ONE).1, r#"{"predictions":[[1.0]]}"#);
 }
 
 #[test]
@@ -105,7 +108,9 @@ fn a_bad_request_is_told_its_fault() {
     ] {
         assert_refused(server.post("m:predict", body), 400, words);
     }
-    assert_refused(server.post("m:predict", &" ".repeat(8 << 20)), 413, "--max_request_bytes");
+    let large = " ".repeat(8 << 20);
+    assert_refused(server.post("m:predict", &large), 413, "--max_request_bytes");
+    assert_refused(post_gzipped(&folder, &server, &large), 413, "--max_request_bytes");
     assert_refused(server.post("n:predict", ONE), 404, "Latest(n)");
     assert_refused(server.post("m/versions/9:predict", ONE), 404, "Specific(m, 9)");
     assert_refused(server.post("m/labels/a:predict", ONE), 400, "label: a");

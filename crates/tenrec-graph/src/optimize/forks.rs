@@ -117,7 +117,12 @@ fn pays(Fork { branches, .. }: &Fork, small: &[Option<Small>], threads: usize) -
 
 #[cfg(test)]
 mod tests {
+    use smallvec::smallvec;
+    use tenrec_core::prim::{Piece, View};
+    use tenrec_core::{DType, Program, Shape};
+
     use super::*;
+    use crate::optimize::lay_out;
 
     /// Each stage has that cost, and reads those stages.
     fn fork_of(stages: &[(usize, &[usize])], threads: usize) -> Option<Vec<Vec<usize>>> {
@@ -125,6 +130,32 @@ mod tests {
         let small = Vec::from_iter(small);
         let fork = longest_fork(&small, 1).filter(|fork| pays(fork, &small, threads))?;
         Some(fork.branches)
+    }
+
+    #[test]
+    fn no_memory_passes_between_branches() {
+        // Two chains of three copies that could each work in place, from one trunk.
+        let (mut program, shape) = (Program::default(), Shape::from([10_000]));
+        let input = program.add_slot(DType::F32, shape.count());
+        let mut copy = |input| {
+            let (from, to) = (View::dense(&shape), View::dense(&shape));
+            let prim = Prim::Copy(vec![Piece { input: 0, shape: shape.clone(), from, to }]);
+            let output = program.add_slot(DType::F32, shape.count());
+            let (inputs, outputs) = (smallvec![input], smallvec![output]);
+            program.steps.push(Step { prim, inputs, outputs, sources: smallvec![] });
+            output
+        };
+        let trunk = copy(input);
+        let [first, second] = [(); 2].map(|()| (0..3).fold(trunk, |slot, _| copy(slot)));
+        let stages = Vec::from_iter(program.steps.iter().map(Stage::Step));
+        let found = forks(&program.slots, &stages, 2);
+        assert_eq!(found[0].branches, [[1, 2, 3], [4, 5, 6]]);
+
+        let offsets = |forks: &[Fork]| {
+            let arena = lay_out(&program.slots, &stages, forks, |_| false);
+            FxHashSet::from_iter([trunk, first, second].map(|slot| arena.offsets[&slot]))
+        };
+        assert_eq!([offsets(&[]).len(), offsets(&found).len()], [2, 3]);
     }
 
     #[test]
