@@ -96,6 +96,8 @@ export async function keepsFramesOnGpu(tf, device) {
   const repaint = setInterval(() => canvas.getContext('2d').drawImage(canvas, 0, 0), 20);
   await Promise.all([once(video, 'loadeddata'), video.play()]);
   clearInterval(repaint);
+  // On a busy machine a later frame, with slightly other colours, may still be on its way.
+  video.pause();
   const [frame, target] = [new OffscreenCanvas(64, 48), document.createElement('canvas')];
   frame.getContext('2d').drawImage(video, 0, 0);
   const expected = shownOn(frame);
