@@ -19,6 +19,8 @@ def test_a_deadline_stops_a_run_and_the_model_goes_on(looping):
 
 
 def test_ctrl_c_stops_a_run(looping):
+    # A shell starts its background jobs with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer is Python, so it fires only if the run has let go of the GIL.
     threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
