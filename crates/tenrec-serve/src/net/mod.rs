@@ -4,10 +4,12 @@ mod body;
 mod listener;
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::Router;
@@ -130,8 +132,10 @@ async fn talk(mut io: Box<dyn Io>, protocol: Protocol, tls: Option<Acceptor>, se
         io = secure;
     }
     let activity = Arc::<Activity>::default();
-    let service =
-        service_fn(|request| respond(request, protocol.clone(), server.clone(), activity.clone()));
+    // The future is large, and would be copied several times on its way into a task.
+    let service = service_fn(|request| {
+        Box::pin(respond(request, protocol.clone(), server.clone(), activity.clone()))
+    });
     if let Protocol::Grpc = protocol {
         let connection = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(WINDOW)
@@ -161,6 +165,21 @@ async fn talk(mut io: Box<dyn Io>, protocol: Protocol, tls: Option<Acceptor>, se
     }
 }
 
+/// Polls `connection` only after the other tasks that are ready. Tokio would run it as soon as one
+/// reply wakes it, and each reply of a batch would take a system call and a packet of its own.
+fn poll_last<C: Future>(
+    connection: Pin<&mut C>,
+    is_queued: &mut bool,
+    context: &mut Context<'_>,
+) -> Poll<C::Output> {
+    if std::mem::take(is_queued) {
+        return connection.poll(context);
+    }
+    *is_queued = true;
+    context.waker().wake_by_ref();
+    Poll::Pending
+}
+
 /// Drives a connection until it ends, or until its client has been too slow or idle for too long.
 async fn supervise<C: Future>(
     mut connection: Pin<&mut C>,
@@ -173,13 +192,13 @@ async fn supervise<C: Future>(
     let (mut last_period, mut idle, mut is_closing) = (Arc::new(()), 0, false);
     let (mut tick, mut stopping) =
         (pin!(sleep(server.client_timeout)), pin!(server.stopping.wait()));
-    let mut farewell = pin!(sleep(FAREWELL));
+    let (mut farewell, mut is_queued) = (pin!(sleep(FAREWELL)), false);
     loop {
         let is_quiet =
             || Arc::strong_count(activity) == 1 && Arc::strong_count(&activity.period.lock()) == 1;
         let should_close = tokio::select! {
             biased;
-            _ = &mut connection => return,
+            _ = poll_fn(|context| poll_last(connection.as_mut(), &mut is_queued, context)) => return,
             _ = &mut stopping, if !is_closing => true,
             () = &mut farewell, if is_closing => {
                 if is_quiet() && Arc::strong_count(&last_period) == 1 {
