@@ -85,7 +85,7 @@ pub fn read_file(path: &Path) -> Result<Bytes> {
 
 /// A copy of a model that a program holds in memory.
 pub fn copy_of(content: &[u8]) -> Result<Bytes> {
-    read(content, content.len() as u64)
+    HostBuffer::copy_of(content).map(Bytes::from_owner)
 }
 
 /// Reads into a tensor's kind of memory, which is aligned and takes far fewer page faults.
